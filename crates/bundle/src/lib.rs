@@ -1,0 +1,1 @@
+//! Runs jobs inside a time budget, and is never green while they starve.

@@ -1,0 +1,1 @@
+//! What the timewindow commands present alike: config, logs, redaction, exit codes, monitoring.

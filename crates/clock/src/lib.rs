@@ -1,0 +1,1 @@
+//! Wakes at a wall-clock instant; an async ticker for timewindow schedules.

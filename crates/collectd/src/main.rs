@@ -1,0 +1,3 @@
+//! The `collectd` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Calls HTTP cron routes, and catches up what a late tick missed.

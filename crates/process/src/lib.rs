@@ -1,0 +1,1 @@
+//! Runs a child process, and its whole group, under a deadline.

@@ -1,0 +1,1 @@
+//! Small records and leases on SQLite, Redis or Upstash.
