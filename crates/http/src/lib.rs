@@ -1,1 +1,32 @@
 //! One bounded HTTP client.
+//!
+//! Every call has one deadline and a limit on its body. Redirects are returned, not followed, and
+//! nothing is retried. Loopback is never proxied; other hosts obey `HTTPS_PROXY`, `HTTP_PROXY`,
+//! `ALL_PROXY` and `NO_PROXY`. An [`Error`] says whether the server may have received the request,
+//! and never contains the URL.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use timewindow_http::{Client, Method, Request, Url};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let url = Url::parse("https://app.example.com/stats")?;
+//! let request = Request::new(Method::GET, url, Duration::from_secs(10)).body_limit(4096);
+//! let response = Client::new().send(request).await?;
+//! println!("{} {}", response.status, response.text());
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod error;
+mod message;
+pub mod tls;
+
+pub use bytes::Bytes;
+pub use client::{Client, is_loopback};
+pub use error::Error;
+pub use message::{Request, Response};
+pub use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+pub use reqwest::{Method, StatusCode};
+pub use url::Url;

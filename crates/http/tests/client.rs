@@ -1,0 +1,105 @@
+//! The client against raw loopback sockets.
+#![cfg(test)]
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use timewindow_http::{Client, Error, Method, Request, Response, Url, is_loopback};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket};
+
+const LONG: Duration = Duration::from_secs(60);
+
+/// Answers one request with `reply`, then holds the connection open or closes it.
+async fn server(reply: &str, hold: bool) -> Url {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/hunter2", listener.local_addr().unwrap());
+    let reply = reply.to_owned();
+    tokio::spawn(async move {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        assert_ne!(socket.read(&mut [0; 4096]).await.unwrap(), 0);
+        socket.write_all(reply.as_bytes()).await.unwrap();
+        if hold {
+            std::future::pending::<()>().await;
+        }
+    });
+    url.parse().unwrap()
+}
+
+async fn get(url: Url, timeout: Duration, limit: usize) -> Result<Response, Error> {
+    let request = Request::new(Method::GET, url, timeout).body_limit(limit);
+    Client::new().send(request).await
+}
+
+#[tokio::test]
+async fn a_body_at_the_limit_is_whole_and_one_byte_more_is_truncated() {
+    for (limit, body, truncated) in [(5, "hello", false), (4, "hell", true)] {
+        let url = server("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello", true).await;
+        let response = get(url, LONG, limit).await.unwrap();
+        assert_eq!((&*response.text(), response.truncated), (body, truncated));
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_returned() {
+    let reply = "HTTP/1.1 308 Moved\r\nlocation: /b\r\ncontent-length: 0\r\n\r\n";
+    let response = get(server(reply, true).await, LONG, 9).await.unwrap();
+    assert_eq!(response.status, 308);
+    assert_eq!(response.header("location"), Some("/b"));
+}
+
+#[tokio::test]
+async fn a_refused_connection_sent_nothing_and_names_no_url() {
+    let unlistening = TcpSocket::new_v4().unwrap();
+    unlistening.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}/hunter2", unlistening.local_addr().unwrap());
+    let error = get(url.parse().unwrap(), LONG, 9).await.unwrap_err();
+    assert!(!error.may_have_been_received());
+    assert!(error.to_string().contains("refused"), "{error}");
+    assert!(!format!("{error:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_timeout_in_the_handshake_sent_nothing() {
+    let mut url = server("", true).await;
+    url.set_scheme("https").unwrap();
+    let error = get(url, Duration::from_millis(200), 9).await.unwrap_err();
+    assert_eq!(error, Error::Connect("timed out".into()));
+}
+
+#[tokio::test]
+async fn a_hung_body_and_a_dropped_connection_may_have_been_received() {
+    let timeout = Duration::from_secs(1);
+    let hung = server("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhe", true).await;
+    let error = get(hung, timeout, 9).await.unwrap_err();
+    assert_eq!(error, Error::TimedOut(timeout));
+    assert!(error.may_have_been_received());
+
+    let error = get(server("", false).await, LONG, 9).await.unwrap_err();
+    assert!(matches!(error, Error::Broken(_)) && error.may_have_been_received());
+}
+
+#[tokio::test]
+async fn retry_after_is_seconds_or_a_date() {
+    let now = UNIX_EPOCH + Duration::from_secs(60);
+    for (value, seconds) in [
+        ("7", Some(7)),
+        ("Thu, 01 Jan 1970 00:01:30 GMT", Some(30)),
+        ("Thu, 01 Jan 1970 00:00:30 GMT", Some(0)),
+        ("soon", None),
+    ] {
+        let reply = format!("HTTP/1.1 429 No\r\nretry-after: {value}\r\n\r\n");
+        let response = get(server(&reply, false).await, LONG, 9).await.unwrap();
+        assert_eq!(response.retry_after(now), seconds.map(Duration::from_secs));
+    }
+}
+
+#[test]
+fn loopback_is_known_by_name_and_address() {
+    let check = |host| is_loopback(&format!("http://{host}/").parse().unwrap());
+    for host in ["LOCALHOST", "127.9.9.9", "[::1]", "[::ffff:127.0.0.1]"] {
+        assert!(check(host), "{host}");
+    }
+    for host in ["localhost.example.com", "128.0.0.1", "[::2]"] {
+        assert!(!check(host), "{host}");
+    }
+}
