@@ -1,0 +1,218 @@
+//! Carrying a child's output to the caller, in bounded memory.
+
+use std::future::poll_fn;
+use std::io::{self, PipeWriter};
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::unix::pipe::Receiver;
+
+use crate::Ending;
+
+/// Which of a child's outputs some bytes came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// Where a child's output goes.
+///
+/// Waiting and writing are separate, so that a deadline can cut the wait short and lose nothing.
+pub trait Sink {
+    /// Waits until there is room for more. Meanwhile the child's pipes fill and hold it back.
+    ///
+    /// The future may be dropped at any point. Once the group has ended, what its pipes still hold
+    /// is written without this wait.
+    fn ready(&mut self) -> impl Future<Output = ()> {
+        async {}
+    }
+
+    /// Takes the next bytes, cut anywhere. `Break` ends the child as [`Ending::Refused`].
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
+
+    /// Hears why the child is being ended early, before its group is signalled.
+    fn ending(&mut self, _why: Ending) {}
+}
+
+/// A [`Sink`] that keeps all of stdout, up to a limit, and the start of stderr.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    /// Standard output: incomplete if the run ended as [`Ending::Refused`].
+    pub stdout: Vec<u8>,
+    /// The first bytes of standard error.
+    pub stderr: Vec<u8>,
+    /// Whether there was more standard error than that.
+    pub stderr_cut: bool,
+    stdout_limit: usize,
+    stderr_limit: usize,
+}
+
+impl Capture {
+    /// More than `stdout_limit` bytes ends the child; stderr past `stderr_limit` is discarded.
+    pub fn new(stdout_limit: usize, stderr_limit: usize) -> Self {
+        Self {
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            stderr_cut: false,
+            stdout_limit,
+            stderr_limit,
+        }
+    }
+}
+
+impl Sink for Capture {
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        match stream {
+            Stream::Stdout if self.stdout.len() + bytes.len() > self.stdout_limit => {
+                return ControlFlow::Break(());
+            }
+            Stream::Stdout => self.stdout.extend_from_slice(bytes),
+            Stream::Stderr => {
+                let room = self.stderr_limit.saturating_sub(self.stderr.len());
+                self.stderr_cut |= bytes.len() > room;
+                self.stderr
+                    .extend_from_slice(&bytes[..bytes.len().min(room)]);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// The reading ends of a child's two pipes, and their sink.
+pub(crate) struct Output<'a, S> {
+    pipes: [Pipe; 2],
+    pub(crate) sink: &'a mut S,
+    /// The sink wants no more. Output is still read, so that the child can exit in good order.
+    pub(crate) refused: bool,
+}
+
+impl<'a, S: Sink> Output<'a, S> {
+    /// Also returns the child's stdout and stderr.
+    pub(crate) fn open(sink: &'a mut S) -> io::Result<(Self, PipeWriter, PipeWriter)> {
+        let (out, stdout) = Pipe::open(Stream::Stdout)?;
+        let (err, stderr) = Pipe::open(Stream::Stderr)?;
+        Ok((
+            Self {
+                pipes: [out, err],
+                sink,
+                refused: false,
+            },
+            stdout,
+            stderr,
+        ))
+    }
+
+    /// Relays until the sink refuses, which is forever if it never does. Cancel safe.
+    pub(crate) async fn until_refused(&mut self) {
+        while !self.refused {
+            self.relay_once().await;
+        }
+    }
+
+    /// Relays while `work` runs.
+    pub(crate) async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                biased;
+                result = &mut work => return result,
+                () = self.relay_once() => {}
+            }
+        }
+    }
+
+    /// Relays what the pipes hold now, and no more: a process that left the group may write
+    /// forever. Returns whether such a process still holds one.
+    pub(crate) fn finish(&mut self) -> bool {
+        let held = [0, 1].map(|index| self.empty(index));
+        held.contains(&true)
+    }
+
+    fn empty(&mut self, index: usize) -> bool {
+        let Some(receiver) = self.pipes[index].receiver.take() else {
+            return false;
+        };
+        let mut buffer = [MaybeUninit::uninit(); CHUNK];
+        let mut unread = rustix::io::ioctl_fionread(&receiver).unwrap_or(0);
+        // Read directly: the runtime may not have noticed the last write yet.
+        while let Ok((bytes, _)) = rustix::io::read(&receiver, &mut buffer) {
+            if bytes.is_empty() {
+                return false;
+            }
+            self.deliver(self.pipes[index].stream, bytes);
+            match unread.checked_sub(bytes.len() as u64) {
+                Some(rest) => unread = rest,
+                None => break,
+            }
+        }
+        true
+    }
+
+    async fn relay_once(&mut self) {
+        self.sink.ready().await;
+        poll_fn(|context| {
+            // Both get a turn, so that a flood on one does not starve the other.
+            let ready = [0, 1].map(|index| self.poll_read(index, context).is_ready());
+            if ready.contains(&true) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+        // A child that prints without pause must not keep timers from firing.
+        tokio::task::yield_now().await;
+    }
+
+    fn poll_read(&mut self, index: usize, context: &mut Context<'_>) -> Poll<()> {
+        // On the stack and outside any future, so that a waiting child holds no buffer.
+        let mut buffer = [MaybeUninit::uninit(); CHUNK];
+        let mut buffer = ReadBuf::uninit(&mut buffer);
+        let pipe = &mut self.pipes[index];
+        let Some(receiver) = &mut pipe.receiver else {
+            return Poll::Pending;
+        };
+        let read = ready!(Pin::new(receiver).poll_read(context, &mut buffer));
+        if read.is_err() || buffer.filled().is_empty() {
+            pipe.receiver = None;
+            return Poll::Pending;
+        }
+        let stream = pipe.stream;
+        self.deliver(stream, buffer.filled());
+        Poll::Ready(())
+    }
+
+    fn deliver(&mut self, stream: Stream, bytes: &[u8]) {
+        self.refused = self.refused || self.sink.write(stream, bytes).is_break();
+    }
+}
+
+/// A pipe's usual capacity.
+const CHUNK: usize = 64 * 1024;
+
+struct Pipe {
+    stream: Stream,
+    /// `None` after the end of the file.
+    receiver: Option<Receiver>,
+}
+
+impl Pipe {
+    fn open(stream: Stream) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        let receiver = Receiver::from_owned_fd_unchecked(reader.into())?;
+        Ok((
+            Self {
+                stream,
+                receiver: Some(receiver),
+            },
+            writer,
+        ))
+    }
+}
