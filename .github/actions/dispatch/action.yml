@@ -1,0 +1,66 @@
+name: dispatch
+description: Call the HTTP cron routes that fell due since the last run.
+
+inputs:
+  secret:
+    description: The bearer token that the routes expect. Defaults to CRON_SECRET in the environment.
+  base-url:
+    description: The app's origin. Defaults to CRON_BASE_URL in the environment, then to the config.
+  config:
+    description: The config file.
+    default: dispatch.toml
+  route:
+    description: One listed route to call now, in place of a tick.
+  dry-run:
+    description: Set to true to list what is due and call nothing.
+    default: "false"
+  token:
+    description: "Finds the previous run when the cache is empty. Needs `actions: read`."
+    default: ${{ github.token }}
+  version:
+    description: The release to run, such as v0.1.0. Defaults to the action's own.
+  sha256:
+    description: The archive's expected digest. Defaults to the one that the release lists.
+
+runs:
+  using: composite
+  steps:
+    - name: Install dispatch
+      id: install
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/install.sh"
+      env:
+        # Empty when the action is used from the repository that holds it.
+        INPUT_REPOSITORY: ${{ github.action_repository }}
+        INPUT_VERSION: ${{ inputs.version }}
+        INPUT_SHA256: ${{ inputs.sha256 }}
+        INPUT_CONFIG: ${{ inputs.config }}
+
+    - name: Restore the cursors
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.install.outputs.state }}
+        key: ${{ steps.install.outputs.key }}
+        restore-keys: ${{ steps.install.outputs.prefix }}
+
+    - name: Call the due routes
+      id: tick
+      shell: bash
+      # `exec`, so that a cancellation's signal reaches dispatch and it records what finished.
+      run: exec bash "$GITHUB_ACTION_PATH/tick.sh"
+      env:
+        DISPATCH: ${{ steps.install.outputs.binary }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        INPUT_SECRET: ${{ inputs.secret }}
+        INPUT_BASE_URL: ${{ inputs.base-url }}
+        INPUT_CONFIG: ${{ inputs.config }}
+        INPUT_ROUTE: ${{ inputs.route }}
+        INPUT_DRY_RUN: ${{ inputs.dry-run }}
+
+    # Also after a failure: otherwise one failing route would make the healthy ones repeat.
+    - name: Save the cursors
+      if: always() && steps.tick.outputs.save == 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.install.outputs.state }}
+        key: ${{ steps.install.outputs.key }}

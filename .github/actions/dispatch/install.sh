@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Downloads and verifies a released `dispatch`, and names the cache entry for its state.
+set -euo pipefail
+
+fail() {
+  echo "::error title=dispatch::$1"
+  exit 1
+}
+
+digest() {
+  shasum --algorithm 256 | cut -d ' ' -f 1
+}
+
+download() {
+  curl --fail --silent --show-error --location --retry 3 --max-time 120 \
+    --output "$folder/$1" "$release/$1" || fail "could not download $release/$1"
+}
+
+case "$RUNNER_OS-$RUNNER_ARCH" in
+  Linux-X64) target=x86_64-unknown-linux-gnu ;;
+  Linux-ARM64) target=aarch64-unknown-linux-gnu ;;
+  macOS-ARM64) target=aarch64-apple-darwin ;;
+  *) fail "no release is built for $RUNNER_OS on $RUNNER_ARCH; use a Linux runner" ;;
+esac
+
+# The checkout that holds this action knows its version, even when it is pinned by commit.
+version=${INPUT_VERSION:-$(sed -n 's/^version = "\(.*\)"$/\1/p' "$GITHUB_ACTION_PATH/../../../Cargo.toml")}
+[[ $version =~ ^v?[0-9][0-9A-Za-z.+-]*$ ]] || fail "version must name a release, such as v0.1.0"
+[[ $INPUT_CONFIG != *[[:cntrl:]]* ]] || fail "config must be a path on one line"
+
+release="$GITHUB_SERVER_URL/${INPUT_REPOSITORY:-$GITHUB_REPOSITORY}/releases/download/v${version#v}"
+archive="dispatch-$target.tar.gz"
+folder=$(mktemp -d "$RUNNER_TEMP/dispatch.XXXXXX")
+
+download "$archive"
+expected=$INPUT_SHA256
+if [[ -z $expected ]]; then
+  download SHA256SUMS
+  expected=$(awk -v name="$archive" '$2 == name { print $1 }' "$folder/SHA256SUMS")
+fi
+actual=$(digest <"$folder/$archive")
+[[ $actual == "$expected" ]] || fail "$archive has the SHA-256 $actual, which is not the expected one"
+tar -xzf "$folder/$archive" -C "$folder" dispatch
+
+# Cache entries cannot be replaced, so each use saves a new one; the prefix finds the newest.
+prefix="dispatch-$(digest <<<"$INPUT_CONFIG $GITHUB_JOB" | cut -c 1-16)-"
+state="$(dirname -- "$INPUT_CONFIG")/.timewindow"
+{
+  echo "binary=$folder/dispatch"
+  echo "state=${state#./}"
+  echo "prefix=$prefix"
+  echo "key=$prefix$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT-${folder##*.}"
+} >>"$GITHUB_OUTPUT"

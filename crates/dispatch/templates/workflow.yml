@@ -1,0 +1,21 @@
+name: dispatch
+on:
+  schedule: [{ cron: "*/5 * * * *" }]
+  workflow_dispatch:
+    inputs:
+      route: { description: "One route to call now. Leave it empty for a tick." }
+permissions: { contents: read, actions: read }
+concurrency: dispatch
+jobs:
+  tick:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with: { persist-credentials: false }
+      - uses: OWNER/timewindow/.github/actions/dispatch@v0.1.0
+        with:
+          config: "dispatch.toml"
+          secret: ${{ secrets.CRON_SECRET }}
+          base-url: ${{ vars.CRON_BASE_URL }}
+          route: ${{ inputs.route }}
