@@ -1,0 +1,106 @@
+//! A zone's timeline, cut at its clock changes into spans of one UTC offset.
+//!
+//! Times here are whole seconds since 1970: *instants* on the UTC clock, *wall times* on the zone's.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// Further from 1970 than any timestamp, yet safe to add an offset to.
+const FOREVER: i64 = i64::MAX / 2;
+
+/// No two UTC offsets differ by more than this, so an older change cannot hide a wall time.
+const WIDEST_SHIFT: i64 = 187_200;
+
+/// The instants `start..end`, during which the clock does not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) start: i64,
+    pub(crate) end: i64,
+    /// Wall time minus instant.
+    pub(crate) offset: i64,
+    /// The first wall time that the clock had neither reached nor passed before `start`. It is
+    /// below `start + offset` after a jump forward, and above it after a jump back.
+    pub(crate) unreached: i64,
+}
+
+/// A zone's spans from 1970 to 2106, found in constant time.
+pub(crate) struct SpanTable {
+    spans: Vec<Span>,
+    /// For each bucket of seconds, the index of the span that it starts in.
+    buckets: Vec<u16>,
+}
+
+impl Span {
+    pub(crate) const UTC: Self = Self {
+        start: -FOREVER,
+        end: FOREVER,
+        offset: 0,
+        unreached: -FOREVER,
+    };
+
+    /// Asks jiff for the span that holds `second`.
+    #[cold]
+    pub(crate) fn around(zone: &TimeZone, second: i64) -> Self {
+        let offset_at = |second| i64::from(zone.to_offset(clamped(second)).seconds());
+        let mut changes = zone
+            .preceding(clamped(second + 1))
+            .map(|change| change.timestamp().as_second());
+        let start = changes.next().unwrap_or(-FOREVER);
+        let unreached = changes
+            .take_while(|change| start - WIDEST_SHIFT < *change)
+            .fold(start + offset_at(start - 1), |wall, change| {
+                wall.max(change + offset_at(change - 1))
+            });
+        let end = zone.following(clamped(second)).next();
+        let end = end.map_or(FOREVER, |change| change.timestamp().as_second());
+        Self {
+            start,
+            end,
+            offset: offset_at(second),
+            unreached,
+        }
+    }
+
+    /// Whether the clock never changes again.
+    pub(crate) fn is_last(self) -> bool {
+        self.end == FOREVER
+    }
+}
+
+impl SpanTable {
+    /// A bucket lasts 48 days, so it seldom holds more than one change.
+    const BUCKET_BITS: u32 = 22;
+    const BUCKETS: i64 = 1024;
+
+    pub(crate) fn new(zone: &TimeZone) -> Self {
+        let mut span = Span::around(zone, 0);
+        let mut spans = vec![span];
+        let mut buckets = Vec::new();
+        for bucket in 1..=Self::BUCKETS {
+            buckets.push(spans.len() as u16 - 1);
+            while span.end <= bucket << Self::BUCKET_BITS {
+                span = Span::around(zone, span.end);
+                spans.push(span);
+            }
+        }
+        Self { spans, buckets }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, second: i64) -> Option<Span> {
+        let bucket = usize::try_from(second >> Self::BUCKET_BITS).ok()?;
+        let first = usize::from(*self.buckets.get(bucket)?);
+        self.spans[first..]
+            .iter()
+            .find(|span| second < span.end)
+            .copied()
+    }
+}
+
+fn clamped(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap_or(if second.is_negative() {
+        Timestamp::MIN
+    } else {
+        Timestamp::MAX
+    })
+}
