@@ -1,1 +1,41 @@
 //! Small records and leases on SQLite, Redis or Upstash.
+//!
+//! A tick takes three bounded steps before it starts any work, however much work there is:
+//! [`Store::open`], [`Store::acquire`] and [`Store::read`]. It then records what it does through
+//! its [`Lease`], which the store honours only until a successor takes over.
+//!
+//! ```
+//! # use std::time::Duration;
+//! # use timewindow_store::{Acquired, Location, Scope, Store};
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let location = Location::default_in(folder.path());
+//! let scope = Scope::new("backup", "nightly", 1);
+//! let store = Store::open(&location, scope, Duration::from_secs(5)).await?;
+//!
+//! if let Acquired::Won(lease) = store.acquire(jiff::Timestamp::now(), None).await? {
+//!     let runs: u32 = store.read(&[]).await?.records.get("runs")?.unwrap_or(0);
+//!     lease.put("runs", &(runs + 1));
+//!     lease.release().await?;
+//! }
+//! assert_eq!(store.read(&[]).await?.records.get("runs")?, Some(1));
+//! # Ok(()) }
+//! ```
+
+mod backend;
+mod error;
+mod lease;
+mod location;
+mod private;
+mod redis;
+mod snapshot;
+mod sqlite;
+mod store;
+
+pub use error::Error;
+pub use lease::{Acquired, Holder, LEASE_TERM, Lease};
+pub use location::{Location, LocationError};
+pub use private::{STATE_FOLDER, create_private_file};
+pub use snapshot::{Lookup, Published, Records, Snapshot};
+pub use store::{Claim, Scope, Store};
