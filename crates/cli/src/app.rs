@@ -1,0 +1,99 @@
+//! The frame around every command: shared flags, start-up and the last flush.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use clap::{Parser, ValueEnum};
+
+use crate::log::{self, LogFormat};
+use crate::{Exit, Failure, console, env, secrets};
+
+/// The flags that all three commands take, before or after a subcommand.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Shared options", about = None, long_about = None)]
+pub struct Args {
+    /// The config file [default: the command's name with .toml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Print one JSON document on stdout, and everything else on stderr
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// Where state lives: a file, redis://, rediss://, redis+cluster://, upstash or none
+    /// [env: TIMEWINDOW_STATE]
+    #[arg(long, global = true, value_name = "WHERE")]
+    pub state: Option<String>,
+
+    /// How log lines are written [env: TIMEWINDOW_LOG_FORMAT] [default: plain]
+    #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
+    pub log_format: Option<LogFormat>,
+}
+
+impl Args {
+    /// The config file of the command called `tool`.
+    pub fn config_path(&self, tool: &str) -> PathBuf {
+        self.config
+            .clone()
+            .unwrap_or_else(|| format!("{tool}.toml").into())
+    }
+
+    fn log_format(&self) -> Result<LogFormat, Failure> {
+        match (self.log_format, env::var("TIMEWINDOW_LOG_FORMAT")) {
+            (Some(format), _) => Ok(format),
+            (None, None) => Ok(LogFormat::Plain),
+            (None, Some(text)) => LogFormat::from_str(&text, true).map_err(|_| {
+                Failure::usage(format_args!(
+                    "TIMEWINDOW_LOG_FORMAT is `{text}`; use `plain` or `json`"
+                ))
+            }),
+        }
+    }
+}
+
+/// When the process started: the origin of every budget.
+pub fn started() -> Instant {
+    static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *STARTED
+}
+
+/// Parses the command line, sets up output, and runs `body` on a single-threaded runtime.
+pub fn main<C>(body: impl AsyncFnOnce(C) -> Result<Exit, Failure>) -> ExitCode
+where
+    C: Parser + AsRef<Args>,
+{
+    started();
+    let command = C::parse();
+    let format = command.as_ref().log_format();
+    console::configure(
+        command.as_ref().json,
+        *format.as_ref().unwrap_or(&LogFormat::Plain),
+    );
+    log::install();
+    secrets::register_environment();
+
+    let runtime = match tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    {
+        Ok(runtime) => runtime,
+        Err(error) => return reported(&Failure::failed(error)).code().into(),
+    };
+    let exit = runtime.block_on(async {
+        let outcome = match format {
+            Ok(_) => body(command).await,
+            Err(failure) => Err(failure),
+        };
+        console::finish(outcome.unwrap_or_else(|failure| reported(&failure))).await
+    });
+    // A step that timed out may still be stuck in a system call; it must not hold up the exit.
+    runtime.shutdown_background();
+    exit.code().into()
+}
+
+fn reported(failure: &Failure) -> Exit {
+    failure.report();
+    failure.exit()
+}

@@ -1,0 +1,109 @@
+//! The top-level keys that all three tools share.
+
+use std::path::PathBuf;
+
+use timewindow_store::{Location, LocationError};
+
+use super::{Checked, Table, Template};
+use crate::{Args, Failure, MonitorConfig, env, secrets};
+
+/// The settings that every config has.
+#[derive(Clone, Debug)]
+pub struct Common {
+    /// What scopes its records, and labels its metrics.
+    pub name: String,
+    /// The config file's absolute folder: where children run, and relative paths start.
+    pub folder: PathBuf,
+    /// Where state lives.
+    pub state: State,
+    /// What a tick does when the store fails.
+    pub on_state_error: OnStateError,
+    /// Who is told of each tick.
+    pub monitor: MonitorConfig,
+}
+
+/// Where state lives, with its variables not yet expanded.
+#[derive(Clone, Debug)]
+pub struct State {
+    written: Option<Template>,
+    folder: PathBuf,
+}
+
+/// What a tick does when the store fails. It exits 1 either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnStateError {
+    /// It starts nothing.
+    Fail,
+    /// It goes on without state.
+    Run,
+}
+
+impl Common {
+    /// Reads the shared keys, and the variable and flag that override `state`.
+    pub fn read(table: &mut Table, args: &Args) -> Checked<Self> {
+        let file = table.place();
+        let folder = file.folder().to_owned();
+        let stem = file
+            .path()
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let name = table.get(
+            "name",
+            "Scopes this config's records in the state. Default: the file's name.",
+        );
+        let state = table
+            .get::<Template>(
+                "state",
+                "Where state lives: a file, redis://, rediss://, redis+cluster://, upstash or none. \
+                 Default: SQLite in .timewindow/. TIMEWINDOW_STATE wins, and --state over that.",
+            )
+            .or_env("TIMEWINDOW_STATE")
+            .overridden("--state", args.state.as_deref())
+            .try_map(|state| match state.literal().map(|text| Location::parse(&text, &folder, env::var)) {
+                // A check needs no secret; the run that does will say so.
+                None | Some(Ok(_) | Err(LocationError::Unset(_))) => Ok(state),
+                Some(Err(error)) => Err(error),
+            });
+        let on_state_error = table.choice(
+            "on_state_error",
+            "When the store fails: start nothing (fail, the default), or go on without it (run). Both exit 1.",
+            &[("fail", OnStateError::Fail), ("run", OnStateError::Run)],
+        );
+        let monitor = MonitorConfig::read(table);
+        Ok(Self {
+            name: name.or(stem)?,
+            state: State {
+                written: state.optional()?,
+                folder: folder.clone(),
+            },
+            folder,
+            on_state_error: on_state_error.or(OnStateError::Fail)?,
+            monitor: monitor?,
+        })
+    }
+}
+
+impl State {
+    /// Whether the user chose it, by key, variable or flag.
+    pub fn is_set(&self) -> bool {
+        self.written.is_some()
+    }
+
+    /// Expands it, and registers its password as a secret.
+    ///
+    /// # Errors
+    /// A usage failure, when a variable is unset or the result names no place.
+    pub fn locate(&self) -> Result<Location, Failure> {
+        let Some(written) = &self.written else {
+            return Ok(Location::default_in(&self.folder));
+        };
+        let location = Location::parse(&written.expand_url()?, &self.folder, env::var)
+            .map_err(|error| Failure::usage(format_args!("`state`: {error}")))?;
+        location
+            .secret()
+            .inspect(|secret| secrets::register_url_part(secret));
+        Ok(location)
+    }
+}

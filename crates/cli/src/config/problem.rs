@@ -1,0 +1,154 @@
+//! What is wrong with a config, and how that is shown.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
+use serde::Serialize;
+use tracing::Level;
+
+use crate::console::{self, Stream};
+use crate::log::{self, LogFormat};
+use crate::{env, github, text};
+
+/// Problems, in the order of their lines.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Problems(Vec<Problem>);
+
+/// One thing that is wrong, or worth a look.
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    /// Whether it stops the command.
+    pub severity: Severity,
+    /// The config file.
+    pub file: String,
+    /// Its line, from 1, unless it lies in the whole file, a variable or a flag.
+    pub line: Option<usize>,
+    /// What was written there; only the key, if the value may be secret.
+    pub value: Option<String>,
+    /// The cause.
+    pub message: String,
+    /// What to do about it.
+    pub remedy: Option<String>,
+    #[serde(skip)]
+    pub(super) quote: Option<Quote>,
+}
+
+/// Whether a problem stops the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// It does.
+    Error,
+    /// It does not.
+    Note,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Quote {
+    pub(super) lead: String,
+    pub(super) marked: String,
+}
+
+impl Problems {
+    /// Each problem.
+    pub fn as_slice(&self) -> &[Problem] {
+        &self.0
+    }
+
+    /// Adds another file's problems.
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Prints each problem on stderr.
+    pub fn print(&self) {
+        let annotate = env::on_github_actions();
+        let printed: String = self
+            .0
+            .iter()
+            .map(|problem| problem.render(annotate))
+            .collect();
+        console::emit(Stream::Err, printed.into_bytes());
+    }
+
+    pub(super) fn sorted(mut problems: Vec<Problem>) -> Self {
+        problems.sort_by_key(|problem| problem.line);
+        problems.dedup_by(|a, b| (a.line, &a.message, &a.value) == (b.line, &b.message, &b.value));
+        Self(problems)
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.0
+            .iter()
+            .any(|problem| problem.severity == Severity::Error)
+    }
+}
+
+impl Problem {
+    fn render(&self, annotate: bool) -> String {
+        let level = if self.severity == Severity::Error {
+            Level::ERROR
+        } else {
+            Level::WARN
+        };
+        match console::log_format() {
+            LogFormat::Json => log::json_line(level, &self.to_string(), []) + "\n",
+            LogFormat::Plain if annotate => {
+                let at = self.line.map(|line| (self.file.as_str(), line));
+                format!(
+                    "{}\n{}",
+                    github::annotation(level, at, &self.to_string()),
+                    self.diagnostic()
+                )
+            }
+            LogFormat::Plain => self.diagnostic(),
+        }
+    }
+
+    fn diagnostic(&self) -> String {
+        let level = match self.severity {
+            Severity::Error => annotate_snippets::Level::ERROR,
+            Severity::Note => annotate_snippets::Level::NOTE,
+        };
+        let file = text::clean(&self.file);
+        let mut group = Group::with_title(level.primary_title(text::clean(&self.message)));
+        group = match (&self.quote, self.line) {
+            (Some(Quote { lead, marked }), Some(line)) => {
+                let mark = AnnotationKind::Primary.span(lead.len()..lead.len() + marked.len());
+                let source = Snippet::source(format!("{lead}{marked}"));
+                group.element(source.path(file).line_start(line).annotation(mark))
+            }
+            (_, Some(line)) => group.element(Origin::path(file).line(line)),
+            (_, None) => group.element(Origin::path(file)),
+        };
+        if let Some(remedy) = &self.remedy {
+            group = group.element(annotate_snippets::Level::HELP.message(text::clean(remedy)));
+        }
+        let renderer = if console::has_colour(Stream::Err) {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
+        renderer.render(&[group]) + "\n\n"
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))?;
+        write!(f, ": {}", self.message)?;
+        self.remedy
+            .as_ref()
+            .map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.0.iter().map(Problem::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Problems {}

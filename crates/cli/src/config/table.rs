@@ -1,0 +1,246 @@
+//! A table of keys: reading them, describing them, and noticing those that nobody asked for.
+
+use std::cell::RefCell;
+
+use serde_json::{Value as Json, json};
+use toml::de::{DeTable, DeValue};
+
+use super::{Checked, MAX_ENTRIES, Node, Place, Setting, Value};
+use crate::text;
+
+/// A table in a config file.
+pub struct Table<'a> {
+    contents: Contents<'a>,
+    place: Place,
+    asked: Vec<&'static str>,
+    /// Reported at the very end, when it is known which of them belong at the top of the file.
+    unknown: &'a RefCell<Vec<Unknown>>,
+}
+
+enum Contents<'a> {
+    Keys(&'a DeTable<'a>),
+    /// A bare value that stands for a table with that one key.
+    Shorthand(&'static str, Node<'a>),
+    /// No file: each key that is asked for adds its schema.
+    Schema(serde_json::Map<String, Json>),
+}
+
+struct Unknown {
+    key: String,
+    place: Place,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Table<'a> {
+    /// The setting at `key`. `help` describes it in the schema.
+    pub fn get<T: Value>(&mut self, key: &'static str, help: &str) -> Setting<T> {
+        self.get_as(key, help, T::schema)
+    }
+
+    /// The setting at `key`, which is one of the words in `choices`, in any letter case.
+    pub fn choice<T: Clone>(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        choices: &[(&str, T)],
+    ) -> Setting<T> {
+        let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>();
+        self.get_as(key, help, || json!({ "enum": words() }))
+            .and_then(|typed: String, place| {
+                let same = |word: &str| {
+                    word.replace('_', "-")
+                        .eq_ignore_ascii_case(&typed.replace('_', "-"))
+                };
+                let found = choices.iter().find(|(word, _)| same(word));
+                found.map(|(_, choice)| choice.clone()).ok_or_else(|| {
+                    place.report(
+                        format_args!("`{key}` cannot be `{typed}`"),
+                        suggest(&typed, &words()),
+                    )
+                })
+            })
+    }
+
+    /// Reads each named table under `key` with `read`, in the file's order. With a `shorthand`, an
+    /// entry that is a bare value stands for a table with only that key.
+    pub fn entries<T>(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        shorthand: Option<&'static str>,
+        read: impl FnMut(&str, &mut Table) -> Checked<T>,
+    ) -> Checked<Vec<T>> {
+        self.each_entry(key, help, shorthand, read)?
+            .into_iter()
+            .collect()
+    }
+
+    /// Like [`entries`](Self::entries), but keeps the usable ones when others are not, for checks
+    /// that span entries.
+    pub fn each_entry<T>(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        shorthand: Option<&'static str>,
+        mut read: impl FnMut(&str, &mut Table) -> Checked<T>,
+    ) -> Checked<Vec<Checked<T>>> {
+        let place = self.place.clone();
+        let schema = || {
+            let mut entry = Self::describe(&place, |table| read("", table));
+            if let Some(short) = shorthand {
+                entry = json!({ "anyOf": [entry["properties"][short], entry] });
+            }
+            json!({ "type": "object", "additionalProperties": entry })
+        };
+        let Some(node) = self.node(key, help, schema) else {
+            return Ok(Vec::new());
+        };
+        let entries = node.entries(&format!("a table, as under a [{key}] heading"))?;
+        if MAX_ENTRIES < entries.len() {
+            let cause = format_args!(
+                "there are {} {key}, over the limit of {MAX_ENTRIES}",
+                entries.len()
+            );
+            return Err(node
+                .place
+                .hidden()
+                .report(cause, "split them between several files"));
+        }
+        let read_entry = |(name, node): (&str, Node<'a>)| {
+            let place = node.place.hidden();
+            let contents = match (node.value, shorthand) {
+                (DeValue::Table(keys), _) => Contents::Keys(keys),
+                (_, Some(short)) => Contents::Shorthand(short, node),
+                (_, None) => {
+                    return Err(
+                        node.expected(format_args!("a table, as under a [{key}.{name}] heading"))
+                    );
+                }
+            };
+            Table {
+                contents,
+                place,
+                asked: Vec::new(),
+                unknown: self.unknown,
+            }
+            .read(|table| read(name, table))
+        };
+        Ok(entries.map(read_entry).collect())
+    }
+
+    /// The table's name in the file; for the top level, the file itself.
+    pub fn place(&self) -> Place {
+        self.place.clone()
+    }
+
+    pub(super) fn read_root<T>(
+        keys: &DeTable,
+        file: &Place,
+        read: impl FnOnce(&mut Table) -> Checked<T>,
+    ) -> Checked<T> {
+        let unknown = RefCell::default();
+        let mut root = Table {
+            contents: Contents::Keys(keys),
+            place: file.clone(),
+            asked: Vec::new(),
+            unknown: &unknown,
+        };
+        let config = root.read(read);
+        for Unknown { key, place, known } in unknown.take() {
+            let remedy = if root.asked.contains(&key.as_str()) {
+                "it applies to the whole file, so move it above the first [heading]".to_owned()
+            } else {
+                suggest(&key, &known)
+            };
+            place.report(format_args!("unknown key `{key}`"), remedy);
+        }
+        config
+    }
+
+    pub(super) fn describe<T>(place: &Place, read: impl FnOnce(&mut Table) -> Checked<T>) -> Json {
+        let contents = Contents::Schema(serde_json::Map::new());
+        let mut table = Table {
+            contents,
+            place: place.clone(),
+            asked: Vec::new(),
+            unknown: &RefCell::default(),
+        };
+        // With no values it may well fail; only its questions matter.
+        let _ = read(&mut table);
+        let properties = match table.contents {
+            Contents::Schema(properties) => properties,
+            Contents::Keys(_) | Contents::Shorthand(..) => serde_json::Map::new(),
+        };
+        json!({ "type": "object", "properties": properties, "additionalProperties": false })
+    }
+
+    fn read<T>(&mut self, read: impl FnOnce(&mut Table) -> Checked<T>) -> Checked<T> {
+        let config = read(self);
+        if let Contents::Keys(keys) = self.contents {
+            let unknown = keys
+                .keys()
+                .filter(|key| !self.asked.contains(&key.get_ref().as_ref()));
+            self.unknown.borrow_mut().extend(unknown.map(|key| Unknown {
+                key: key.get_ref().to_string(),
+                place: self.place.key(key.span()),
+                known: self.asked.clone(),
+            }));
+        }
+        config
+    }
+
+    fn get_as<T: Value>(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        schema: impl FnOnce() -> Json,
+    ) -> Setting<T> {
+        match self.node(key, help, schema) {
+            Some(node) => Setting::read(key, &node),
+            None => Setting {
+                key,
+                value: Ok(None),
+                place: self.place(),
+            },
+        }
+    }
+
+    fn node(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        schema: impl FnOnce() -> Json,
+    ) -> Option<Node<'a>> {
+        self.asked.push(key);
+        match &mut self.contents {
+            Contents::Keys(keys) => {
+                let (name, value) = keys.get_key_value(key)?;
+                Some(Node {
+                    value: value.get_ref(),
+                    place: self.place.key(name.span()).value(value.span()),
+                })
+            }
+            Contents::Shorthand(short, node) => (*short == key).then(|| node.clone()),
+            Contents::Schema(properties) => {
+                let mut described = json!({ "description": help });
+                merge(&mut described, schema());
+                properties.insert(key.to_owned(), described);
+                None
+            }
+        }
+    }
+}
+
+/// Adds the fields of one JSON object to another.
+pub(super) fn merge(into: &mut Json, from: Json) {
+    if let (Json::Object(into), Json::Object(from)) = (into, from) {
+        into.extend(from);
+    }
+}
+
+fn suggest(typed: &str, known: &[&str]) -> String {
+    match text::closest(typed, known.iter().copied()) {
+        Some(word) => format!("did you mean `{word}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    }
+}

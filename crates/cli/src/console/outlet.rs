@@ -1,0 +1,145 @@
+//! A queue in front of an output, so that a reader who stalls holds up a thread and not a deadline.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use tokio::sync::Notify;
+
+use super::Stream;
+
+/// Relayed output waits while this much is queued.
+const RELAY_BYTES: usize = 512 << 10;
+
+/// The command's own lines never wait; past this much they are dropped, and counted.
+const LIMIT_BYTES: usize = 16 << 20;
+
+pub(super) struct Outlet {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+    emptied: Notify,
+    has_writer: OnceLock<bool>,
+}
+
+struct Queue {
+    chunks: VecDeque<(Stream, Vec<u8>)>,
+    /// Counts the chunk that is being written, too.
+    bytes: usize,
+    dropped_bytes: usize,
+}
+
+impl Outlet {
+    pub(super) const fn new() -> Self {
+        Self {
+            queue: Mutex::new(Queue {
+                chunks: VecDeque::new(),
+                bytes: 0,
+                dropped_bytes: 0,
+            }),
+            filled: Condvar::new(),
+            emptied: Notify::const_new(),
+            has_writer: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn push(&'static self, stream: Stream, chunk: Vec<u8>) {
+        let spawn = || {
+            std::thread::Builder::new()
+                .name("output".into())
+                .spawn(|| self.write_forever())
+                .is_ok()
+        };
+        if !self.has_writer.get_or_init(spawn) {
+            return write(stream, &chunk);
+        }
+        let mut queue = self.queue();
+        if LIMIT_BYTES < queue.bytes {
+            queue.dropped_bytes += chunk.len();
+        } else {
+            queue.bytes += chunk.len();
+            queue.chunks.push_back((stream, chunk));
+            self.filled.notify_one();
+        }
+    }
+
+    pub(super) async fn has_room(&self) {
+        self.holds_at_most(RELAY_BYTES).await;
+    }
+
+    pub(super) async fn is_empty(&self) {
+        self.holds_at_most(0).await;
+    }
+
+    /// What is queued, and what was dropped for want of room.
+    pub(super) fn unwritten_bytes(&self) -> usize {
+        let queue = self.queue();
+        queue.bytes + queue.dropped_bytes
+    }
+
+    async fn holds_at_most(&self, bytes: usize) {
+        loop {
+            let emptied = self.emptied.notified();
+            if self.queue().bytes <= bytes {
+                return;
+            }
+            emptied.await;
+        }
+    }
+
+    fn write_forever(&self) {
+        loop {
+            let waited = self
+                .filled
+                .wait_while(self.queue(), |queue| queue.chunks.is_empty());
+            let next = waited
+                .unwrap_or_else(PoisonError::into_inner)
+                .chunks
+                .pop_front();
+            if let Some((stream, chunk)) = next {
+                write(stream, &chunk);
+                self.queue().bytes -= chunk.len();
+                self.emptied.notify_waiters();
+            }
+        }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+static STDOUT_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// Whether stdout refused a write for a reason other than its reader having left.
+pub(super) fn stdout_failed() -> bool {
+    STDOUT_FAILED.load(Relaxed)
+}
+
+/// Writes at once. Output that nobody can take is dropped: the work matters more than its log.
+pub(super) fn write(stream: Stream, bytes: &[u8]) {
+    if write_all(stream, bytes).is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        && stream == Stream::Out
+    {
+        STDOUT_FAILED.store(true, Relaxed);
+    }
+}
+
+fn write_all(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
+    let fd = stream.fd();
+    while !bytes.is_empty() {
+        match rustix::io::write(fd, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::INTR) => {}
+            // Node and other parents leave the pipes that they share with us non-blocking.
+            Err(Errno::AGAIN) => drop(rustix::event::poll(
+                &mut [PollFd::new(&fd, PollFlags::OUT)],
+                None,
+            )),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! How a command ends.
+
+use std::fmt::Display;
+
+use serde_json::json;
+
+use crate::config::Problems;
+use crate::console;
+
+/// The one table of exit codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// 0: the due work happened, or nothing was due.
+    Done,
+    /// 1: work failed or did not happen.
+    Failed,
+    /// 2: bad usage or config, and nothing was started.
+    Usage,
+    /// 128 + n: stopped by signal n with work unfinished.
+    Signal(i32),
+}
+
+impl Exit {
+    /// [`Done`](Self::Done) or [`Failed`](Self::Failed).
+    pub fn from_success(success: bool) -> Self {
+        if success { Self::Done } else { Self::Failed }
+    }
+
+    /// The process's exit status.
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Signal(number) => u8::try_from(number.saturating_add(128)).unwrap_or(u8::MAX),
+        }
+    }
+}
+
+/// Why a command stopped before it had a report to print.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The config is not usable. Exits 2.
+    #[error(transparent)]
+    Config(#[from] Problems),
+    /// The command line or environment is not usable. Exits 2.
+    #[error("{0}")]
+    Usage(String),
+    /// The work could not be done. Exits 1.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Failure {
+    /// A [`Usage`](Self::Usage) failure. Give the cause, then the remedy.
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    /// A [`Failed`](Self::Failed) failure. Give the cause, then the remedy.
+    pub fn failed(message: impl Display) -> Self {
+        Self::Failed(message.to_string())
+    }
+
+    /// The exit that this failure leads to.
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Config(_) | Self::Usage(_) => Exit::Usage,
+            Self::Failed(_) => Exit::Failed,
+        }
+    }
+
+    /// Prints the failure on stderr.
+    pub fn print(&self) {
+        match self {
+            Self::Config(problems) => problems.print(),
+            Self::Usage(message) | Self::Failed(message) => tracing::error!("{message}"),
+        }
+    }
+
+    /// Prints the failure, and under `--json` the document that stands for the report.
+    pub(crate) fn report(&self) {
+        self.print();
+        if console::wants_json() {
+            let problems = match self {
+                Self::Config(problems) => problems.as_slice(),
+                Self::Usage(_) | Self::Failed(_) => &[],
+            };
+            console::json(&json!({ "ok": false, "error": self.to_string(), "problems": problems }));
+        }
+    }
+}
+
+impl From<timewindow_store::Error> for Failure {
+    fn from(error: timewindow_store::Error) -> Self {
+        Self::failed(error)
+    }
+}

@@ -1,0 +1,286 @@
+//! Telling the outside world how a tick went: pings, a metrics file, the step summary.
+//!
+//! Each is bounded, and a failure is only a warning: monitoring never blocks work.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow_http::{Client, Method, Request, Url};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use crate::config::{Checked, Common, Table, Template};
+use crate::console::Grid;
+use crate::{Exit, Failure, Metrics, env, github, secrets, text};
+
+/// The `ping_url` and `metrics_file` keys.
+#[derive(Clone, Debug, Default)]
+pub struct MonitorConfig {
+    ping_url: Option<Template>,
+    metrics_file: Option<PathBuf>,
+}
+
+/// Reports ticks to whoever the config names. With nobody named, it does nothing.
+pub struct Monitor {
+    tool: &'static str,
+    name: String,
+    pings: Option<Pings>,
+    metrics_file: Option<PathBuf>,
+    start: Option<(Uuid, JoinHandle<()>)>,
+}
+
+/// How a tick went.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// Its exit. Any but [`Exit::Done`] is pinged as a failure.
+    pub exit: Exit,
+    /// One line: the ping's body and the summary's first sentence.
+    pub headline: String,
+    /// The summary's table.
+    pub grid: Grid,
+    /// The tool's own samples. The time and exit code are added.
+    pub metrics: Metrics,
+}
+
+impl MonitorConfig {
+    pub(crate) fn read(table: &mut Table) -> Checked<Self> {
+        let ping_url = table
+            .get::<Template>(
+                "ping_url",
+                "A Healthchecks-style URL that is told of each start, success and failure.",
+            )
+            .try_map(|url| {
+                url.literal()
+                    .map_or(Ok(()), |text| ping_url(&text).map(drop))
+                    .map(|()| url)
+            });
+        let metrics_file = table.get(
+            "metrics_file",
+            "A file to keep Prometheus metrics in, for a textfile collector.",
+        );
+        Ok(Self {
+            ping_url: ping_url.optional()?,
+            metrics_file: metrics_file.optional()?,
+        })
+    }
+}
+
+impl Monitor {
+    /// How long reporting may take where the caller has no tighter deadline.
+    pub const PATIENCE: Duration = Duration::from_secs(5);
+
+    /// The monitor of `tool` running the config `common`. Call it before starting any work.
+    ///
+    /// # Errors
+    /// A usage failure, when `ping_url` needs an unset variable or expands to no URL.
+    pub fn new(tool: &'static str, common: &Common) -> Result<Self, Failure> {
+        let expanded = common
+            .monitor
+            .ping_url
+            .as_ref()
+            .map(Template::expand_secret)
+            .transpose()?;
+        let url = expanded
+            .as_deref()
+            .map(ping_url)
+            .transpose()
+            .map_err(Failure::usage)?;
+        Ok(Self {
+            tool,
+            name: common.name.clone(),
+            pings: url.map(Pings::new),
+            metrics_file: common.monitor.metrics_file.clone(),
+            start: None,
+        })
+    }
+
+    /// Whether anything would come of [`finish`](Self::finish), so that a report is worth building.
+    pub fn is_watched(&self) -> bool {
+        self.pings.is_some() || self.metrics_file.is_some() || summary_file().is_some()
+    }
+
+    /// Pings the start of a tick, in the background.
+    pub fn start(&mut self) {
+        self.start = self.pings.clone().map(|pings| {
+            let run = Uuid::new_v4();
+            let ping = async move {
+                pings
+                    .send(Some("start"), Some(run), String::new(), Self::PATIENCE)
+                    .await
+            };
+            (run, tokio::spawn(ping))
+        });
+    }
+
+    /// Reports the end of a one-shot tick everywhere, the step summary included, `within` that time.
+    pub async fn finish(&mut self, report: Report, within: Duration) {
+        let title = format!("{} {}", self.tool, self.name);
+        let summary = summary_file().map(|path| {
+            (
+                path,
+                github::summary(&title, report.exit, &report.headline, &report.grid),
+            )
+        });
+        let summarise = async {
+            if let Some((path, page)) = summary {
+                let append = move |path: &Path| {
+                    fs::File::options()
+                        .append(true)
+                        .create(true)
+                        .open(path)?
+                        .write_all(page.as_bytes())
+                };
+                write_file(path, within, append).await;
+            }
+        };
+        tokio::join!(
+            summarise,
+            self.report(report.exit, &report.headline, report.metrics, within)
+        );
+    }
+
+    /// Pings and rewrites the metrics file, `within` that time: for a command that stays up.
+    pub async fn report(
+        &mut self,
+        exit: Exit,
+        headline: &str,
+        mut metrics: Metrics,
+        within: Duration,
+    ) {
+        let start = self.start.take();
+        let ping = async {
+            let Some(pings) = &self.pings else { return };
+            let began = tokio::time::Instant::now();
+            let run = start.as_ref().map(|(run, _)| *run);
+            if let Some((_, mut starting)) = start {
+                // A start that arrived after the end would read as a tick that never finished.
+                let _ = timeout(within / 2, &mut starting).await;
+                starting.abort();
+            }
+            let code = (exit != Exit::Done).then(|| exit.code().to_string());
+            let body = text::excerpt(headline.as_bytes(), false, 2000);
+            pings
+                .send(
+                    code.as_deref(),
+                    run,
+                    body,
+                    within.saturating_sub(began.elapsed()),
+                )
+                .await;
+        };
+        let publish = async {
+            let Some(path) = self.metrics_file.clone() else {
+                return;
+            };
+            let tool = [("tool", self.tool)];
+            metrics.time(
+                "timewindow_last_report_timestamp_seconds",
+                "When this file was written.",
+                &tool,
+                Timestamp::now(),
+            );
+            metrics.gauge(
+                "timewindow_last_exit_code",
+                "0 if the due work happened.",
+                &tool,
+                exit.code().into(),
+            );
+            write_file(path, within, move |path| {
+                replace(path, &metrics.into_text())
+            })
+            .await;
+        };
+        tokio::join!(ping, publish);
+    }
+}
+
+#[derive(Clone)]
+struct Pings {
+    client: Client,
+    url: Url,
+}
+
+impl Pings {
+    fn new(url: Url) -> Self {
+        const SHORTEST_KEY: usize = 16;
+        secrets::register(url.as_str());
+        // Whoever knows the key can fake a healthy check. Short parts are words, such as the slug.
+        url.path()
+            .split('/')
+            .filter(|part| SHORTEST_KEY <= part.len())
+            .for_each(secrets::register_url_part);
+        Self {
+            client: Client::new(),
+            url,
+        }
+    }
+
+    async fn send(&self, suffix: Option<&str>, run: Option<Uuid>, body: String, within: Duration) {
+        let mut url = self.url.clone();
+        if let Some(suffix) = suffix {
+            url.set_path(&format!(
+                "{}/{suffix}",
+                self.url.path().trim_end_matches('/')
+            ));
+        }
+        if let Some(run) = run {
+            url.query_pairs_mut().append_pair("rid", &run.to_string());
+        }
+        match self
+            .client
+            .send(
+                Request::new(Method::POST, url, within)
+                    .body(body)
+                    .body_limit(256),
+            )
+            .await
+        {
+            Ok(response) if response.status.is_success() => {}
+            Ok(response) => tracing::warn!("`ping_url` answered {}", response.status),
+            Err(error) => tracing::warn!("`ping_url` was not reached: {error}"),
+        }
+    }
+}
+
+fn ping_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("`ping_url` is not an HTTP URL; write it whole, starting with https://")
+}
+
+fn summary_file() -> Option<PathBuf> {
+    env::var("GITHUB_STEP_SUMMARY").map(PathBuf::from)
+}
+
+/// Off the runtime's thread, because a network disk can hang.
+async fn write_file(
+    path: PathBuf,
+    within: Duration,
+    write: impl FnOnce(&Path) -> io::Result<()> + Send + 'static,
+) {
+    let shown = path.display().to_string();
+    let outcome =
+        async { timeout(within, tokio::task::spawn_blocking(move || write(&path))).await?? };
+    if let Err(error) = outcome.await {
+        tracing::warn!("cannot write {shown}: {error}");
+    }
+}
+
+/// By renaming, so that a collector never reads half a file; and readable by that collector.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file()
+        .set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(path)
+        .map(drop)
+        .map_err(|failure| failure.error)
+}

@@ -1,0 +1,320 @@
+//! Keeping secrets out of everything that leaves the process.
+//!
+//! Register a secret where it is first read. The register is process-wide because output is.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::env;
+
+/// What stands in for a secret.
+pub const MASK: &str = "***";
+
+/// Shorter values are not masked: they turn up in any text by chance, and the holes would spell them.
+pub const SHORTEST: usize = 4;
+
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// Masks `secret` from now on: as it is, percent-encoded and JSON-escaped.
+pub fn register(secret: &str) {
+    let mut register = the_register();
+    // Line by line, so that a stream need never hold back a finished line.
+    for line in secret
+        .lines()
+        .map(str::trim)
+        .filter(|line| SHORTEST <= line.len())
+    {
+        let quoted = Value::from(line).to_string();
+        let in_json = &quoted[1..quoted.len() - 1];
+        let in_url = utf8_percent_encode(line, ESCAPED_IN_URLS).to_string();
+        for form in [
+            line.to_owned(),
+            in_json.to_owned(),
+            in_json.replace('/', "\\/"),
+            in_url,
+        ] {
+            if register.forms.insert(form) {
+                register.matcher = None;
+            }
+        }
+    }
+}
+
+/// Masks a part of a URL, such as its password: as written, and decoded.
+pub fn register_url_part(part: &str) {
+    register(part);
+    register(&percent_decode_str(part).decode_utf8_lossy());
+}
+
+/// `text` without its secrets.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    match redact_bytes(text.as_bytes()) {
+        Cow::Borrowed(_) => Cow::Borrowed(text),
+        Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
+    }
+}
+
+/// `bytes` without their secrets. Borrowed if they had none.
+pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let found = matcher()
+        .map(|matcher| find(&matcher, bytes, 0))
+        .unwrap_or_default();
+    if found.is_empty() {
+        Cow::Borrowed(bytes)
+    } else {
+        Cow::Owned(mask(bytes, &found))
+    }
+}
+
+/// Removes secrets from the keys, strings and numbers of `value`, which stays valid JSON.
+pub fn redact_json(value: &mut Value) {
+    let masked = match value {
+        Value::Null | Value::Bool(_) => None,
+        Value::String(text) => changed(text),
+        Value::Number(number) => changed(&number.to_string()),
+        Value::Array(items) => return items.iter_mut().for_each(redact_json),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(redact_json);
+            if fields.keys().any(|key| changed(key).is_some()) {
+                let renamed = std::mem::take(fields).into_iter();
+                *fields = renamed
+                    .map(|(key, value)| (redact(&key).into_owned(), value))
+                    .collect();
+            }
+            None
+        }
+    };
+    if let Some(text) = masked {
+        *value = Value::String(text);
+    }
+}
+
+/// Redacts a stream, however its secrets are split between chunks.
+#[derive(Debug, Default)]
+pub struct Redactor {
+    /// The end of the last chunk, which could be the start of a secret.
+    held: Vec<u8>,
+    /// How much of `held` lies under a mask that was already returned.
+    masked: usize,
+}
+
+impl Redactor {
+    /// Takes the next chunk, and returns what is safe to pass on: at least every finished line.
+    pub fn push<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(matcher) = matcher() else {
+            return Cow::Borrowed(chunk);
+        };
+        self.held.extend_from_slice(chunk);
+        let undecided = self
+            .held
+            .len()
+            .saturating_sub(matcher.max_pattern_len() - 1);
+        let line_end = memchr::memrchr(b'\n', &self.held[undecided..]);
+        Cow::Owned(self.release(
+            &matcher,
+            line_end.map_or(undecided, |at| undecided + at + 1),
+        ))
+    }
+
+    /// Returns the rest, at the stream's true end. For a stream that was cut short, do not call
+    /// this: its last bytes may be half a secret.
+    pub fn finish(&mut self) -> Vec<u8> {
+        matcher()
+            .map(|matcher| self.release(&matcher, self.held.len()))
+            .unwrap_or_default()
+    }
+
+    fn release(&mut self, matcher: &AhoCorasick, cut: usize) -> Vec<u8> {
+        let mut found = find(matcher, &self.held, self.masked);
+        found.retain(|range| range.start < cut.max(self.masked));
+        let mut released = mask(&self.held[..cut], &found);
+        if self.masked != 0 {
+            released.drain(..MASK.len());
+        }
+        self.masked = found
+            .last()
+            .map_or(0, |range| range.end.saturating_sub(cut));
+        self.held.drain(..cut);
+        released
+    }
+}
+
+/// The variables that are secret whether or not this command uses them: a child may print them.
+pub(crate) fn register_environment() {
+    let names = [
+        "COLLECTD_TOKEN",
+        "CRON_SECRET",
+        "GITHUB_TOKEN",
+        "KV_REST_API_TOKEN",
+        "PGPASSWORD",
+        "UPSTASH_REDIS_REST_TOKEN",
+    ];
+    names
+        .into_iter()
+        .filter_map(env::var)
+        .for_each(|secret| register(&secret));
+    env::var("TIMEWINDOW_STATE").inspect(|state| register_password_in(state));
+}
+
+/// Masks the password of `url`, even if the rest of it is malformed.
+pub(crate) fn register_password_in(url: &str) {
+    let password = match url::Url::parse(url) {
+        Ok(parsed) if parsed.has_host() => parsed.password().map(str::to_owned),
+        _ => url
+            .split_once("://")
+            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'))
+            .map(|(_user, password)| password.to_owned()),
+    };
+    password.inspect(|password| register_url_part(password));
+}
+
+struct Register {
+    forms: BTreeSet<String>,
+    /// Built on first use, so that registering many secrets costs one build.
+    matcher: Option<Arc<AhoCorasick>>,
+}
+
+fn the_register() -> MutexGuard<'static, Register> {
+    static REGISTER: Mutex<Register> = Mutex::new(Register {
+        forms: BTreeSet::new(),
+        matcher: None,
+    });
+    REGISTER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn matcher() -> Option<Arc<AhoCorasick>> {
+    let mut register = the_register();
+    if register.matcher.is_none() && !register.forms.is_empty() {
+        let built = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .build(&register.forms)
+            .expect(
+                "secrets come from the environment and size-limited files, far below the limit",
+            );
+        register.matcher = Some(Arc::new(built));
+    }
+    register.matcher.clone()
+}
+
+fn changed(text: &str) -> Option<String> {
+    match redact(text) {
+        Cow::Owned(masked) => Some(masked),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+/// The ranges to mask, in order, counting the first `masked` bytes as one. Overlapping secrets
+/// merge, so that masking one leaves no piece of another.
+fn find(matcher: &AhoCorasick, bytes: &[u8], masked: usize) -> Vec<Range<usize>> {
+    let mut ranges = Vec::from_iter((masked != 0).then_some(0..masked));
+    // The plain search is much the faster, and nearly all text has no secret.
+    if matcher.is_match(bytes) {
+        for found in matcher.find_overlapping_iter(bytes) {
+            let mut range = found.range();
+            while let Some(earlier) = ranges.pop_if(|earlier| range.start < earlier.end) {
+                range = earlier.start.min(range.start)..earlier.end.max(range.end);
+            }
+            ranges.push(range);
+        }
+    }
+    ranges
+}
+
+fn mask(bytes: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
+    let mut masked = Vec::with_capacity(bytes.len());
+    let mut from = 0;
+    for range in ranges {
+        masked.extend_from_slice(bytes.get(from..range.start).unwrap_or_default());
+        masked.extend_from_slice(MASK.as_bytes());
+        from = range.end;
+    }
+    masked.extend_from_slice(bytes.get(from..).unwrap_or_default());
+    masked
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_however_it_is_escaped() {
+        register("p@ss/\"w0rd");
+        for echoed in [
+            "p@ss/\"w0rd",
+            "p%40ss%2F%22w0rd",
+            r#"p@ss/\"w0rd"#,
+            r#"p@ss\/\"w0rd"#,
+        ] {
+            assert_eq!(redact(&format!("<{echoed}>")), "<***>");
+        }
+    }
+
+    #[test]
+    fn four_bytes_are_masked_and_three_are_not() {
+        register("qz7");
+        register("qz8!");
+        assert_eq!(redact("qz7 qz8!"), "qz7 ***");
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_piece() {
+        register("alpha-bravo");
+        register("bravo-charlie");
+        register("-bra");
+        assert_eq!(redact("<alpha-bravo-charlie>"), "<***>");
+    }
+
+    #[test]
+    fn json_stays_json() {
+        register("80417");
+        let mut value = json!({ "80417": [804_170, "a80417", 5, null] });
+        redact_json(&mut value);
+        assert_eq!(value, json!({ "***": ["***0", "a***", 5, null] }));
+    }
+
+    #[test]
+    fn a_stream_is_masked_alike_wherever_it_is_split() {
+        register("xyxyxy");
+        register("delta-echo");
+        let padding = ".".repeat(90);
+        let stream = format!("a xyxyxyxyxy b\n{padding}delta-echo{padding}delta-ech\ndelta-echo");
+        for size in 1..=stream.len() {
+            let mut redactor = Redactor::default();
+            let mut seen = Vec::new();
+            for chunk in stream.as_bytes().chunks(size) {
+                seen.extend_from_slice(&redactor.push(chunk));
+            }
+            seen.extend(redactor.finish());
+            let expected = format!("a *** b\n{padding}***{padding}delta-ech\n***");
+            assert_eq!(
+                String::from_utf8(seen).unwrap(),
+                expected,
+                "chunks of {size}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_stream_holds_back_no_finished_line_and_no_endless_secret() {
+        register("kkkk");
+        let mut redactor = Redactor::default();
+        assert_eq!(&*redactor.push(b"done\nkk"), b"done\n");
+        let seen: Vec<u8> = (0..1000)
+            .flat_map(|_| redactor.push(&[b'k'; 100]).into_owned())
+            .collect();
+        assert_eq!(seen, b"***");
+        assert!(redactor.held.len() < 1000);
+    }
+}
