@@ -16,11 +16,14 @@
 //! # }
 //! ```
 //!
-//! Code that takes a `Clock` is tested with a [`ManualClock`], and never waits.
+//! A [`Ticker`] does that for each firing of a schedule. Code that takes a `Clock` is tested with a
+//! [`ManualClock`], and never waits.
 
 mod clock;
 mod manual;
 mod system;
+mod ticker;
 
 pub use clock::Clock;
 pub use manual::ManualClock;
+pub use ticker::{Tick, Ticker};
