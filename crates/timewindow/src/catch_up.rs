@@ -124,6 +124,23 @@ impl CatchUp {
         }
     }
 
+    /// Like [`CatchUp::default_cap`], for one job that fires on all of `schedules`.
+    pub fn default_cap_together(schedules: &[Schedule]) -> Duration {
+        Schedule::longest_gap_together(schedules, DAY)
+    }
+
+    /// Like [`CatchUp::check_cap`], for one job that fires on all of `schedules`.
+    ///
+    /// # Errors
+    ///
+    /// If none of them fires for longer than `cap`. The error names the smallest cap that passes.
+    pub fn check_cap_together(cap: Duration, schedules: &[Schedule]) -> Result<(), CapTooShort> {
+        match Schedule::longest_gap_together(schedules, cap) {
+            smallest if smallest == cap => Ok(()),
+            smallest => Err(CapTooShort { cap, smallest }),
+        }
+    }
+
     /// The last tick's worth of time: `(now - floor, now]`.
     pub fn floor_window(self, now: Timestamp) -> Window {
         Window::ending_at(now, self.floor)

@@ -7,6 +7,7 @@ mod fields;
 mod gaps;
 mod parse;
 mod pattern;
+mod together;
 mod uneven;
 
 use std::fmt;
