@@ -23,6 +23,7 @@
 //! ```
 
 mod common;
+mod headers;
 mod place;
 mod problem;
 mod setting;
@@ -38,6 +39,7 @@ use serde_json::json;
 use toml::de::DeTable;
 
 pub use self::common::{Common, OnStateError, State};
+pub use self::headers::Headers;
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};
 pub use self::setting::Setting;

@@ -85,7 +85,8 @@ impl Template {
         self.0.iter().map(expand).collect()
     }
 
-    fn parse(mut text: &str) -> Option<Self> {
+    /// Reads text that is not a value, such as a key. `None` if a `${` names no variable.
+    pub fn parse(mut text: &str) -> Option<Self> {
         let mut parts = Vec::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
@@ -141,7 +142,7 @@ fn is_name(name: &str) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-fn sounds_secret(name: &str) -> bool {
+pub(super) fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     [
         "auth",

@@ -1,0 +1,76 @@
+//! HTTP headers as a config gives them: checked at once, and expanded only for a run.
+
+use serde_json::Value as Json;
+use timewindow_http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::template::sounds_secret;
+use super::{Checked, Map, Node, Place, Template, Value};
+use crate::{Failure, secrets};
+
+/// A table of header names and values, which may hold `${VAR}`.
+#[derive(Clone, Debug, Default)]
+pub struct Headers(Vec<(HeaderName, Template)>);
+
+impl Headers {
+    /// The names, in lower case.
+    pub fn names(&self) -> impl Iterator<Item = &HeaderName> {
+        self.0.iter().map(|(name, _)| name)
+    }
+
+    /// The headers to send. Their variables become secrets, as does the value of any whose name says
+    /// that it is one.
+    ///
+    /// # Errors
+    /// A usage failure, when a variable is unset or holds what no header can.
+    pub fn expand(&self) -> Result<HeaderMap, Failure> {
+        let expand = |(name, template): &(HeaderName, Template)| {
+            let text = template.expand_secret()?;
+            if sounds_secret(name.as_str()) || name == "cookie" {
+                secrets::register(text.split_once(' ').map_or(&text, |(_scheme, rest)| rest));
+            }
+            Ok((name.clone(), value(name, &text).map_err(Failure::usage)?))
+        };
+        self.0.iter().map(expand).collect()
+    }
+}
+
+impl Value for Headers {
+    const SECRET: bool = true;
+
+    fn read(node: &Node) -> Checked<Self> {
+        let mut seen = std::collections::HashSet::new();
+        let check = |(name, (template, place)): (String, (Template, Place))| {
+            let name = HeaderName::try_from(name.trim()).map_err(|_| {
+                place.report(
+                    "this is not a header's name",
+                    "use only letters, digits and `-`",
+                )
+            })?;
+            if !seen.insert(name.clone()) {
+                return Err(place.report(
+                    format_args!("the header `{name}` is given twice"),
+                    "remove one",
+                ));
+            }
+            let literal = template.literal().unwrap_or_default();
+            value(&name, &literal).map_err(|error| place.report_error(error))?;
+            Ok((name, template))
+        };
+        let checked = Vec::from_iter(Map::read(node)?.0.into_iter().map(check));
+        checked.into_iter().collect::<Checked<_>>().map(Self)
+    }
+
+    fn schema() -> Json {
+        Map::<Template>::schema()
+    }
+}
+
+fn value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
+    let mut value = HeaderValue::try_from(text).map_err(|_| {
+        format!(
+            "the value of the header `{name}` holds a line break or control character; remove it"
+        )
+    })?;
+    value.set_sensitive(true);
+    Ok(value)
+}
