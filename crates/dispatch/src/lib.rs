@@ -1,1 +1,56 @@
 //! Calls HTTP cron routes, and catches up what a late tick missed.
+//!
+//! A tick reads its `config`, takes the lease on its `state`, and makes a pure `plan` for each
+//! route. The `courier` carries each plan out, one `call` at a time, and `report` says what became
+//! of every firing. The other `commands` reuse those parts.
+
+mod args;
+mod call;
+mod commands;
+mod config;
+mod courier;
+mod github;
+mod hints;
+mod outcome;
+mod plan;
+mod report;
+mod state;
+mod stop;
+
+use std::process::ExitCode;
+
+use timewindow_cli::{Exit, Failure, scaffold};
+
+use crate::args::{Cli, Command};
+use crate::commands::{check, init, simulate, status, tick, watch};
+use crate::config::Config;
+
+/// The command's name, as it appears in file names, state and metrics.
+const TOOL: &str = "dispatch";
+
+/// Runs the command line that the process was started with.
+pub fn main() -> ExitCode {
+    timewindow_cli::main(run)
+}
+
+async fn run(cli: Cli) -> Result<Exit, Failure> {
+    let load = || Config::load(&cli.shared);
+    let Some(command) = &cli.command else {
+        return tick::run(&load()?.config, &cli.tick).await;
+    };
+    if let Some(flag) = cli.tick.first_given() {
+        // `dispatch --dry-run watch` must not call routes.
+        return Err(Failure::usage(format_args!(
+            "{flag} here applies to a tick, not to a command; remove one of the two"
+        )));
+    }
+    match command {
+        Command::Watch => watch::run(&load()?.config).await,
+        Command::Check => Ok(check::run(&load()?)),
+        Command::Status(args) => status::run(&load()?.config, args).await,
+        Command::Simulate(args) => simulate::run(&load()?.config, args),
+        Command::Init(args) => init::run(&cli.shared.config_path(TOOL), args),
+        Command::Schema => Ok(scaffold::schema(&Config::schema())),
+        Command::Completions { shell } => Ok(scaffold::completions::<Cli>(*shell)),
+    }
+}

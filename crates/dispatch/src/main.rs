@@ -1,3 +1,5 @@
 //! The `dispatch` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    timewindow_dispatch::main()
+}

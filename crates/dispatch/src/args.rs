@@ -1,0 +1,162 @@
+//! The command line.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use jiff::Timestamp;
+use timewindow::{duration, timestamp};
+use timewindow_cli::scaffold::Shell;
+
+const EXAMPLES: &str = "\
+Examples:
+  dispatch init                       Write a config and a workflow, from vercel.json if there is one
+  dispatch check                      Validate the config, and say when each route fires
+  dispatch --dry-run                  List what is due, and call nothing
+  CRON_SECRET=… dispatch              One tick: call what is due
+  dispatch --route /api/cron/sweep    Call one route now
+  dispatch --since 2026-06-01T00:00Z  Replay everything since then
+
+Environment:
+  CRON_SECRET    The bearer token that the routes expect
+  CRON_BASE_URL  The app's origin; it wins over base_url
+  CRON_SINCE     When the previous tick ran, for routes that have no cursor
+
+Exit codes:
+  0 the due work happened   1 some did not   2 bad usage or config   128+n stopped by signal n";
+
+/// Calls the HTTP cron routes that fell due since the last tick.
+///
+/// With no command it makes one tick. Each due firing is sent, stays owed, or is reported with the
+/// reason why not.
+#[derive(Debug, Parser)]
+#[command(name = crate::TOOL, version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+    #[command(flatten)]
+    pub(crate) tick: TickArgs,
+    #[command(flatten)]
+    pub(crate) shared: timewindow_cli::Args,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Stay up, and call each route on time
+    #[command(after_help = "Example:\n  CRON_SECRET=… dispatch watch --log-format json")]
+    Watch,
+    /// Validate the config, and say when each route fires
+    #[command(after_help = "Example:\n  dispatch check -c staging.toml")]
+    Check,
+    /// Say what ran, what failed and what is owed; exit 1 if anything is overdue
+    #[command(after_help = "Examples:\n  dispatch status\n  dispatch status --grace 7h --json")]
+    Status(StatusArgs),
+    /// Show what late ticks would do to each route; call nothing
+    #[command(
+        after_help = "Examples:\n  dispatch simulate --gaps 104m..396m --for 14d\n  dispatch simulate --ticks ticks.txt"
+    )]
+    Simulate(SimulateArgs),
+    /// Write a config and a GitHub workflow, from vercel.json if there is one
+    #[command(after_help = "Example:\n  dispatch init --base-url https://app.example.com")]
+    Init(InitArgs),
+    /// Print the config's JSON Schema
+    #[command(after_help = "Example:\n  dispatch schema > dispatch.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(dispatch completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct TickArgs {
+    /// List what is due; call nothing and write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Tick as if it were this time; a future one needs --dry-run
+    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
+    pub(crate) at: Option<Timestamp>,
+    /// Call this one route now, due or not; move no cursor
+    #[arg(long, value_name = "PATH")]
+    pub(crate) route: Option<String>,
+    /// Replay the firings since this time, even those already sent
+    #[arg(long, value_name = "TIME", value_parser = timestamp::parse, conflicts_with = "route")]
+    pub(crate) since: Option<Timestamp>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct StatusArgs {
+    /// How long a firing may wait before it is overdue [default: tick + timeout]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub(crate) grace: Option<Duration>,
+    /// Judge as if it were this time
+    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
+    pub(crate) at: Option<Timestamp>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SimulateArgs {
+    /// A file of tick times, one a line
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["gaps", "length", "from", "seed"])]
+    pub(crate) ticks: Option<PathBuf>,
+    /// The time between ticks: one duration, or a range to draw from. The default is what GitHub
+    /// Actions gave a five-minute schedule
+    #[arg(long, value_name = "MIN..MAX", value_parser = gaps, default_value = "104m..396m")]
+    pub(crate) gaps: RangeInclusive<Duration>,
+    /// How long to go on
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse, default_value = "14d")]
+    pub(crate) length: Duration,
+    /// The time of the first tick [default: now]
+    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
+    pub(crate) from: Option<Timestamp>,
+    /// Chooses the gaps; the same seed draws the same ones
+    #[arg(long, value_name = "NUMBER", default_value_t = 0)]
+    pub(crate) seed: u64,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct InitArgs {
+    /// The app's origin, to write into the config
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The GitHub repository that the workflow takes the dispatch action from
+    #[arg(long, value_name = "OWNER/NAME")]
+    pub(crate) action_repository: Option<String>,
+    /// Write only the config
+    #[arg(long, conflicts_with = "action_repository")]
+    pub(crate) no_workflow: bool,
+}
+
+impl AsRef<timewindow_cli::Args> for Cli {
+    fn as_ref(&self) -> &timewindow_cli::Args {
+        &self.shared
+    }
+}
+
+impl TickArgs {
+    pub(crate) fn first_given(&self) -> Option<&'static str> {
+        let flags = [
+            ("--dry-run", self.dry_run),
+            ("--at", self.at.is_some()),
+            ("--route", self.route.is_some()),
+            ("--since", self.since.is_some()),
+        ];
+        flags
+            .into_iter()
+            .find_map(|(flag, given)| given.then_some(flag))
+    }
+}
+
+fn gaps(text: &str) -> Result<RangeInclusive<Duration>, String> {
+    let (shortest, longest) = text.split_once("..").unwrap_or((text, text));
+    let parse = |text| duration::parse(text).map_err(|error| error.to_string());
+    let gaps = parse(shortest)?..=parse(longest)?;
+    if gaps.is_empty() || *gaps.start() < Duration::from_secs(1) {
+        return Err("write the shorter gap first, and at least 1s, as in 5m..2h".to_owned());
+    }
+    Ok(gaps)
+}

@@ -1,0 +1,125 @@
+//! `dispatch check`: a valid config, read back in English.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use timewindow::{Schedule, duration};
+use timewindow_cli::Exit;
+use timewindow_cli::config::{Loaded, Problem};
+use timewindow_cli::console::{self, Line, Tone};
+use timewindow_cli::text::counted;
+
+use crate::config::{Config, Route};
+use crate::plan::Policy;
+
+const FIRINGS_SHOWN: usize = 3;
+
+pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
+    let now = Timestamp::now();
+    let routes = Vec::from_iter(config.routes.iter().map(|route| Summary::of(route, now)));
+    let mirrored = routes
+        .iter()
+        .filter(|route| route.mirrored == Mirrored::All)
+        .count();
+    notes.print();
+    let verdict = Tone::Good.line("ok").plain(format_args!(
+        ": {}, of which {mirrored} left to Vercel",
+        counted(routes.len(), "route")
+    ));
+    if console::wants_json() {
+        console::say(verdict);
+        console::json(&Document {
+            ok: true,
+            problems: notes.as_slice(),
+            routes,
+        });
+    } else {
+        console::say_all(routes.iter().flat_map(Summary::lines).chain([verdict]));
+    }
+    Exit::Done
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    ok: bool,
+    problems: &'a [Problem],
+    routes: Vec<Summary<'a>>,
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    route: &'a str,
+    method: &'a str,
+    schedules: Vec<String>,
+    description: String,
+    next: Vec<Timestamp>,
+    mirrored: Mirrored,
+    catch_up: Policy,
+    cap: String,
+    attempts: u32,
+    timeout: String,
+}
+
+/// How many of a route's firings Vercel makes.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Mirrored {
+    None,
+    Some,
+    All,
+}
+
+impl<'a> Summary<'a> {
+    fn of(route: &'a Route, now: Timestamp) -> Self {
+        let (rules, timetable) = (&route.rules, &route.rules.timetable);
+        let schedules = || timetable.schedules().iter();
+        let firings =
+            std::iter::successors(timetable.next_after(now), |&at| timetable.next_after(at));
+        Self {
+            route: route.name(),
+            method: route.method.as_str(),
+            schedules: schedules().map(Schedule::to_string).collect(),
+            description: Vec::from_iter(schedules().map(Schedule::describe)).join("; "),
+            next: firings.take(FIRINGS_SHOWN).collect(),
+            mirrored: match timetable.mirror() {
+                [] => Mirrored::None,
+                _ if timetable.is_wholly_mirrored(now) => Mirrored::All,
+                _ => Mirrored::Some,
+            },
+            catch_up: rules.policy,
+            cap: duration::format(rules.cap),
+            attempts: rules.attempts,
+            timeout: duration::format(route.timeout),
+        }
+    }
+
+    fn lines(&self) -> [Line; 3] {
+        let Self {
+            method,
+            cap,
+            timeout,
+            ..
+        } = self;
+        let when_late = match self.catch_up {
+            Policy::Once => format!("one call catches up the last {cap}"),
+            Policy::Each => format!("catches up each firing of the last {cap}"),
+            Policy::None => "never caught up".to_owned(),
+        };
+        let ours = format!(
+            "{method}, timeout {timeout}, {}; {when_late}",
+            counted(self.attempts, "attempt")
+        );
+        let who = match self.mirrored {
+            Mirrored::None => ours,
+            Mirrored::Some => ours + "; Vercel's own firings are left to it",
+            Mirrored::All => "Vercel fires it, so dispatch never does".to_owned(),
+        };
+        let next = Vec::from_iter(self.next.iter().map(Timestamp::to_string)).join(", ");
+        [
+            Tone::Strong
+                .line(self.route)
+                .plain(format_args!("  {}", self.description)),
+            Tone::Dim.line(format_args!("    next {next}")),
+            Tone::Dim.line(format_args!("    {who}")),
+        ]
+    }
+}

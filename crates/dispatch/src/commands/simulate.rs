@@ -1,0 +1,234 @@
+//! `dispatch simulate`: tick times through the real planner, with every call succeeding at once.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use timewindow::{Window, duration, timestamp};
+use timewindow_cli::console::{self, Grid, Line, Tone};
+use timewindow_cli::text::counted;
+use timewindow_cli::{Exit, Failure, config};
+
+use crate::args::SimulateArgs;
+use crate::config::{Config, Route};
+use crate::plan::{Effect, Plan, Record, Tick};
+
+/// Nine years of ticks that come every five minutes.
+const MOST_TICKS: usize = 1_000_000;
+
+/// The timeline's width.
+const COLUMNS: usize = 42;
+
+/// A call's bar, by the delay that it is under.
+const BARS: [(char, Duration); 4] = [
+    ('▁', Duration::from_mins(10)),
+    ('▃', Duration::from_hours(1)),
+    ('▅', Duration::from_hours(4)),
+    ('█', Duration::MAX),
+];
+
+pub(crate) fn run(config: &Config, args: &SimulateArgs) -> Result<Exit, Failure> {
+    let ticks = match &args.ticks {
+        Some(file) => read_ticks(file)?,
+        None => draw_ticks(args),
+    };
+    let span = match ticks[..] {
+        _ if MOST_TICKS < ticks.len() => Err(format!(
+            "there are over {MOST_TICKS} ticks; simulate a shorter time"
+        )),
+        [first, .., last] => Ok(Window::new(first, last)),
+        _ => Err("there are fewer than two ticks; simulate a longer time".to_owned()),
+    };
+    let span = span.map_err(Failure::usage)?;
+    let routes = Vec::from_iter(
+        config
+            .routes
+            .iter()
+            .map(|route| Replay::of(route, &ticks, span)),
+    );
+
+    let (from, until) = (span.since(), span.until());
+    let total = |count: fn(&Replay) -> u64| routes.iter().map(count).sum::<u64>();
+    let summary = Tone::Strong.line(format_args!(
+        "{} from {from:.0} to {until:.0}: {}, {}, {} mirrored, {} expired",
+        counted(ticks.len(), "tick"),
+        counted(total(|route| route.firings), "firing"),
+        counted(total(|route| route.calls), "call"),
+        total(|route| route.mirrored),
+        total(|route| route.expired),
+    ));
+    if console::wants_json() {
+        console::say(summary);
+        console::json(&Document {
+            ticks: ticks.len(),
+            from,
+            until,
+            routes,
+        });
+    } else {
+        let timeline = format!("timeline of {}", duration::approximate(span.length()));
+        let mut grid = Grid::new(&[
+            "route",
+            "firings",
+            "calls",
+            "expired",
+            "worst delay",
+            &timeline,
+        ]);
+        routes.iter().for_each(|route| grid.push(route.cells()));
+        let key = Tone::Dim
+            .line("delay: ▁ under 10m  ▃ under 1h  ▅ under 4h  █ longer   x expired   · mirrored");
+        console::say_all(grid.into_lines().chain([key, summary]));
+    }
+    Ok(Exit::Done)
+}
+
+fn read_ticks(file: &Path) -> Result<Vec<Timestamp>, Failure> {
+    let shown = file.display();
+    let text = config::read_text(file)
+        .map_err(|error| Failure::usage(format_args!("cannot read {shown}: {error}")))?;
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let parse = |(number, line)| {
+        timestamp::parse(line)
+            .map_err(|error| Failure::usage(format_args!("{shown}:{number}: {error}")))
+    };
+    let mut ticks = lines.map(parse).collect::<Result<Vec<_>, _>>()?;
+    ticks.sort_unstable();
+    Ok(ticks)
+}
+
+fn draw_ticks(args: &SimulateArgs) -> Vec<Timestamp> {
+    let mut rng = fastrand::Rng::with_seed(args.seed);
+    let seconds = args.gaps.start().as_secs()..=args.gaps.end().as_secs();
+    let first = args.from.unwrap_or_else(Timestamp::now);
+    let span = Window::new(first, timestamp::add(first, args.length));
+    let next = |&at: &Timestamp| {
+        Some(timestamp::add(
+            at,
+            Duration::from_secs(rng.u64(seconds.clone())),
+        ))
+        .filter(|&at| span.contains(at))
+    };
+    std::iter::successors(Some(first), next)
+        .take(MOST_TICKS + 1)
+        .collect()
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    ticks: usize,
+    from: Timestamp,
+    until: Timestamp,
+    routes: Vec<Replay<'a>>,
+}
+
+/// What the ticks did to one route. The first only sets its cursor.
+#[derive(Serialize)]
+struct Replay<'a> {
+    route: &'a str,
+    /// How many its schedule asked for.
+    firings: u64,
+    calls: u64,
+    delivered: u64,
+    mirrored: u64,
+    expired: u64,
+    /// The longest from a firing to the call that covered it.
+    #[serde(rename = "worst_delay_ms", serialize_with = "milliseconds")]
+    worst_delay: Option<Duration>,
+    #[serde(skip)]
+    timeline: [Mark; COLUMNS],
+}
+
+/// The worst thing that the ticks in a column did.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Nothing,
+    Mirrored,
+    Called(Duration),
+    Expired,
+}
+
+impl<'a> Replay<'a> {
+    fn of(route: &'a Route, ticks: &[Timestamp], span: Window) -> Self {
+        let asked = route.rules.timetable.count(span);
+        let mut replay = Self {
+            route: route.name(),
+            firings: asked.own + asked.mirrored,
+            calls: 0,
+            delivered: 0,
+            mirrored: 0,
+            expired: 0,
+            worst_delay: None,
+            timeline: [Mark::Nothing; COLUMNS],
+        };
+        let mut record = Record::new(span.since());
+        for &now in ticks {
+            let mut plan = Plan::new(&route.rules, Some(record), &Tick::at(now));
+            let delay = route
+                .rules
+                .timetable
+                .first_own(plan.window)
+                .map(|oldest| timestamp::age(oldest, now));
+            while let Some(call) = plan.next_call() {
+                plan.charge(call);
+                plan.settle(call, Effect::Done);
+                replay.calls += 1;
+            }
+            replay.delivered += plan.tally.delivered;
+            replay.mirrored += plan.tally.mirrored;
+            replay.expired += plan.tally.expired;
+            replay.worst_delay = replay.worst_delay.max(delay);
+
+            let mark = match delay {
+                _ if plan.tally.expired != 0 => Mark::Expired,
+                Some(delay) => Mark::Called(delay),
+                None if plan.tally.mirrored != 0 => Mark::Mirrored,
+                None => Mark::Nothing,
+            };
+            let along = timestamp::age(span.since(), now).div_duration_f64(span.length());
+            let column = &mut replay.timeline[((along * COLUMNS as f64) as usize).min(COLUMNS - 1)];
+            *column = mark.max(*column);
+            record = plan.record;
+        }
+        replay
+    }
+
+    fn cells(&self) -> [Line; 6] {
+        let draw = |mark: &Mark| match *mark {
+            Mark::Nothing => ' ',
+            Mark::Mirrored => '·',
+            Mark::Called(delay) => BARS
+                .iter()
+                .find(|(_, under)| delay < *under)
+                .map_or('█', |(bar, _)| *bar),
+            Mark::Expired => 'x',
+        };
+        let tone = match (self.expired, self.calls) {
+            (0, 0) => Tone::Dim,
+            (0, _) => Tone::Active,
+            _ => Tone::Warn,
+        };
+        [
+            self.route.into(),
+            format!("{:>7}", self.firings).into(),
+            format!("{:>5}", self.calls).into(),
+            format!("{:>7}", self.expired).into(),
+            format!(
+                "{:>11}",
+                self.worst_delay
+                    .map_or("-".to_owned(), duration::approximate)
+            )
+            .into(),
+            tone.line(String::from_iter(self.timeline.iter().map(draw)).trim_end()),
+        ]
+    }
+}
+
+fn milliseconds<S: Serializer>(delay: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    delay
+        .map(|delay| u64::try_from(delay.as_millis()).unwrap_or(u64::MAX))
+        .serialize(serializer)
+}

@@ -1,0 +1,321 @@
+//! Bare `dispatch`: one tick, a dry run of one, or one route by hand.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use timewindow::{Window, duration};
+use timewindow_cli::config::OnStateError;
+use timewindow_cli::console::{self, Tone};
+use timewindow_cli::{Exit, Failure, Monitor, started};
+use timewindow_http::Client;
+use timewindow_store::Holder;
+
+use crate::args::TickArgs;
+use crate::call::{Caller, Endpoint};
+use crate::config::{Config, Route};
+use crate::courier::Courier;
+use crate::outcome::{Outcome, Status};
+use crate::plan::{self, Plan, Policy, Source, Tick};
+use crate::report::{Printer, Report};
+use crate::state::{State, Stored, Turn};
+use crate::stop::Stop;
+use crate::{TOOL, github, hints};
+
+const BLIND: &str = "this scheduled run has no record of the one before, so it covered only the last \
+    tick, and GitHub starts runs hours late; pass GITHUB_TOKEN with the permission `actions: read`, \
+    set CRON_SINCE, or keep the state between runs";
+
+pub(crate) async fn run(config: &Config, args: &TickArgs) -> Result<Exit, Failure> {
+    let tick = moment(args)?;
+    match &args.route {
+        Some(path) => by_hand(config, config.route(path)?, tick.now, args.dry_run).await,
+        None if args.dry_run => dry_run(config, tick).await,
+        None => for_real(config, tick).await,
+    }
+}
+
+fn moment(args: &TickArgs) -> Result<Tick, Failure> {
+    let clock = Timestamp::now();
+    let now = args.at.unwrap_or(clock);
+    if clock < now && !args.dry_run {
+        return Err(Failure::usage(format_args!(
+            "--at {now} is in the future, so its firings would be sent early; add --dry-run"
+        )));
+    }
+    if let Some(since) = args.since.filter(|&since| now < since) {
+        return Err(Failure::usage(format_args!(
+            "--since {since} is in the future; give a time before {now:.0}"
+        )));
+    }
+    Ok(Tick {
+        now,
+        replay: args.since,
+        ..Tick::at(clock)
+    })
+}
+
+async fn dry_run(config: &Config, tick: Tick) -> Result<Exit, Failure> {
+    let mut report = Report::new(config, tick.now, Status::NotDue);
+    let stored = if config.has_origin() {
+        match State::new(config, &config.origin()?)?.peek().await {
+            Ok(stored) => stored,
+            Err(error) if config.common.on_state_error == OnStateError::Fail => {
+                return Err(error.into());
+            }
+            Err(error) => {
+                report.fail(error);
+                Stored::nothing(config)
+            }
+        }
+    } else {
+        tracing::info!("there is no base URL, so no cursors were read");
+        Stored::nothing(config)
+    };
+    let plans = plan_all(config, stored, tick, &Client::new()).await;
+    for ((route, plan), outcome) in config.routes.iter().zip(&plans).zip(&mut report.routes) {
+        *outcome = Outcome {
+            calls: plan.calls_left(),
+            ..Outcome::planned(route, plan)
+        };
+    }
+    Printer::new(config).print(&report.routes);
+    let exit = report.exit(None);
+    report.print(exit);
+    Ok(exit)
+}
+
+/// Needs no state, and does not tell the monitors: it says nothing of whether ticks arrive.
+async fn by_hand(
+    config: &Config,
+    route: &Route,
+    now: Timestamp,
+    dry_run: bool,
+) -> Result<Exit, Failure> {
+    // A slot of its own, or the app would take the call for a repeat of the latest firing.
+    let mut plan = Plan::by_hand(
+        &route.rules,
+        Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
+    );
+    let mut outcome = Outcome {
+        boundary: None,
+        boundary_source: None,
+        ..Outcome::planned(route, &plan)
+    };
+    let stop = Stop::listen()?;
+    if dry_run {
+        outcome.calls = plan.calls_left();
+    } else {
+        let caller = Caller::new(config)?;
+        for endpoint in caller.endpoints([route])? {
+            Courier::new(config, &caller, None, &stop)
+                .deliver(&endpoint, &mut plan, &mut outcome)
+                .await;
+        }
+    }
+    // No later tick knows of this call.
+    outcome.tally.owed = 0;
+    Printer::new(config).print([&outcome]);
+
+    let mut report = Report::new(config, now, Status::NotDue);
+    if let Some(entry) = report
+        .routes
+        .iter_mut()
+        .find(|entry| entry.route == route.name())
+    {
+        *entry = outcome;
+    }
+    let exit = report.exit(stop.signal());
+    report.print(exit);
+    Ok(exit)
+}
+
+async fn for_real(config: &Config, tick: Tick) -> Result<Exit, Failure> {
+    let caller = Caller::new(config)?;
+    let endpoints = caller.endpoints(&config.routes)?;
+    let state = State::new(config, &caller.origin)?;
+    let mut monitor = Monitor::new(TOOL, &config.common)?;
+    let stop = Stop::listen()?;
+    let deadline = config.budget.map(|budget| started() + budget.worst_case());
+    console::detach();
+    deadline.inspect(|&deadline| console::give_up_at(deadline));
+
+    // Until a route is judged, whatever it may owe has not been sent.
+    let mut report = Report::new(config, tick.now, Status::Deferred);
+    let (lease, stored) = match state.take(Some(worst_case(config, tick.now))).await {
+        Ok(Turn::Ours(lease, stored)) => (Some(lease), Some(stored)),
+        Ok(Turn::Theirs(holder)) => {
+            report = locked(config, &tick, &holder);
+            (None, None)
+        }
+        Err(error) => {
+            report.fail(error);
+            let goes_on = config.common.on_state_error == OnStateError::Run;
+            (None, goes_on.then(|| Stored::nothing(config)))
+        }
+    };
+    let worked = stored.is_some();
+    if let Some(stored) = stored {
+        monitor.start();
+        let remembers =
+            stored.last_tick.is_some() || state.location().is_redis() || tick.replay.is_some();
+        let courier = Courier::new(config, &caller, lease.as_ref(), &stop);
+        let planning = plan_all(config, stored, tick, &caller.client);
+        if let Some(plans) = stop.waiting.run_until_cancelled(planning).await {
+            report.routes = deliver_all(config, &courier, &endpoints, plans).await;
+        }
+        courier
+            .store_error
+            .take()
+            .inspect(|error| report.fail(error));
+        if github::is_scheduled_run() && !remembers && !hints::on_offer() {
+            report.fail(BLIND);
+        }
+    }
+    if let Some(lease) = lease
+        && let Err(error) = lease.release().await
+    {
+        report.fail(error);
+    }
+
+    let exit = report.exit(stop.signal());
+    report.print(exit);
+    // A tick that left the work to another must not vouch for it.
+    if monitor.is_watched() && (worked || exit != Exit::Done) {
+        let left =
+            deadline.map(|deadline| deadline.saturating_duration_since(std::time::Instant::now()));
+        let within = left.unwrap_or(Duration::MAX).min(Monitor::PATIENCE);
+        monitor
+            .finish(report.for_monitor(config, exit), within)
+            .await;
+    }
+    Ok(exit)
+}
+
+fn locked<'a>(config: &'a Config, tick: &Tick, holder: &Holder) -> Report<'a> {
+    let mut report = Report::new(config, tick.now, Status::Locked);
+    let holder_is = &holder.description;
+    if holder.overdue {
+        report.fail(format_args!(
+            "the lease is held by {holder_is}, which is past its worst case; end that process"
+        ));
+    } else if tick.replay.is_some() {
+        report.fail(format_args!("the lease is held by {holder_is}, which will not make this replay; try again when it ends"));
+    } else {
+        tracing::info!("leaving the work to the tick that holds the lease: {holder_is}");
+    }
+    report
+}
+
+/// Judges every route, and says where the boundary came from if not from the cursors.
+pub(super) async fn plan_all<'a>(
+    config: &'a Config,
+    mut stored: Stored,
+    mut tick: Tick,
+    client: &Client,
+) -> Vec<Plan<'a>> {
+    stored.discard_future(config, &tick);
+    if stored.lacks_a_cursor() && tick.replay.is_none() {
+        tick.hints = hints::gather(client, tick.now).await;
+    }
+    let routes = config.routes.iter().zip(stored.records);
+    let plans =
+        Vec::from_iter(routes.map(|(route, record)| Plan::new(&route.rules, record, &tick)));
+
+    let uncursored = plans.iter().filter(|plan| plan.source != Source::Cursor);
+    if let Some(plan) = uncursored.min_by_key(|plan| plan.window.since()) {
+        let (since, length) = (
+            plan.window.since(),
+            duration::approximate(plan.window.length()),
+        );
+        let clamped = if plan.clamped {
+            ", clamped to the cap"
+        } else {
+            ""
+        };
+        let why = match (plan.source, tick.hints.cron_since) {
+            (Source::CronSince, Some(hint)) if since < hint.at() => {
+                "CRON_SINCE, widened to one tick".to_owned()
+            }
+            (Source::Floor, _) => "one tick, for want of a cursor".to_owned(),
+            (source, _) => source.to_string(),
+        };
+        tracing::info!("looking back {length}, to {since:.0} ({why}{clamped})");
+    }
+    plans
+}
+
+async fn deliver_all<'a>(
+    config: &Config,
+    courier: &Courier<'_>,
+    endpoints: &[Endpoint<'a>],
+    mut plans: Vec<Plan<'_>>,
+) -> Vec<Outcome<'a>> {
+    let printer = Printer::new(config);
+    let begun = endpoints
+        .iter()
+        .zip(&mut plans)
+        .map(|(endpoint, plan)| courier.begin(endpoint.route, plan));
+    let mut outcomes = Vec::from_iter(begun);
+
+    let routes = endpoints.iter().zip(&mut plans).zip(&mut outcomes);
+    let (mut due, settled): (Vec<_>, Vec<_>) =
+        routes.partition(|((_, plan), _)| plan.calls_left() != 0);
+    printer.print(settled.iter().map(|(_, outcome)| &**outcome));
+    due.sort_by_key(|((_, plan), _)| plan::turn(&plan.record));
+
+    let (total, mut done) = (due.len(), 0);
+    let deliveries = stream::iter(due).map(async |((endpoint, plan), outcome)| {
+        courier.deliver(endpoint, plan, outcome).await;
+        &*outcome
+    });
+    // Results that arrive together are printed in one write.
+    let mut results = deliveries
+        .buffer_unordered(config.concurrency)
+        .ready_chunks(64);
+    while done < total {
+        if console::shows_progress() {
+            console::progress(
+                Tone::Active.line(format_args!("calling: {done} of {total} routes answered")),
+            );
+        }
+        let Some(arrived) = results.next().await else {
+            break;
+        };
+        done += arrived.len();
+        printer.print(arrived);
+    }
+    drop(results);
+    outcomes
+}
+
+/// The longest that this tick can hold the lease, if each step takes all the time it may.
+fn worst_case(config: &Config, now: Timestamp) -> Duration {
+    let times = |duration: Duration, count: u64| {
+        duration.saturating_mul(count.try_into().unwrap_or(u32::MAX))
+    };
+    let longest_route = |Route { rules, timeout, .. }: &Route| {
+        let calls = match rules.policy {
+            Policy::Each => rules.timetable.count(Window::ending_at(now, rules.cap)).own,
+            Policy::Once | Policy::None => 1,
+        };
+        times(timeout.saturating_add(config.store_timeout), calls)
+    };
+    let longest = config
+        .routes
+        .iter()
+        .map(longest_route)
+        .max()
+        .unwrap_or_default();
+    let calling = times(
+        longest,
+        config.routes.len().div_ceil(config.concurrency) as u64,
+    );
+    let look_up = github::token().map_or(Duration::ZERO, |_| github::TIMEOUT);
+    // One read before the calls, and one write after them.
+    let around = times(config.store_timeout, 2).saturating_add(look_up);
+    let calling = config
+        .budget
+        .map_or(calling, |budget| budget.limit().min(calling));
+    calling.saturating_add(around).min(duration::MAX)
+}

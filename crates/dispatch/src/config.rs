@@ -1,0 +1,241 @@
+//! `dispatch.toml`: the whole file, and the rules that span its routes.
+
+mod address;
+mod mirror;
+mod route;
+pub(crate) mod vercel;
+
+use std::collections::HashSet;
+use std::num::NonZero;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::{Budget, CatchUp};
+use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Place, Table, Template};
+use timewindow_cli::{Args, Failure, text};
+
+pub(crate) use self::address::{Origin, RoutePath, keeps_secrets};
+use self::mirror::Mirror;
+pub(crate) use self::route::Route;
+use self::route::{Defaults, Draft, Settings};
+use crate::TOOL;
+use crate::plan::Policy;
+
+const DEFAULT_TICK: Duration = Duration::from_mins(5);
+const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_CONCURRENCY: usize = 64;
+
+/// A config that passed every check.
+pub(crate) struct Config {
+    pub(crate) common: Common,
+    base_url: Option<Template>,
+    pub(crate) tick: Duration,
+    pub(crate) concurrency: usize,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) store_timeout: Duration,
+    /// Sent on every call, under each route's own.
+    pub(crate) headers: Headers,
+    pub(crate) routes: Vec<Route>,
+}
+
+impl Config {
+    pub(crate) fn load(args: &Args) -> Result<Loaded<Self>, Failure> {
+        Ok(config::load(&args.config_path(TOOL), |table| {
+            Self::read(table, args)
+        })?)
+    }
+
+    pub(crate) fn schema() -> serde_json::Value {
+        config::schema("dispatch.toml", |table| Self::read(table, &Args::default()))
+    }
+
+    /// Where the routes are.
+    pub(crate) fn origin(&self) -> Result<Origin, Failure> {
+        let written = self.base_url.as_ref().ok_or_else(|| {
+            Failure::usage("there is no base URL; set `base_url` in the config, or CRON_BASE_URL")
+        })?;
+        Origin::parse(&written.expand_url()?).map_err(Failure::usage)
+    }
+
+    /// Whether there is a base URL, with all its variables set.
+    pub(crate) fn has_origin(&self) -> bool {
+        self.base_url
+            .as_ref()
+            .is_some_and(|url| url.expand_url().is_ok())
+    }
+
+    /// The route at `path`, as `--route` names it.
+    pub(crate) fn route(&self, path: &str) -> Result<&Route, Failure> {
+        let found = self.routes.iter().find(|route| route.name() == path.trim());
+        found.ok_or_else(|| {
+            let remedy = match text::closest(path, self.routes.iter().map(Route::name)) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => "`dispatch check` lists them".to_owned(),
+            };
+            Failure::usage(format_args!(
+                "`{path}` is not one of the config's routes; {remedy}"
+            ))
+        })
+    }
+
+    fn read(table: &mut Table, args: &Args) -> Checked<Self> {
+        let base_url = table
+            .get::<Template>(
+                "base_url",
+                "The app's origin: HTTPS, or HTTP on loopback. CRON_BASE_URL wins.",
+            )
+            .or_env("CRON_BASE_URL")
+            .try_map(|url| {
+                url.literal()
+                    .as_deref()
+                    .map(Origin::parse)
+                    .transpose()
+                    .map(|_| url)
+            })
+            .optional();
+        let mirror = Mirror::read(table);
+        let tick = table
+            .get("tick", "How often a tick is meant to run, and the window when nothing else is known. Default: 5m.")
+            .positive()
+            .or(DEFAULT_TICK);
+        let concurrency = table
+            .get::<NonZero<u32>>(
+                "concurrency",
+                "The most routes that are called at once. Default: 64.",
+            )
+            .optional();
+        let budget = table
+            .get(
+                "budget",
+                "A call starts only if its timeout ends within this time of the tick's start.",
+            )
+            .positive()
+            .optional();
+        let store_timeout = table
+            .get(
+                "store_timeout",
+                "How long one step against the state may take. Default: 5s.",
+            )
+            .positive()
+            .or(DEFAULT_STORE_TIMEOUT);
+        let settings = Settings::read(table);
+        let common = Common::read(table, args);
+
+        let defaults = Defaults {
+            settings: &settings,
+            mirror: mirror.as_ref().ok().and_then(Option::as_ref),
+            tick: tick.unwrap_or(DEFAULT_TICK),
+            now: Timestamp::now(),
+        };
+        let drafts = table.each_entry(
+            "routes",
+            "Each route's path, and its schedule or its own settings.",
+            Some("schedule"),
+            |path, entry| Draft::read(path, entry, &defaults),
+        )?;
+        if drafts.is_empty() {
+            let remedy = "add a [routes] heading, and under it lines such as \"/api/cron/sweep\" = \"*/5 * * * *\"";
+            return Err(table.place().report("there are no routes", remedy));
+        }
+
+        // Each of these reports what it finds, and any report fails the load.
+        let usable = Vec::from_iter(drafts.iter().flatten());
+        refuse_repeats(&usable);
+        if let Ok(None) = mirror {
+            refuse_to_guess(&usable);
+        }
+        if let Ok(Some((cap, place))) = &settings.cap {
+            check_cap(*cap, place, &usable, defaults.now);
+        }
+        let store_timeout = store_timeout?;
+        let budget = budget?.map(|limit| Budget::new(limit).with_store_timeout(store_timeout));
+        budget.inspect(|&budget| check_budget(budget, &usable));
+
+        Ok(Self {
+            common: common?,
+            base_url: base_url?,
+            tick: tick?,
+            concurrency: concurrency?.map_or(DEFAULT_CONCURRENCY, |most| most.get() as usize),
+            budget,
+            store_timeout,
+            headers: settings.headers?,
+            routes: drafts
+                .into_iter()
+                .map(|draft| Ok(draft?.route))
+                .collect::<Checked<_>>()?,
+        })
+    }
+}
+
+/// TOML refuses a repeated key, but not one that differs only in its padding.
+fn refuse_repeats(drafts: &[&Draft]) {
+    let mut seen = HashSet::with_capacity(drafts.len());
+    for draft in drafts
+        .iter()
+        .filter(|draft| !seen.insert(draft.route.name()))
+    {
+        draft.place.report(
+            "this route is listed twice",
+            "list it once, with a list of schedules",
+        );
+    }
+}
+
+/// With no word on who else fires a daily route, catching it up could double it and leaving it
+/// could lose it.
+fn refuse_to_guess(drafts: &[&Draft]) {
+    let mut daily = drafts
+        .iter()
+        .filter(|draft| !draft.has_catch_up && !draft.route.rules.timetable.is_sub_daily());
+    if let Some(first) = daily.next() {
+        let others = match daily.count() {
+            0 => String::new(),
+            count => format!(" (as with {})", text::counted(count, "other route")),
+        };
+        first.place.report(
+            format_args!("this route fires daily or less{others}, and nothing says whether Vercel fires it too"),
+            "name Vercel's file with `mirror = \"vercel.json\"`, write `mirror = false` if only \
+             dispatch fires it, or choose a `catch_up`",
+        );
+    }
+}
+
+fn check_cap(cap: Duration, place: &Place, drafts: &[&Draft], now: Timestamp) {
+    let too_short = |draft: &&Draft| {
+        let rules = &draft.route.rules;
+        let error = CatchUp::check_cap_together(cap, rules.timetable.schedules()).err()?;
+        let caught_up = rules.policy != Policy::None && !rules.timetable.is_wholly_mirrored(now);
+        caught_up.then(|| (draft.route.name().to_owned(), error))
+    };
+    let inheriting = drafts.iter().filter(|draft| !draft.has_cap);
+    if let Some((route, error)) = inheriting
+        .filter_map(too_short)
+        .max_by_key(|(_, error)| error.smallest)
+    {
+        place.report_error(format_args!(
+            "for `{route}`, {error}, or give that route its own `cap`"
+        ));
+    }
+}
+
+fn check_budget(budget: Budget, drafts: &[&Draft]) {
+    let mut noted = false;
+    for draft in drafts {
+        let timeout = draft.route.timeout;
+        let Err(tight) = budget.gate(timeout) else {
+            continue;
+        };
+        // No call starts at the very instant that the process does.
+        if !budget.admits(Duration::from_nanos(1), timeout) {
+            let [timeout, limit] = [timeout, budget.limit()].map(timewindow::duration::format);
+            draft.place.report(
+                format_args!("a timeout of {timeout} can never fit the budget of {limit}"),
+                "lower `timeout`, or raise `budget`",
+            );
+        } else if !std::mem::replace(&mut noted, true) {
+            draft
+                .place
+                .note(format_args!("a slow store would defer this route: {tight}"));
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The `mirror` key: which routes Vercel fires too, and when.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+use timewindow::Schedule;
+use timewindow_cli::config::{Checked, Node, Place, Table, Value};
+
+use super::vercel::{self, Job};
+
+/// Vercel's jobs, by [`likeness`] of path. `mirror = false` says that there are none.
+#[derive(Default)]
+pub(super) struct Mirror(HashMap<String, Vec<Job>>);
+
+impl Mirror {
+    /// `None` if the key is absent and so is the default file: nothing is known.
+    pub(super) fn read(table: &mut Table) -> Checked<Option<Self>> {
+        let setting = table.get(
+            "mirror",
+            "The vercel.json whose firings are never sent, or false. Default: vercel.json, if it is there.",
+        );
+        let place = setting.place();
+        let usual = place.folder().join(vercel::FILE_NAME);
+        let file = match setting.optional()? {
+            Some(Choice::Off) => return Ok(Some(Self::default())),
+            Some(Choice::File(file)) => file,
+            None if usual.symlink_metadata().is_ok() => usual,
+            None => return Ok(None),
+        };
+        let mut mirror = Self::default();
+        for job in vercel::read(&file).map_err(|error| place.report_error(error))? {
+            mirror.0.entry(likeness(&job.path)).or_default().push(job);
+        }
+        Ok(Some(mirror))
+    }
+
+    /// When Vercel calls `path`. Problems are reported at the route's `place`.
+    pub(super) fn schedules(&self, path: &str, place: &Place) -> Checked<Vec<Schedule>> {
+        let alike = self.0.get(&likeness(path)).map_or(&[][..], Vec::as_slice);
+        let same = || alike.iter().filter(|job| job.path == path);
+        if let (None, Some(other)) = (same().next(), alike.first()) {
+            // One of the two may be a redirect, which Vercel does not follow, or both may work.
+            return Err(place.report(
+                format_args!(
+                    "Vercel calls `{}`, which may or may not be this route",
+                    other.path
+                ),
+                "spell the two alike",
+            ));
+        }
+        same()
+            .map(|job| job.schedule().map_err(|error| place.report_error(error)))
+            .collect()
+    }
+}
+
+/// The same for paths that differ only in letter case, or in a slash at either end.
+fn likeness(route: &str) -> String {
+    let (path, query) = route.split_once('?').unwrap_or((route, ""));
+    format!("{}?{query}", path.trim_matches('/').to_lowercase())
+}
+
+enum Choice {
+    Off,
+    File(PathBuf),
+}
+
+impl Value for Choice {
+    fn read(node: &Node) -> Checked<Self> {
+        match node.as_bool() {
+            Some(false) => Ok(Self::Off),
+            Some(true) => Err(node.expected("the file's name, as in \"vercel.json\", or `false`")),
+            None => PathBuf::read(node).map(Self::File),
+        }
+    }
+
+    fn schema() -> serde_json::Value {
+        json!({ "anyOf": [PathBuf::schema(), { "const": false }] })
+    }
+}

@@ -1,0 +1,139 @@
+//! The paths that `vercel.json` schedules, in both of its formats.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use timewindow::{Schedule, Zone};
+use timewindow_cli::config::{MAX_ENTRIES, read_text};
+
+/// The file's usual name.
+pub(crate) const FILE_NAME: &str = "vercel.json";
+
+/// One path that Vercel calls on one schedule.
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub(crate) path: String,
+    pub(crate) method: String,
+    expression: String,
+    timezone: Option<String>,
+}
+
+impl Job {
+    /// Parsed on demand: a job that is not one of our routes need not be in our dialect.
+    pub(crate) fn schedule(&self) -> Result<Schedule, String> {
+        let unusable = |error: &dyn std::error::Error| {
+            format!(
+                "Vercel's schedule for `{}` is not usable: {error}",
+                self.path
+            )
+        };
+        let zone = self
+            .timezone
+            .as_deref()
+            .map_or(Ok(Zone::utc()), Zone::named);
+        let zone = zone.map_err(|error| unusable(&error))?;
+        Schedule::parse(&self.expression, &zone).map_err(|error| unusable(&error))
+    }
+}
+
+/// Reads the file's jobs. An error reads "cause; remedy".
+pub(crate) fn read(file: &Path) -> Result<Vec<Job>, String> {
+    let shown = file.display();
+    let text = read_text(file).map_err(|error| format!("cannot read {shown}: {error}"))?;
+    parse(&text).map_err(|error| format!("{shown}: {error}"))
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct File {
+    crons: Option<Vec<Entry>>,
+    schedules: Option<BTreeMap<String, Entry>>,
+    #[serde(flatten)]
+    rest: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    rename_all = "camelCase",
+    expecting = "an object with a `path` and a `schedule`"
+)]
+struct Entry {
+    schedule: String,
+    path: Option<String>,
+    timezone: Option<String>,
+    request_method: Option<String>,
+    function: Option<IgnoredAny>,
+    topic: Option<IgnoredAny>,
+    #[serde(flatten)]
+    rest: BTreeMap<String, IgnoredAny>,
+}
+
+fn parse(text: &str) -> Result<Vec<Job>, String> {
+    let file: File = serde_json::from_str(text).map_err(|error| {
+        let remedy = if error.is_data() {
+            "write each job as { \"path\": \"/api/…\", \"schedule\": \"0 8 * * *\" }"
+        } else {
+            "write plain JSON, with no comments or trailing commas"
+        };
+        format!("{error}; {remedy}")
+    })?;
+    refuse_miscased(&file.rest, &["crons", "schedules"])?;
+    let (crons, schedules) = (
+        file.crons.unwrap_or_default(),
+        file.schedules.unwrap_or_default(),
+    );
+    let count = crons.len() + schedules.len();
+    if MAX_ENTRIES < count {
+        return Err(format!(
+            "it has {count} jobs, over the limit of {MAX_ENTRIES}; remove some"
+        ));
+    }
+    let crons = crons.into_iter().map(|entry| entry.job("GET"));
+    let schedules = schedules.into_values().map(|entry| entry.job("POST"));
+    crons
+        .chain(schedules)
+        .filter_map(Result::transpose)
+        .collect()
+}
+
+impl Entry {
+    /// `None` for a private function or a queue, which has no URL.
+    fn job(self, default_method: &str) -> Result<Option<Job>, String> {
+        refuse_miscased(&self.rest, &["path", "timezone", "requestMethod"])?;
+        match self.path {
+            Some(path) => Ok(Some(Job {
+                path: path.trim().to_owned(),
+                method: self
+                    .request_method
+                    .as_deref()
+                    .unwrap_or(default_method)
+                    .trim()
+                    .to_uppercase(),
+                expression: self.schedule,
+                timezone: self.timezone,
+            })),
+            None if self.function.is_some() || self.topic.is_some() => Ok(None),
+            None => Err(format!(
+                "the job at `{}` has no `path`; add one",
+                self.schedule
+            )),
+        }
+    }
+}
+
+/// Read past in silence, a `Crons` key would make dispatch fire what Vercel is meant to.
+fn refuse_miscased(unread: &BTreeMap<String, IgnoredAny>, keys: &[&str]) -> Result<(), String> {
+    for written in unread.keys() {
+        if let Some(key) = keys
+            .iter()
+            .find(|key| key.eq_ignore_ascii_case(written.trim()))
+        {
+            return Err(format!(
+                "Vercel does not read the key `{written}`; spell it `{key}`"
+            ));
+        }
+    }
+    Ok(())
+}
