@@ -153,6 +153,23 @@ impl Budget {
         left_of(self.limit, self.headroom().saturating_add(self.kill_grace))
     }
 
+    /// The greatest `elapsed` at which `timeout` is admitted; `None` if it never is.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use timewindow::Budget;
+    ///
+    /// let secs = Duration::from_secs;
+    /// let budget = Budget::new(secs(570)).with_kill_grace(secs(10));
+    /// assert_eq!(budget.latest_start(secs(240)), Some(secs(320)));
+    /// assert_eq!(budget.latest_start(secs(561)), None);
+    /// ```
+    pub fn latest_start(self, timeout: Duration) -> Option<Duration> {
+        self.limit
+            .checked_sub(timeout)?
+            .checked_sub(self.kill_grace)
+    }
+
     /// The time from `elapsed` to the limit; zero once it has passed.
     pub const fn remaining(self, elapsed: Duration) -> Duration {
         self.limit.saturating_sub(elapsed)
