@@ -74,12 +74,17 @@ pub fn to_json(document: &impl Serialize) -> String {
     text::inert_json(json)
 }
 
-/// Passes on whole lines that the caller has already redacted and made inert, waiting while the
-/// reader is behind. If cancelled, it has written none of them.
-pub async fn relay(stream: Stream, lines: Vec<u8>) {
-    let stream = stream.routed();
-    outlet(stream).has_room().await;
-    emit(stream, lines);
+/// Passes on whole lines that the caller has already redacted and made inert. It never waits: wait
+/// for [`has_room`] before reading more.
+pub fn relay(stream: Stream, lines: Vec<u8>) {
+    emit(stream.routed(), lines);
+}
+
+/// Waits while a reader is behind. Safe to cancel.
+pub async fn has_room() {
+    for outlet in &OUTLETS {
+        outlet.has_room().await;
+    }
 }
 
 /// Shows `line` under all other output until it is replaced; an empty one removes it. Does nothing
@@ -142,6 +147,11 @@ pub async fn drained() {
 /// How much output has not been written, at most.
 pub fn unwritten_bytes() -> usize {
     OUTLETS.iter().map(Outlet::unwritten_bytes).sum()
+}
+
+/// Drops the output that is still queued, and returns how much has not been written, at most.
+pub fn discard() -> usize {
+    OUTLETS.iter().map(Outlet::discard).sum()
 }
 
 pub(crate) fn configure(json: bool, format: LogFormat) {

@@ -17,9 +17,11 @@ pub mod scaffold;
 pub mod secrets;
 mod signals;
 pub mod text;
+mod ticks;
 
 pub use app::{Args, main, started};
 pub use exit::{Exit, Failure};
 pub use metrics::Metrics;
 pub use monitor::{Monitor, MonitorConfig, Report};
 pub use signals::Shutdown;
+pub use ticks::Ticks;

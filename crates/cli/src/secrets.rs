@@ -56,6 +56,16 @@ pub fn register_url_part(part: &str) {
     register(&percent_decode_str(part).decode_utf8_lossy());
 }
 
+/// Masks what is secret in a variable that is handed to a child: the password, if it is a URL, and
+/// all of it if its name says so and it is too long to be a mere setting.
+pub fn register_variable(name: &str, value: &str) {
+    const SHORTEST_CREDENTIAL: usize = 8;
+    register_password_in(value);
+    if sounds_secret(name) && SHORTEST_CREDENTIAL <= value.len() {
+        register(value);
+    }
+}
+
 /// `text` without its secrets.
 pub fn redact(text: &str) -> Cow<'_, str> {
     match redact_bytes(text.as_bytes()) {
@@ -126,12 +136,33 @@ impl Redactor {
         ))
     }
 
-    /// Returns the rest, at the stream's true end. For a stream that was cut short, do not call
-    /// this: its last bytes may be half a secret.
+    /// Returns the rest, at the stream's true end. For a stream that was cut short, use
+    /// [`finish_cut_short`](Self::finish_cut_short): its last bytes may be half a secret.
     pub fn finish(&mut self) -> Vec<u8> {
         matcher()
             .map(|matcher| self.release(&matcher, self.held.len()))
             .unwrap_or_default()
+    }
+
+    /// Like [`finish`](Self::finish), but also masks an ending that could be the start of a secret.
+    pub fn finish_cut_short(&mut self) -> Vec<u8> {
+        let starts_a_secret = |&from: &usize| {
+            let ending = &self.held[from..];
+            the_register()
+                .forms
+                .iter()
+                .any(|form| form.as_bytes().starts_with(ending))
+        };
+        let from = (0..self.held.len()).find(starts_a_secret);
+        let Some((from, matcher)) = from.zip(matcher()) else {
+            return self.finish();
+        };
+        let mut released = self.release(&matcher, from);
+        if self.masked == 0 {
+            released.extend_from_slice(MASK.as_bytes());
+        }
+        *self = Self::default();
+        released
     }
 
     fn release(&mut self, matcher: &AhoCorasick, cut: usize) -> Vec<u8> {
@@ -176,6 +207,22 @@ pub(crate) fn register_password_in(url: &str) {
             .map(|(_user, password)| password.to_owned()),
     };
     password.inspect(|password| register_url_part(password));
+}
+
+pub(crate) fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    [
+        "auth",
+        "credential",
+        "key",
+        "pass",
+        "pwd",
+        "secret",
+        "sig",
+        "token",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
 }
 
 struct Register {
@@ -274,6 +321,21 @@ mod tests {
         register("bravo-charlie");
         register("-bra");
         assert_eq!(redact("<alpha-bravo-charlie>"), "<***>");
+    }
+
+    #[test]
+    fn a_stream_that_is_cut_short_keeps_its_words_and_no_start_of_a_secret() {
+        register("hotel-india");
+        for (stream, shown) in [
+            ("got hotel-in", "got ***"),
+            ("got hotel-india", "got ***"),
+            ("50%", "50%"),
+        ] {
+            let mut redactor = Redactor::default();
+            let mut seen = redactor.push(stream.as_bytes()).into_owned();
+            seen.extend(redactor.finish_cut_short());
+            assert_eq!(String::from_utf8(seen).unwrap(), shown);
+        }
     }
 
     #[test]

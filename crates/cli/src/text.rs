@@ -17,8 +17,15 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 /// Like [`inert`] for many lines at once: line feeds stay, and CRLF becomes LF. The caller must
 /// start each line with a prefix of its own.
-pub fn inert_lines(text: &str) -> Cow<'_, str> {
-    defuse(text, true)
+pub fn inert_lines(lines: &[u8]) -> Cow<'_, [u8]> {
+    if is_plain(lines, true) {
+        return Cow::Borrowed(lines);
+    }
+    Cow::Owned(
+        defuse(&String::from_utf8_lossy(lines), true)
+            .into_owned()
+            .into_bytes(),
+    )
 }
 
 /// `text` without secrets, as one [`inert`] line.
@@ -90,7 +97,7 @@ pub(crate) fn markdown(text: &str) -> String {
 
 /// Serialized JSON with the same meaning, and nothing in it for a terminal or runner to obey.
 pub(crate) fn inert_json(json: String) -> String {
-    if is_plain(&json, true) {
+    if is_plain(json.as_bytes(), true) {
         return json;
     }
     let mut safe = String::with_capacity(json.len());
@@ -105,7 +112,7 @@ pub(crate) fn inert_json(json: String) -> String {
 }
 
 fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
-    if is_plain(text, keep_lines) {
+    if is_plain(text.as_bytes(), keep_lines) {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
@@ -124,11 +131,11 @@ fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
 }
 
 /// A quick test that passes most text. It has no early exit, so that it compiles to vector code.
-fn is_plain(text: &str, keep_lines: bool) -> bool {
+fn is_plain(text: &[u8], keep_lines: bool) -> bool {
     let allowed = if keep_lines { b'\n' } else { b'\t' };
     let odd = |byte: u8| !(b' '..=b'~').contains(&byte) & (byte != b'\t') & (byte != allowed);
-    !text.bytes().fold(false, |found, byte| found | odd(byte))
-        && memchr::memmem::find(text.as_bytes(), b"##[").is_none()
+    !text.iter().fold(false, |found, &byte| found | odd(byte))
+        && memchr::memmem::find(text, b"##[").is_none()
 }
 
 /// Control characters, line separators, and those that reorder what follows.
@@ -156,7 +163,10 @@ mod tests {
             assert_eq!(inert(outside), shown);
             assert_eq!(inert(shown), shown);
         }
-        assert_eq!(inert_lines("a\r\nb\rc\n"), "a\nb\\rc\n");
+        assert_eq!(
+            &*inert_lines(b"a\r\nb\rc\xff\n"),
+            "a\nb\\rc\u{fffd}\n".as_bytes()
+        );
     }
 
     #[test]

@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 use timewindow_http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::template::sounds_secret;
 use super::{Checked, Map, Node, Place, Template, Value};
+use crate::secrets::sounds_secret;
 use crate::{Failure, secrets};
 
 /// A table of header names and values, which may hold `${VAR}`.

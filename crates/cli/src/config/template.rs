@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value as Json;
 
 use super::{Checked, Node, Value};
+use crate::secrets::sounds_secret;
 use crate::{Failure, env, secrets};
 
 /// A URL, header value or state location, in which `${VAR}` stands for a variable and `$${` for
@@ -140,20 +141,4 @@ fn is_name(name: &str) -> bool {
         && name
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-pub(super) fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    [
-        "auth",
-        "credential",
-        "key",
-        "pass",
-        "pwd",
-        "secret",
-        "sig",
-        "token",
-    ]
-    .iter()
-    .any(|word| name.contains(word))
 }

@@ -79,6 +79,16 @@ impl Outlet {
         queue.bytes + queue.dropped_bytes
     }
 
+    /// Empties the queue, and returns the [unwritten bytes](Self::unwritten_bytes) as they were.
+    pub(super) fn discard(&self) -> usize {
+        let mut queue = self.queue();
+        let unwritten = queue.bytes + queue.dropped_bytes;
+        let discarded: usize = queue.chunks.drain(..).map(|(_, chunk)| chunk.len()).sum();
+        queue.bytes -= discarded;
+        queue.dropped_bytes += discarded;
+        unwritten
+    }
+
     async fn holds_at_most(&self, bytes: usize) {
         loop {
             let emptied = self.emptied.notified();
