@@ -1,3 +1,5 @@
 //! The `bundle` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    timewindow_bundle::main()
+}

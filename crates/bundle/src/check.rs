@@ -1,0 +1,150 @@
+//! `bundle check`: validating files, and drawing each section against its budget.
+
+mod discover;
+mod drawing;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use timewindow::{Budget, Cadence};
+use timewindow_cli::config::{Loaded, Problems};
+use timewindow_cli::console::{self, Tone};
+use timewindow_cli::{Args, Exit, Failure, text};
+
+use crate::args::CheckFlags;
+use crate::config::Config;
+use crate::plan::Section;
+use crate::{TOOL, words};
+
+pub(crate) fn check(args: &Args, flags: &CheckFlags) -> Result<Exit, Failure> {
+    let mut named = Vec::from_iter(args.config.iter().chain(&flags.paths).cloned());
+    if named.is_empty() {
+        named.push(args.config_path(TOOL));
+    }
+    let (files, errors) = discover::files(&named);
+    let now = Timestamp::now();
+    let (mut bundles, mut problems, mut refused) = (Vec::new(), Problems::default(), 0);
+    for file in &files {
+        let found = match Config::load_file(file, args, flags.platform_cap) {
+            Ok(Loaded { config, notes }) => {
+                console::say_all(drawing::lines(file, &config, now));
+                bundles.push((file, config));
+                notes
+            }
+            Err(found) => {
+                refused += 1;
+                found
+            }
+        };
+        found.print();
+        problems.append(found);
+    }
+    warn_of_shared_names(&bundles);
+    errors.iter().for_each(|error| tracing::error!("{error}"));
+
+    let ok = refused == 0 && errors.is_empty();
+    let count = text::counted(files.len(), "bundle");
+    if ok {
+        console::say(
+            Tone::Good
+                .line("ok")
+                .plain(format_args!(": {count} checked")),
+        );
+    } else if 1 < files.len() && refused != 0 {
+        tracing::error!("{refused} of {count} cannot be used");
+    }
+    if console::wants_json() {
+        let bundles = Vec::from_iter(
+            bundles
+                .iter()
+                .map(|(file, config)| BundleDocument::new(file, config, now)),
+        );
+        console::json(&Document {
+            ok,
+            errors,
+            problems,
+            bundles,
+        });
+    }
+    Ok(if ok { Exit::Done } else { Exit::Usage })
+}
+
+/// Bundles with one name and one state share a lease, so each would leave its work to the other.
+fn warn_of_shared_names(bundles: &[(&PathBuf, Config)]) {
+    let mut first_with = HashMap::new();
+    for (file, Config { common, .. }) in bundles {
+        let own_state = (!common.state.is_set()).then_some(&common.folder);
+        let first = *first_with.entry((&common.name, own_state)).or_insert(file);
+        if first != file {
+            tracing::warn!(
+                "{} and {} are both called `{}`; if they share a state, give each its own `name`",
+                first.display(),
+                file.display(),
+                common.name
+            );
+        }
+    }
+}
+
+/// The next few firings of a section's schedule, if it has one.
+fn next_firings(section: &Section, now: Timestamp) -> Vec<Timestamp> {
+    match &section.cadence {
+        Cadence::Schedule(schedule) => schedule.firings_after(now).take(3).collect(),
+        Cadence::EveryTick | Cadence::Interval(_) => Vec::new(),
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    ok: bool,
+    errors: Vec<String>,
+    problems: Problems,
+    bundles: Vec<BundleDocument<'a>>,
+}
+
+#[derive(Serialize)]
+struct BundleDocument<'a> {
+    file: String,
+    name: &'a str,
+    budget_ms: Option<u128>,
+    headroom_ms: u128,
+    kill_grace_ms: u128,
+    largest_timeout_ms: Option<u128>,
+    sections: Vec<SectionDocument<'a>>,
+}
+
+#[derive(Serialize)]
+struct SectionDocument<'a> {
+    name: &'a str,
+    enabled: bool,
+    timeout_ms: u128,
+    cadence: String,
+    next: Vec<Timestamp>,
+}
+
+impl<'a> BundleDocument<'a> {
+    fn new(file: &Path, config: &'a Config, now: Timestamp) -> Self {
+        let (budget, millis) = (config.plan.budget, |duration: Duration| {
+            duration.as_millis()
+        });
+        let sections = config.plan.sections.iter().map(|section| SectionDocument {
+            name: &section.name,
+            enabled: section.enabled,
+            timeout_ms: millis(section.timeout),
+            cadence: words::cadence(&section.cadence),
+            next: next_firings(section, now),
+        });
+        Self {
+            file: file.display().to_string(),
+            name: &config.common.name,
+            budget_ms: budget.map(Budget::limit).map(millis),
+            headroom_ms: millis(timewindow::headroom(config.store_timeout)),
+            kill_grace_ms: millis(config.kill_grace),
+            largest_timeout_ms: budget.and_then(Budget::largest_timeout).map(millis),
+            sections: sections.collect(),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The config file: its top-level keys, the gate, and the checks that span sections.
+
+mod section;
+
+use std::collections::HashMap;
+use std::num::NonZero;
+use std::path::Path;
+use std::time::Duration;
+
+use timewindow::{Budget, Zone, duration};
+use timewindow_cli::config::{self, Checked, Common, Loaded, Place, Problems, Table};
+use timewindow_cli::{Args, text};
+
+pub(crate) use self::section::Job;
+use self::section::{Entry, Inherited};
+use crate::TOOL;
+use crate::plan::{Cycle, Plan, Section, dependency_order};
+
+/// A config that passed every check.
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) common: Common,
+    pub(crate) plan: Plan,
+    /// What each of the plan's sections runs.
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) kill_grace: Duration,
+    pub(crate) store_timeout: Duration,
+    pub(crate) platform_cap: Option<Duration>,
+}
+
+const DEFAULT_KILL_GRACE: Duration = Duration::from_secs(10);
+const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Config {
+    /// Reads the file that `args` names.
+    pub(crate) fn load(args: &Args) -> Result<Self, Problems> {
+        Ok(Self::load_file(&args.config_path(TOOL), args, None)?.config)
+    }
+
+    /// Reads `path`. Its budget must fit under `host_cap`, as well as under its own `platform_cap`.
+    pub(crate) fn load_file(
+        path: &Path,
+        args: &Args,
+        host_cap: Option<Duration>,
+    ) -> Result<Loaded<Self>, Problems> {
+        config::load(path, |table| Self::read(table, args, host_cap))
+    }
+
+    pub(crate) fn schema() -> serde_json::Value {
+        config::schema("bundle.toml", |table| {
+            Self::read(table, &Args::default(), None)
+        })
+    }
+
+    fn read(table: &mut Table, args: &Args, host_cap: Option<Duration>) -> Checked<Self> {
+        let common = Common::read(table, args);
+        let limit = table
+            .get(
+                "budget",
+                "Every child is dead this long after the tick starts. Default: no limit.",
+            )
+            .positive();
+        let own_cap = table
+            .get(
+                "platform_cap",
+                "The host's own time limit. The tick must end before it.",
+            )
+            .positive();
+        let kill_grace = table
+            .get(
+                "kill_grace",
+                "The time between SIGTERM and SIGKILL. Default: 10s.",
+            )
+            .or(DEFAULT_KILL_GRACE);
+        let store_timeout = table
+            .get(
+                "store_timeout",
+                "The limit on one step of the store. Three of them are the headroom. Default: 5s.",
+            )
+            .positive()
+            .or(DEFAULT_STORE_TIMEOUT);
+        let parallel = table
+            .get("parallel", "How many sections may run at once. Default: 1.")
+            .or(NonZero::<u32>::MIN);
+        let zone = table
+            .get("timezone", "The zone of the schedules. Default: UTC.")
+            .or(Zone::utc());
+
+        let (budget_place, cap_place) = (limit.place(), own_cap.place());
+        let budget = limit.optional().and_then(|limit| {
+            let (grace, store_timeout) = (kill_grace?, store_timeout?);
+            Ok(limit.map(|limit| {
+                Budget::new(limit)
+                    .with_kill_grace(grace)
+                    .with_store_timeout(store_timeout)
+            }))
+        });
+        let own_cap = own_cap.optional();
+        let capped = [
+            (own_cap.unwrap_or_default(), cap_place),
+            (host_cap, budget_place),
+        ]
+        .map(|(cap, place)| cap.map_or(Ok(()), |cap| check_cap(budget?, cap, &place)));
+
+        let inherited = Inherited {
+            zone,
+            budget: budget.unwrap_or_default(),
+        };
+        let entries = table.entries(
+            "sections",
+            "The jobs, by name, in the order in which they run.",
+            None,
+            |name, table| Ok(Entry::read(name, table, &inherited)),
+        )?;
+        if entries.is_empty() {
+            let remedy = "add one under a heading such as [sections.backup], with a `command`";
+            return Err(table.place().report(
+                "there are no sections, so every tick would do nothing",
+                remedy,
+            ));
+        }
+        let (sections, jobs) = link(entries)?.into_iter().unzip();
+        capped.into_iter().collect::<Checked<()>>()?;
+
+        let plan = Plan::new(sections, budget?, parallel?).map_err(|_| {
+            table
+                .place()
+                .report("the dependencies form a cycle", "remove one of them")
+        })?;
+        let config = Self {
+            common: common?,
+            plan,
+            jobs,
+            kill_grace: kill_grace?,
+            store_timeout: store_timeout?,
+            platform_cap: own_cap?.into_iter().chain(host_cap).min(),
+        };
+        if let Some(section) = config
+            .section_with_keys()
+            .filter(|_| !config.common.state.is_set())
+        {
+            table.place().note(format_args!(
+                "`{}` reads Redis keys, so a run needs Redis in `state`, TIMEWINDOW_STATE or --state",
+                section.name
+            ));
+        }
+        Ok(config)
+    }
+
+    /// The first enabled section that is judged by Redis keys.
+    pub(crate) fn section_with_keys(&self) -> Option<&Section> {
+        self.plan
+            .sections
+            .iter()
+            .find(|section| section.enabled && section.keys.main().is_some())
+    }
+}
+
+/// What to say of `typed`, which is none of the sections' `names`.
+pub(crate) fn suggest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    match text::closest(typed, names) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "use a name from a [sections.NAME] heading".to_owned(),
+    }
+}
+
+fn check_cap(budget: Option<Budget>, cap: Duration, place: &Place) -> Checked<()> {
+    let Some(budget) = budget else {
+        let cause = format!(
+            "the platform cap is {} and there is no `budget`",
+            duration::format(cap)
+        );
+        return Err(place.report(
+            cause,
+            "set a `budget` below the cap, or the host may kill a tick midway",
+        ));
+    };
+    budget
+        .check_platform_cap(cap)
+        .map_err(|error| place.report_error(error))
+}
+
+/// Turns the names in `depends_on` into indexes, reporting those that are unknown or circular even
+/// if their sections have other problems.
+fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Job)>> {
+    /// Each suggestion compares the name with every section's.
+    const MOST_SUGGESTIONS: usize = 20;
+    let index_of: HashMap<_, _> = entries
+        .iter()
+        .enumerate()
+        .map(|(index, entry)| (&*entry.name, index))
+        .collect();
+    let mut failures = Vec::new();
+    let mut needs = vec![Vec::new(); entries.len()];
+    for (entry, needs) in entries.iter().zip(&mut needs) {
+        for (name, place) in &entry.depends_on {
+            let Some(&index) = index_of.get(&**name) else {
+                let known = entries
+                    .iter()
+                    .map(|entry| &*entry.name)
+                    .take_while(|_| failures.len() < MOST_SUGGESTIONS);
+                failures.push(place.report(
+                    format_args!("there is no section `{name}`"),
+                    suggest(name, known),
+                ));
+                continue;
+            };
+            if entry.is_enabled() && !entries[index].is_enabled() {
+                place.note(format_args!(
+                    "`{name}` is disabled, so `{}` is blocked unless it is fresh",
+                    entry.name
+                ));
+            }
+            needs.push(index);
+        }
+    }
+    let cycles = dependency_order(&Vec::from_iter(needs.iter().map(Vec::as_slice))).err();
+    for Cycle(members) in cycles.into_iter().flatten() {
+        let names: Vec<_> = members
+            .iter()
+            .chain(members.first())
+            .map(|&index| &*entries[index].name)
+            .collect();
+        let closing = members
+            .last()
+            .map(|&last| &entries[last].depends_on)
+            .into_iter()
+            .flatten();
+        for (_, place) in closing.filter(|(name, _)| name == names[0]) {
+            let cause = format!("the dependencies form a cycle: {}", names.join(" → "));
+            failures.push(place.report(cause, "remove one of them"));
+        }
+    }
+    if let Some(&reported) = failures.first() {
+        return Err(reported);
+    }
+    let link = |(entry, depends_on): (Entry, _)| {
+        entry.body.map(|(section, job)| {
+            (
+                Section {
+                    depends_on,
+                    ..section
+                },
+                job,
+            )
+        })
+    };
+    entries.into_iter().zip(needs).map(link).collect()
+}

@@ -1,0 +1,273 @@
+//! One `[sections.NAME]` table.
+
+use std::time::Duration;
+
+use timewindow::{Budget, Cadence, Schedule, Zone};
+use timewindow_cli::config::{Checked, Map, Node, OneOrMany, Place, Table, Value, Verbatim};
+use timewindow_cli::env;
+use timewindow_process::Program;
+
+use crate::plan::{Keys, Section};
+
+/// What a section runs.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub(crate) program: Program,
+    pub(crate) env: Vec<(String, String)>,
+    /// Of each inner list, one must be set.
+    pub(crate) required_env: Vec<Vec<String>>,
+}
+
+/// What a section takes from the top of the file.
+pub(super) struct Inherited {
+    pub(super) zone: Checked<Zone>,
+    /// `None` also if it is unusable, so that the sections are still checked.
+    pub(super) budget: Option<Budget>,
+}
+
+/// A section whose dependencies are still names.
+pub(super) struct Entry {
+    pub(super) name: String,
+    pub(super) depends_on: Vec<(String, Place)>,
+    pub(super) body: Checked<(Section, Job)>,
+}
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// A name starts every line of its section's output.
+const LONGEST_NAME: usize = 100;
+
+impl Job {
+    /// The requirements that neither the environment nor the section's own `env` meets.
+    pub(crate) fn missing_env(&self) -> Vec<String> {
+        let unmet = self
+            .required_env
+            .iter()
+            .filter(|any| any.iter().all(|name| self.var(name).is_none()));
+        unmet.map(|any| any.join(" or ")).collect()
+    }
+
+    /// The variable as the child gets it, trimmed. An empty one is unset.
+    pub(crate) fn var(&self, name: &str) -> Option<String> {
+        match self.env.iter().find(|(own, _)| own == name) {
+            Some((_, value)) => Some(value.trim().to_owned()).filter(|value| !value.is_empty()),
+            None => env::var(name),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn read(name: &str, table: &mut Table, inherited: &Inherited) -> Self {
+        let place = table.place();
+        let named = check_name(name, &place);
+        let program = table
+            .get(
+                "command",
+                "What to run: a string for `sh -c`, or a list that is run directly.",
+            )
+            .required("add `command = \"…\"`");
+        let cadence = read_cadence(table, &inherited.zone);
+        let timeout = table
+            .get(
+                "timeout",
+                "When its process group gets SIGTERM. Default: 300s.",
+            )
+            .positive();
+        let depends_on = table
+            .get::<OneOrMany<_>>(
+                "depends_on",
+                "Sections that must be fresh, or have just run, before this one starts.",
+            )
+            .optional()
+            .map(|names| names.map(|names| names.0).unwrap_or_default());
+        let required_env = table
+            .get::<OneOrMany<OneOrMany<Variable>>>(
+                "required_env",
+                "Variables that must be set. An inner list means any of them.",
+            )
+            .try_map(|all| {
+                let all = Vec::from_iter(
+                    all.0
+                        .into_iter()
+                        .map(|any| Vec::from_iter(any.0.into_iter().map(|name| name.0))),
+                );
+                if all.iter().any(Vec::is_empty) {
+                    Err("an empty list can never be met; name a variable in it")
+                } else {
+                    Ok(all)
+                }
+            });
+        let env = table
+            .get(
+                "env",
+                "Variables to set for the command, exactly as written.",
+            )
+            .and_then(read_env);
+        let enabled = table
+            .get("enabled", "false switches the section off.")
+            .or(true);
+        let keys = read_keys(table);
+
+        let (timeout_place, defaulted) = (timeout.place(), !timeout.is_given());
+        let timeout = timeout.or(DEFAULT_TIMEOUT).and_then(|timeout| {
+            let gate = inherited
+                .budget
+                .filter(|_| enabled != Ok(false))
+                .map(|budget| budget.gate(timeout));
+            gate.transpose().map(|_| timeout).map_err(|refusal| {
+                let default = if defaulted {
+                    " with the default timeout"
+                } else {
+                    ""
+                };
+                timeout_place.report_error(format_args!(
+                    "`{name}` could never be admitted{default}: {refusal}"
+                ))
+            })
+        });
+        let body = named
+            .and(depends_on.as_ref().map_err(|reported| *reported))
+            .and_then(|_| {
+                let section = Section {
+                    name: name.to_owned(),
+                    cadence: cadence?,
+                    timeout: timeout?,
+                    depends_on: Vec::new(),
+                    keys: keys?,
+                    enabled: enabled?,
+                };
+                Ok((
+                    section,
+                    Job {
+                        program: program?,
+                        env: env.or(Vec::new())?,
+                        required_env: required_env.or(Vec::new())?,
+                    },
+                ))
+            });
+        Self {
+            name: name.to_owned(),
+            depends_on: depends_on.unwrap_or_default(),
+            body,
+        }
+    }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        !self
+            .body
+            .as_ref()
+            .is_ok_and(|(section, _)| !section.enabled)
+    }
+}
+
+fn check_name(name: &str, place: &Place) -> Checked<()> {
+    let fault = if name.is_empty() || name.trim() != name {
+        "is empty, or has a space at one end".to_owned()
+    } else if name.contains(|c: char| c == ',' || c.is_control()) {
+        "has a comma or control character, so --skip could not name it".to_owned()
+    } else if LONGEST_NAME < name.chars().count() {
+        format!("is over {LONGEST_NAME} characters long")
+    } else {
+        return Ok(());
+    };
+    Err(place.report(format_args!("this section's name {fault}"), "rename it"))
+}
+
+fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Cadence> {
+    let interval = table
+        .get("interval", "It is fresh while its age is under 0.8 × this.")
+        .positive();
+    let schedule = table.get::<String>(
+        "schedule",
+        "A cron expression. It is due once a firing follows its last success.",
+    );
+    let zone = table
+        .get("timezone", "The zone of its schedule. Default: the file's.")
+        .optional();
+    let zone = zone.and_then(|own| own.map_or_else(|| inherited.clone(), Ok));
+
+    let both = (interval.is_given() && schedule.is_given()).then(|| {
+        schedule.place().report(
+            "a section cannot have both `interval` and `schedule`",
+            "remove one of them",
+        )
+    });
+    let schedule = schedule.and_then(|expression, place| {
+        let schedule = Schedule::parse(&expression, zone.as_ref().unwrap_or(&Zone::utc()));
+        let schedule = schedule.map_err(|error| place.report_error(error))?;
+        schedule
+            .uneven_steps()
+            .iter()
+            .for_each(|step| place.note(step));
+        Ok(schedule)
+    });
+    both.map_or(zone.map(drop), Err)?;
+    Ok(match (interval.optional()?, schedule.optional()?) {
+        (Some(interval), _) => Cadence::Interval(interval),
+        (None, Some(schedule)) => Cadence::Schedule(schedule),
+        (None, None) => Cadence::EveryTick,
+    })
+}
+
+fn read_keys(table: &mut Table) -> Checked<Keys> {
+    let freshness = table.get(
+        "freshness_key",
+        "A Redis key in which the job publishes when its data was made.",
+    );
+    let canonical = table.get(
+        "canonical_key",
+        "A Redis key that must exist; the clock, if there is no freshness_key.",
+    );
+    let completion = table.get(
+        "completion_key",
+        "A Redis key whose time must not be older than the clock.",
+    );
+    Ok(Keys {
+        freshness: freshness.optional()?,
+        canonical: canonical.optional()?,
+        completion: completion.optional()?,
+    })
+}
+
+fn read_env(Map(variables): Map<Verbatim>, place: &Place) -> Checked<Vec<(String, String)>> {
+    let read = |(name, Verbatim(value)): (String, Verbatim)| {
+        Variable::check(&name, place)?;
+        if value.contains("${") {
+            place.note(format_args!(
+                "`{name}` is passed as written; to expand a variable, set it in `command`"
+            ));
+        }
+        Ok((name, value))
+    };
+    Vec::from_iter(variables.into_iter().map(read))
+        .into_iter()
+        .collect()
+}
+
+/// The name of an environment variable.
+struct Variable(String);
+
+impl Variable {
+    fn check(name: &str, place: &Place) -> Checked<()> {
+        if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "=$,\0".contains(c)) {
+            return Err(place.report(
+                "a variable's name here is not usable",
+                "write one bare name, such as API_TOKEN",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Value for Variable {
+    /// A slip such as `"TOKEN=value"` must not be quoted.
+    const SECRET: bool = true;
+
+    fn read(node: &Node) -> Checked<Self> {
+        let name = String::read(node)?;
+        Self::check(&name, node.place()).map(|()| Self(name))
+    }
+
+    fn schema() -> serde_json::Value {
+        String::schema()
+    }
+}

@@ -1,0 +1,120 @@
+//! Who goes when: the deferred first, then as declared, after dependencies.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::{Plan, Record};
+
+/// Sections that each depend on the next, and the last on the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cycle(pub(crate) Vec<usize>);
+
+/// The sections as declared, except that each is preceded by those that it `needs`.
+pub(crate) fn dependency_order(needs: &[&[usize]]) -> Result<Vec<usize>, Vec<Cycle>> {
+    #[derive(Clone, Copy)]
+    enum Mark {
+        New,
+        OnPath { depth: usize },
+        Placed,
+    }
+    let mut marks = vec![Mark::New; needs.len()];
+    let (mut order, mut cycles) = (Vec::new(), Vec::new());
+    // Its own stack, since a chain may be as long as the file.
+    let mut path: Vec<(usize, std::slice::Iter<usize>)> = Vec::new();
+    let mut declared = 0..needs.len();
+    loop {
+        let next = match path.last_mut() {
+            Some((_, unvisited)) => unvisited.next().copied(),
+            None => declared.next(),
+        };
+        match next.map(|section| (section, marks[section])) {
+            Some((section, Mark::New)) => {
+                marks[section] = Mark::OnPath { depth: path.len() };
+                path.push((section, needs[section].iter()));
+            }
+            Some((_, Mark::OnPath { depth })) if cycles.len() < MOST_CYCLES => {
+                cycles.push(Cycle(
+                    path[depth..].iter().map(|(section, _)| *section).collect(),
+                ));
+            }
+            Some(_) => {}
+            None => {
+                let Some((section, _)) = path.pop() else {
+                    break;
+                };
+                marks[section] = Mark::Placed;
+                order.push(section);
+            }
+        }
+    }
+    if cycles.is_empty() {
+        Ok(order)
+    } else {
+        Err(cycles)
+    }
+}
+
+/// A tangle can hold a cycle for every dependency in it.
+pub(super) const MOST_CYCLES: usize = 20;
+
+/// One tick's line of sections.
+///
+/// Of two sections joined by a dependency, the one further back waits for the other, whichever
+/// depends on which. So a producer never rewrites its data under a deferred consumer that went first.
+#[derive(Debug)]
+pub(super) struct Queue {
+    /// The sections, front first.
+    line: Vec<usize>,
+    /// By place in the line: the places that wait for it, and how many it still waits for.
+    followers: Vec<Vec<usize>>,
+    awaited: Vec<usize>,
+    place_of: Vec<usize>,
+    ready: BTreeSet<usize>,
+}
+
+impl Queue {
+    pub(super) fn new<'a>(plan: &Plan, record: impl Fn(usize) -> &'a Record) -> Self {
+        let mut line = plan.order.clone();
+        line.sort_by_key(|&section| Reverse(record(section).seniority()));
+        let mut place_of = vec![0; line.len()];
+        for (place, &section) in line.iter().enumerate() {
+            place_of[section] = place;
+        }
+        let (mut followers, mut awaited) = (vec![Vec::new(); line.len()], vec![0; line.len()]);
+        for (section, &own) in plan.sections.iter().zip(&place_of) {
+            for other in section
+                .depends_on
+                .iter()
+                .map(|&dependency| place_of[dependency])
+            {
+                followers[own.min(other)].push(own.max(other));
+                awaited[own.max(other)] += 1;
+            }
+        }
+        let ready = (0..line.len())
+            .filter(|&place| awaited[place] == 0)
+            .collect();
+        Self {
+            line,
+            followers,
+            awaited,
+            place_of,
+            ready,
+        }
+    }
+
+    /// Takes the frontmost section that waits for no other.
+    pub(super) fn pop(&mut self) -> Option<usize> {
+        self.ready.pop_first().map(|place| self.line[place])
+    }
+
+    /// Frees those that waited for `section`.
+    pub(super) fn settle(&mut self, section: usize) {
+        for &follower in &self.followers[self.place_of[section]] {
+            self.awaited[follower] -= 1;
+            if self.awaited[follower] == 0 {
+                self.ready.insert(follower);
+            }
+        }
+    }
+}

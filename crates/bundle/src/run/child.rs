@@ -1,0 +1,80 @@
+//! Running one section's command.
+
+use std::time::Duration;
+
+use timewindow_cli::secrets;
+use timewindow_process::{Deadline, Ending, Stopper};
+
+use super::clock::Clock;
+use super::relay::{self, Relay};
+use crate::config::{Config, Job};
+use crate::plan::Exited;
+
+/// Runs the section, and returns how it ended and after how long.
+pub(super) async fn run(
+    config: &Config,
+    section: usize,
+    deadline: Deadline,
+    clock: &Clock,
+    stopper: &Stopper,
+) -> (Exited, Duration) {
+    let (job, section) = (&config.jobs[section], &config.plan.sections[section]);
+    let name = &section.name;
+    let mut command = job.program.command();
+    command
+        .current_dir(&config.common.folder)
+        .env("PWD", &config.common.folder)
+        .envs(job.env.iter().map(|(name, value)| (name, value)))
+        .env(
+            "BUNDLE_RUN_STARTED_AT_MS",
+            clock.began().as_millisecond().to_string(),
+        );
+    let program = command.get_program().to_owned();
+
+    let mut relay = Relay::new(section, deadline.grace);
+    let outcome = match timewindow_process::run(command, deadline, stopper, &mut relay).await {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            return (
+                Exited::NeverStarted(format!("cannot start `{}`: {error}", program.display())),
+                Duration::ZERO,
+            );
+        }
+    };
+    relay.finish(
+        matches!(outcome.ending, Ending::Exited(_)) && !outcome.leftovers && !outcome.held_pipes,
+    );
+    if outcome.leftovers {
+        tracing::warn!("`{name}` exited and left processes running, which were ended");
+    } else if outcome.killed {
+        tracing::warn!("`{name}` did not stop when asked, and got SIGKILL");
+    }
+    if outcome.held_pipes {
+        tracing::warn!(
+            "`{name}` started a process that left its group; that one lives on, and its output is not relayed"
+        );
+    }
+    relay::catch_up(clock, stopper).await;
+
+    let how = match outcome.ending {
+        Ending::Exited(code) => Exited::Code(code),
+        Ending::Signalled(number) => Exited::Signalled(number),
+        Ending::Stopped(signal) => Exited::Stopped(signal.as_raw()),
+        // The relay refuses nothing.
+        Ending::TimedOut | Ending::Refused => Exited::TimedOut,
+    };
+    (how, outcome.took)
+}
+
+/// Masks the credentials that the config hands to a job, in case the job prints them.
+pub(super) fn register_secrets(job: &Job) {
+    for name in job
+        .required_env
+        .iter()
+        .flatten()
+        .chain(job.env.iter().map(|(name, _)| name))
+    {
+        job.var(name)
+            .inspect(|value| secrets::register_variable(name, value));
+    }
+}

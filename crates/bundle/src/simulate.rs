@@ -1,0 +1,289 @@
+//! `bundle simulate`: replaying ticks through the planner, to see who waits how long.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use timewindow::duration::approximate;
+use timewindow::{headroom, timestamp};
+use timewindow_cli::console::{self, Grid, Line, Tone};
+use timewindow_cli::{Exit, Failure, text};
+
+use crate::args::{Durations, SimulateFlags};
+use crate::config::Config;
+use crate::plan::{Exited, Facts, Known, LeftOut, Part, Status, Tick, Verdict, replay};
+use crate::state::State;
+
+/// The shortest gap that GitHub Actions and Railway allow.
+const USUAL_GAP: Duration = Duration::from_mins(5);
+const TIMELINE_WIDTH: usize = 40;
+
+pub(crate) async fn simulate(config: &Config, flags: &SimulateFlags) -> Result<Exit, Failure> {
+    // A host is seldom asked to tick again before the budget can have ended.
+    let usual_gap = config
+        .plan
+        .budget
+        .map_or(USUAL_GAP, |budget| budget.worst_case().max(USUAL_GAP));
+    let times = flags.ticks.times(Timestamp::now(), usual_gap)?;
+    let state = match flags.durations {
+        Durations::Recorded => State::peek(config, &config.common.state.locate()?).await?,
+        Durations::Worst => State::blank(config),
+    };
+    let recorded = Vec::from_iter(
+        state
+            .known
+            .into_iter()
+            .map(|known| Vec::from(known.record.durations_ms)),
+    );
+    let simulation = Simulation::run(config, &times, &recorded, flags.durations);
+    if console::wants_json() {
+        console::json(&simulation);
+    } else {
+        simulation.print();
+    }
+    Ok(Exit::Done)
+}
+
+#[derive(Serialize)]
+struct Simulation<'a> {
+    name: &'a str,
+    durations: Durations,
+    ticks: usize,
+    #[serde(rename = "span_ms", serialize_with = "millis")]
+    span: Duration,
+    verdicts: BTreeMap<Verdict, usize>,
+    sections: Vec<Fortune<'a>>,
+}
+
+/// How one section fared.
+#[derive(Default, Serialize)]
+struct Fortune<'a> {
+    name: &'a str,
+    /// Whether its durations are recorded ones, not its timeout.
+    recorded: bool,
+    runs: usize,
+    timed_out: usize,
+    deferred: usize,
+    blocked: usize,
+    longest_wait_ticks: u32,
+    /// From the first tick that passed it over to its start.
+    #[serde(rename = "longest_wait_ms", serialize_with = "millis")]
+    longest_wait: Duration,
+    /// The greatest age that its data reached.
+    #[serde(rename = "oldest_ms", serialize_with = "millis")]
+    oldest: Duration,
+    #[serde(skip)]
+    waiting_since: Option<Timestamp>,
+    #[serde(skip)]
+    made_at: Option<Timestamp>,
+    #[serde(skip)]
+    timeline: Vec<Mark>,
+}
+
+/// A stretch of the timeline shows the last of these that happened in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Idle,
+    Ran,
+    Waited,
+    Red,
+}
+
+impl<'a> Simulation<'a> {
+    /// Starts from a blank state, with every section due. Jobs are taken to publish as they start.
+    fn run(
+        config: &'a Config,
+        times: &[Timestamp],
+        recorded: &[Vec<u64>],
+        durations: Durations,
+    ) -> Self {
+        let sections = &config.plan.sections;
+        let (first, last) = times
+            .first()
+            .copied()
+            .zip(times.last().copied())
+            .unwrap_or_default();
+        let (span, width) = (timestamp::age(first, last), times.len().min(TIMELINE_WIDTH));
+        let preflight = if durations == Durations::Worst {
+            headroom(config.store_timeout)
+        } else {
+            Duration::ZERO
+        };
+        let mut fortunes = Vec::from_iter(sections.iter().zip(recorded).map(
+            |(section, recorded)| Fortune {
+                name: &section.name,
+                recorded: !recorded.is_empty(),
+                timeline: vec![Mark::Idle; width],
+                ..Fortune::default()
+            },
+        ));
+        let mut known = Vec::from_iter(sections.iter().map(|section| Known {
+            part: if section.enabled {
+                Part::WhenDue
+            } else {
+                Part::LeftOut(LeftOut::Config)
+            },
+            ..Known::default()
+        }));
+        let (mut verdicts, mut busy_until) = (BTreeMap::new(), first);
+
+        for (number, &began) in times.iter().enumerate() {
+            let mut facts = Facts {
+                locked: began < busy_until,
+                ..Facts::default()
+            };
+            if !facts.locked {
+                let mut tick = Tick::new(&config.plan, known);
+                let took = replay(&mut tick, began, preflight, |section, _, allowed| {
+                    let Fortune {
+                        runs, timed_out, ..
+                    } = fortunes[section];
+                    let turn = (runs + timed_out).checked_rem(recorded[section].len());
+                    match turn.map_or(allowed, |turn| {
+                        Duration::from_millis(recorded[section][turn])
+                    }) {
+                        took if took <= allowed => (Exited::Code(0), took),
+                        _ => (Exited::TimedOut, allowed),
+                    }
+                });
+                for (section, fortune) in fortunes.iter_mut().enumerate() {
+                    fortune.observe(&tick, section, began, number * width / times.len());
+                }
+                facts.tally = tick.outcomes().map(|(_, outcome)| outcome).collect();
+                (known, busy_until) = (tick.into_known(), timestamp::add(began, took));
+            }
+            *verdicts.entry(facts.ruling().verdict).or_default() += 1;
+        }
+        Self {
+            name: &config.common.name,
+            durations,
+            ticks: times.len(),
+            span,
+            verdicts,
+            sections: fortunes,
+        }
+    }
+
+    fn print(&self) {
+        let heading = format!(
+            ": {} over {}",
+            text::counted(self.ticks, "tick"),
+            approximate(self.span)
+        );
+        let verdicts =
+            self.verdicts
+                .iter()
+                .fold(Line::from("verdicts"), |line, (verdict, count)| {
+                    line.plain(" ")
+                        .join(verdict.line())
+                        .plain(format_args!(":{count}"))
+                });
+        let mut grid = Grid::new(&[
+            "section",
+            "takes",
+            "runs",
+            "deferred",
+            "blocked",
+            "longest wait",
+            "oldest",
+            "timeline",
+        ]);
+        self.sections
+            .iter()
+            .for_each(|fortune| grid.push(fortune.cells()));
+        let marks = [
+            (Mark::Ran, "ran"),
+            (Mark::Waited, "waited"),
+            (Mark::Red, "stalled or timed out"),
+            (Mark::Idle, "idle"),
+        ];
+        let legend = marks
+            .into_iter()
+            .fold(Line::default(), |line, (mark, meaning)| {
+                line.join(mark.line(1))
+                    .with(Tone::Dim, format_args!(" {meaning}  "))
+            });
+        console::say(Tone::Strong.line(self.name).plain(heading));
+        console::say_all(grid.into_lines().chain([legend, verdicts]));
+    }
+}
+
+impl Fortune<'_> {
+    /// Adds the section's part in a `tick` that is over.
+    fn observe(&mut self, tick: &Tick, section: usize, began: Timestamp, column: usize) {
+        let Some(outcome) = tick.outcome(section) else {
+            return;
+        };
+        let (status, record) = (outcome.status(), tick.record(section));
+        let (count, mark) = match status {
+            Status::Ran => (&mut self.runs, Mark::Ran),
+            Status::TimedOut => (&mut self.timed_out, Mark::Red),
+            Status::Deferred => (&mut self.deferred, Mark::Waited),
+            Status::Blocked => (&mut self.blocked, Mark::Waited),
+            _ => return,
+        };
+        *count += 1;
+        let started = record
+            .last_run
+            .filter(|_| mark != Mark::Waited)
+            .map(|run| run.started_at);
+        let now = started.unwrap_or(began);
+        self.longest_wait = self
+            .longest_wait
+            .max(timestamp::age(self.waiting_since.unwrap_or(now), now));
+        self.longest_wait_ticks = self.longest_wait_ticks.max(record.waits);
+        self.waiting_since = started
+            .is_none()
+            .then(|| self.waiting_since.unwrap_or(began));
+        self.oldest = self
+            .oldest
+            .max(timestamp::age(self.made_at.unwrap_or(now), now));
+        self.made_at = record.last_success;
+        self.timeline[column] =
+            self.timeline[column].max(if outcome.stalled { Mark::Red } else { mark });
+    }
+
+    fn cells(&self) -> [Line; 8] {
+        let count = |count: usize| if count == 0 { Tone::Dim } else { Tone::Warn }.line(count);
+        let wait = match self.longest_wait_ticks {
+            0 => Tone::Dim.line("none"),
+            ticks => format!(
+                "{} ({})",
+                text::counted(ticks, "tick"),
+                approximate(self.longest_wait)
+            )
+            .into(),
+        };
+        let stretches = self
+            .timeline
+            .chunk_by(Mark::eq)
+            .map(|stretch| stretch[0].line(stretch.len()));
+        [
+            self.name.into(),
+            if self.recorded { "recorded" } else { "timeout" }.into(),
+            self.runs.to_string().into(),
+            count(self.deferred),
+            count(self.blocked),
+            wait,
+            approximate(self.oldest).into(),
+            stretches.fold(Line::default(), Line::join),
+        ]
+    }
+}
+
+impl Mark {
+    fn line(self, width: usize) -> Line {
+        let (tone, symbol) = match self {
+            Self::Idle => (Tone::Dim, "·"),
+            Self::Ran => (Tone::Good, "█"),
+            Self::Waited => (Tone::Warn, "▒"),
+            Self::Red => (Tone::Bad, "!"),
+        };
+        tone.line(symbol.repeat(width))
+    }
+}
+
+fn millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    duration.as_millis().serialize(serializer)
+}

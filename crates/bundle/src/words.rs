@@ -1,0 +1,211 @@
+//! The planner's results in English.
+
+use std::fmt::{self, Display, Formatter};
+
+use jiff::Timestamp;
+use timewindow::duration::{approximate, format};
+use timewindow::{Cadence, timestamp};
+use timewindow_cli::console::{Line, Tone};
+
+use crate::plan::{Due, Exited, Fault, Halt, LeftOut, Outcome, Reason, Status, Tally, Verdict};
+
+/// How often a section runs.
+pub(crate) fn cadence(cadence: &Cadence) -> String {
+    match cadence {
+        Cadence::EveryTick => "every tick".to_owned(),
+        Cadence::Interval(interval) => format!("every {}", format(*interval)),
+        Cadence::Schedule(schedule) => schedule.describe(),
+    }
+}
+
+/// `at`, as seen from `now`.
+pub(crate) fn relative(at: Timestamp, now: Timestamp) -> String {
+    if now < at {
+        format!("in {}", approximate(timestamp::age(now, at)))
+    } else {
+        format!("{} ago", approximate(timestamp::age(at, now)))
+    }
+}
+
+/// A signal's name, where it has the same number on every Unix.
+pub(crate) fn signal(number: i32) -> String {
+    let name = match number {
+        1 => "SIGHUP",
+        2 => "SIGINT",
+        3 => "SIGQUIT",
+        6 => "SIGABRT",
+        9 => "SIGKILL",
+        11 => "SIGSEGV",
+        13 => "SIGPIPE",
+        15 => "SIGTERM",
+        _ => return format!("signal {number}"),
+    };
+    name.to_owned()
+}
+
+impl Outcome {
+    /// What went wrong, if anything did.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        let missed = !matches!(
+            self.status(),
+            Status::Ran | Status::Skipped | Status::Disabled
+        );
+        if missed {
+            Some(self.reason.to_string())
+        } else {
+            self.broken_promise()
+        }
+    }
+
+    /// How the previous run failed to publish, if it did.
+    pub(crate) fn broken_promise(&self) -> Option<String> {
+        let due = self.due.as_ref().filter(|_| self.unpublished)?;
+        Some(format!(
+            "its previous run exited 0 but did not publish: {due}"
+        ))
+    }
+}
+
+impl Status {
+    pub(crate) fn line(self) -> Line {
+        let tone = match self {
+            Self::Due => Tone::Active,
+            Self::Ran => Tone::Good,
+            Self::Skipped | Self::Disabled => Tone::Dim,
+            Self::Deferred | Self::Blocked | Self::Graceful => Tone::Warn,
+            Self::Failed | Self::TimedOut => Tone::Bad,
+        };
+        tone.line(self)
+    }
+}
+
+impl Verdict {
+    pub(crate) fn line(self) -> Line {
+        if self.is_green() {
+            Tone::Good
+        } else {
+            Tone::Bad
+        }
+        .line(self)
+    }
+}
+
+/// As in JSON.
+impl Display for Status {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+/// As in JSON.
+impl Display for Verdict {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+impl Display for Tally {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self {
+            ran,
+            skipped,
+            deferred,
+            failed,
+            graceful,
+            blocked,
+            disabled,
+            unpublished,
+            stalled,
+        } = *self;
+        write!(
+            f,
+            "ran:{ran} skipped:{skipped} deferred:{deferred} failed:{failed} graceful:{graceful}"
+        )?;
+        let rare = [
+            ("blocked", blocked),
+            ("disabled", disabled),
+            ("unpublished", unpublished),
+            ("stalled", stalled),
+        ];
+        rare.iter()
+            .filter(|(_, count)| *count != 0)
+            .try_for_each(|(word, count)| write!(f, " {word}:{count}"))
+    }
+}
+
+impl Display for Due {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Forced => f.write_str("--force"),
+            Self::EveryTick => f.write_str("it runs on every tick"),
+            Self::NeverSucceeded => f.write_str("no success is on record"),
+            Self::Stale { age } => write!(f, "its data is {} old", approximate(*age)),
+            Self::Future { ahead_by } => write!(
+                f,
+                "its last success is dated {} ahead",
+                approximate(*ahead_by)
+            ),
+            Self::Key { key, fault } => {
+                let fault = match fault {
+                    Fault::Missing => "is missing",
+                    Fault::Unreadable => "holds no `fetchedAt` or timestamp",
+                    Fault::Future => "holds a time in the future",
+                    Fault::OlderThanClock => "is older than the data",
+                    Fault::NotAdvanced => "did not advance",
+                    Fault::FromFailedRun => "was written by a run that did not succeed",
+                };
+                write!(f, "key `{key}` {fault}")
+            }
+        }
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LeftOut(LeftOut::Config) => f.write_str("`enabled = false`"),
+            Self::LeftOut(LeftOut::Skip) => f.write_str("named by --skip or BUNDLE_SKIP"),
+            Self::LeftOut(LeftOut::Only) => f.write_str("not named by --only"),
+            Self::MissingEnv(names) => {
+                write!(f, "`required_env` is not met; set {}", names.join(", and "))
+            }
+            Self::Fresh { age } => write!(f, "fresh, {} old", approximate(*age)),
+            Self::Blocked {
+                dependency,
+                status: Status::Disabled,
+            } => {
+                write!(
+                    f,
+                    "it depends on `{dependency}`, which is not fresh and was left out of this tick"
+                )
+            }
+            Self::Blocked { dependency, status } => {
+                write!(f, "it depends on `{dependency}` ({status})")
+            }
+            Self::NoTime { needed, left } => write!(
+                f,
+                "its timeout and grace need {}, and {} of the budget is left",
+                format(*needed),
+                approximate(*left)
+            ),
+            Self::Halted(Halt::Signal(number)) => {
+                write!(f, "the tick was stopped by {}", signal(*number))
+            }
+            Self::Halted(Halt::LeaseLost) => f.write_str("the tick lost its lease"),
+            Self::Exited { how, took } => {
+                let took = approximate(*took);
+                match how {
+                    Exited::Code(code) => write!(f, "exit {code} after {took}"),
+                    Exited::Signalled(number) => {
+                        write!(f, "killed by {} after {took}", signal(*number))
+                    }
+                    Exited::TimedOut => write!(f, "timed out, and was ended after {took}"),
+                    Exited::Stopped(number) => {
+                        write!(f, "stopped by {} after {took}", signal(*number))
+                    }
+                    Exited::NeverStarted(cause) => f.write_str(cause),
+                }
+            }
+        }
+    }
+}
