@@ -149,7 +149,7 @@ pub fn format(duration: Duration) -> String {
 /// ```
 pub fn approximate(duration: Duration) -> String {
     let grain = match duration.as_millis() {
-        0 => Duration::from_nanos(1),
+        0 => Duration::from_micros(1),
         1..1_000 => Duration::from_millis(1),
         1_000..10_000 => Duration::from_millis(100),
         10_000..600_000 => Duration::from_secs(1),

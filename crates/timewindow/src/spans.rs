@@ -104,3 +104,31 @@ fn clamped(second: i64) -> Timestamp {
         Timestamp::MAX
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: i64 = 3600;
+
+    #[test]
+    fn a_second_change_inside_a_repeat_remembers_how_far_the_clock_had_been() {
+        // On 2 January 1970 the clock goes from 12:00 back to 09:00, then from 10:00 on to 13:00.
+        let zone = TimeZone::posix("AAA0BBB3,J2/12,J2/10").unwrap();
+        let span = Span::around(&zone, 37 * HOUR);
+        assert_eq!(
+            (span.start, span.offset, span.unreached),
+            (37 * HOUR, 0, 36 * HOUR)
+        );
+    }
+
+    #[test]
+    fn the_table_gives_what_jiff_gives_from_1970_to_2106() {
+        let zone = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
+        let table = SpanTable::new(&zone);
+        for second in (0..1 << 32).step_by(999_983).chain([(1 << 32) - 1]) {
+            assert_eq!(table.get(second), Some(Span::around(&zone, second)));
+        }
+        assert_eq!((table.get(-1), table.get(1 << 32)), (None, None));
+    }
+}

@@ -30,7 +30,7 @@ impl Cron {
         if zone.is_utc() {
             Some(self.calendar.next(from))
         } else {
-            self.next_in_spans(zone, from)
+            self.next_before(zone, from, Timestamp::MAX.as_second() + 1)
         }
     }
 
@@ -65,11 +65,12 @@ impl Cron {
         count
     }
 
-    fn next_in_spans(&self, zone: &Zone, mut from: i64) -> Option<i64> {
-        while from <= Timestamp::MAX.as_second() {
+    /// The first firing in the Unix seconds `from..to`.
+    pub(super) fn next_before(&self, zone: &Zone, mut from: i64, to: i64) -> Option<i64> {
+        while from < to {
             let span = zone.span_at(from);
             let at = self.calendar.next(self.first_wall(span, from)) - span.offset;
-            if at < span.end {
+            if at < span.end.min(to) {
                 return Some(at.max(span.start));
             }
             from = span.end;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cron::{Cron, OnClockChange};
-use super::gaps::PRESENT_RULES;
+use super::gaps::PRESENT_RULES_FULL_CYCLE;
 use super::pattern::Pattern;
 use super::{Field, Rule, Schedule, ScheduleError, fields};
 use crate::{Zone, duration};
@@ -122,7 +122,8 @@ fn cron(pattern: &Pattern, zone: &Zone) -> Result<Rule, ScheduleError> {
         calendar,
         on_change,
     };
-    if starred && cron.next(zone, PRESENT_RULES.start).is_none() {
+    let era = PRESENT_RULES_FULL_CYCLE;
+    if cron.next_before(zone, era.start, era.end).is_none() {
         return Err(ScheduleError::AlwaysSkipped {
             zone: zone.to_string(),
         });
