@@ -8,8 +8,11 @@ use jiff::tz::TimeZone;
 /// Further from 1970 than any timestamp, yet safe to add an offset to.
 const FOREVER: i64 = i64::MAX / 2;
 
-/// No two UTC offsets differ by more than this, so an older change cannot hide a wall time.
-const WIDEST_SHIFT: i64 = 187_200;
+/// No UTC offset reaches 26 hours.
+const WIDEST_OFFSET: i64 = 93_600;
+
+/// No two offsets differ by this much, so a change has no bearing on wall times further away.
+pub(crate) const WIDEST_SHIFT: i64 = 2 * WIDEST_OFFSET;
 
 /// The instants `start..end`, during which the clock does not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +64,14 @@ impl Span {
         }
     }
 
+    /// The one instant at which the clock shows `wall`, if that is well inside this span.
+    #[inline]
+    pub(crate) fn sole_instant(self, wall: i64) -> Option<i64> {
+        (self.start + WIDEST_OFFSET..self.end - WIDEST_OFFSET)
+            .contains(&wall)
+            .then_some(wall - self.offset)
+    }
+
     /// Whether the clock never changes again.
     pub(crate) fn is_last(self) -> bool {
         self.end == FOREVER
@@ -68,9 +79,9 @@ impl Span {
 }
 
 impl SpanTable {
-    /// A bucket lasts 48 days, so it seldom holds more than one change.
-    const BUCKET_BITS: u32 = 22;
-    const BUCKETS: i64 = 1024;
+    /// A bucket lasts 12 days, so few hold a change.
+    const BUCKET_BITS: u32 = 20;
+    const BUCKETS: i64 = 4096;
 
     pub(crate) fn new(zone: &TimeZone) -> Self {
         let mut span = Span::around(zone, 0);

@@ -39,3 +39,10 @@ pub(super) fn steps(set: u64) -> impl Iterator<Item = u32> {
         .zip(ones(set).skip(1))
         .map(|(low, high)| high - low)
 }
+
+/// The least and the most of `values`.
+pub(super) fn extremes(values: impl Iterator<Item = u32>) -> (u32, u32) {
+    values.fold((u32::MAX, 0), |(least, most), value| {
+        (least.min(value), most.max(value))
+    })
+}

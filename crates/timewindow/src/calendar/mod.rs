@@ -5,6 +5,7 @@
 mod bits;
 mod days;
 mod month;
+mod monthly;
 mod times;
 
 pub(crate) use bits::ones;

@@ -1,72 +1,80 @@
 //! Gregorian months on a line of numbered days.
 //!
-//! Searches step past the ends of jiff's dates, and need only these few sums. Years start in March,
-//! which puts the leap day last.
+//! Searches step past the ends of jiff's dates and look at a month or two each, so the 400 years
+//! after which the calendar repeats are laid out once, at compile time.
 
-/// Days since 1 March of the year -10400: a Wednesday that opens a 400-year cycle.
+/// Days since 1 January of the year -10400: a Saturday that opens a 400-year cycle.
 pub(super) type Day = u32;
 
-pub(super) const UNIX_EPOCH_DAY: Day = 4_517_990;
+pub(super) const UNIX_EPOCH_DAY: Day = 4_518_050;
 
-const DAYS_IN_400_YEARS: u32 = 146_097;
-const DAYS_IN_4_YEARS: u32 = 1461;
+/// There are four lengths of month, and seven weekdays to start on.
+pub(super) const SHAPES: usize = 28;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Month {
-    pub(super) year: u32,
-    /// March is 0 and February 11.
-    pub(super) index: u32,
-}
+const CYCLE_DAYS: u32 = 146_097;
+const CYCLE_MONTHS: u32 = 4800;
+
+/// Months since day zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Month(pub(super) u32);
+
+/// Each month of the cycle: its first day, times 32, plus its shape.
+static CYCLE: [u32; CYCLE_MONTHS as usize] = {
+    let mut cycle = [0; CYCLE_MONTHS as usize];
+    let (mut month, mut first_day) = (0, 0);
+    while month < CYCLE_MONTHS {
+        let length = Month(month).len();
+        cycle[month as usize] = first_day * 32 + (length - 28) * 7 + weekday(first_day);
+        (month, first_day) = (month + 1, first_day + length);
+    }
+    cycle
+};
 
 impl Month {
-    /// The month that holds `day`, and the days in it before `day`.
+    /// The month that holds `day`, or near its start the one before.
+    ///
+    /// No month starts four days later than it would if all were equally long.
     #[inline]
-    pub(super) fn holding(day: Day) -> (Self, u32) {
-        // Counting in quarter days makes centuries, and the years in them, equally long.
-        let quarters = 4 * day + 3;
-        let (century, quarters) = (
-            quarters / DAYS_IN_400_YEARS,
-            (quarters % DAYS_IN_400_YEARS) | 3,
-        );
-        let (year, day_of_year) = (quarters / DAYS_IN_4_YEARS, quarters % DAYS_IN_4_YEARS / 4);
-        let month = Self {
-            year: 100 * century + year,
-            index: (5 * day_of_year + 2) / 153,
-        };
-        (month, day_of_year - month.days_into_year())
+    pub(super) fn no_later_than(day: Day) -> Self {
+        Self::on_average(day - 4)
     }
 
+    /// The month that holds `day`, or near its end the one after.
     #[inline]
-    pub(super) fn first_day(self) -> Day {
-        let centuries = self.year / 100;
-        DAYS_IN_4_YEARS * self.year / 4 - centuries + centuries / 4 + self.days_into_year()
+    pub(super) fn no_earlier_than(day: Day) -> Self {
+        Self::on_average(day + 4)
     }
 
+    /// January is 0.
     #[inline]
-    pub(super) fn len(self) -> u32 {
-        const LENGTHS: [u8; 11] = [31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31];
-        LENGTHS.get(self.index as usize).map_or_else(
-            || {
-                Self {
-                    year: self.year + 1,
-                    index: 0,
-                }
-                .first_day()
-                    - self.first_day()
-            },
-            |&length| length.into(),
+    pub(super) const fn of_year(self) -> u32 {
+        self.0 % 12
+    }
+
+    /// Its first day, and its shape: 7 × (length - 28) + first weekday.
+    #[inline]
+    pub(super) fn layout(self) -> (Day, usize) {
+        let entry = CYCLE[(self.0 % CYCLE_MONTHS) as usize];
+        (
+            self.0 / CYCLE_MONTHS * CYCLE_DAYS + entry / 32,
+            entry as usize % 32,
         )
     }
 
-    /// From March on, every five months hold 153 days.
+    pub(super) const fn len(self) -> u32 {
+        let year = self.0 / 12;
+        let leap = year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 });
+        [31, 28 + leap as u32, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][self.of_year() as usize]
+    }
+
     #[inline]
-    fn days_into_year(self) -> u32 {
-        (153 * self.index + 2) / 5
+    fn on_average(day: Day) -> Self {
+        Self((u64::from(day) * u64::from(CYCLE_MONTHS) / u64::from(CYCLE_DAYS)) as u32)
     }
 }
 
 /// Sunday is 0.
 #[inline]
-pub(super) fn weekday(day: Day) -> u32 {
-    (day + 3) % 7
+pub(super) const fn weekday(day: Day) -> u32 {
+    (day + 6) % 7
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::Zone;
 use crate::calendar::Calendar;
-use crate::spans::Span;
+use crate::spans::{Span, WIDEST_SHIFT};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Cron {
@@ -30,7 +30,7 @@ impl Cron {
         if zone.is_utc() {
             Some(self.calendar.next(from))
         } else {
-            self.next_before(zone, from, Timestamp::MAX.as_second() + 1)
+            self.next_in_spans(zone, from, Timestamp::MAX.as_second())
         }
     }
 
@@ -65,25 +65,38 @@ impl Cron {
         count
     }
 
-    /// The first firing in the Unix seconds `from..to`.
-    pub(super) fn next_before(&self, zone: &Zone, mut from: i64, to: i64) -> Option<i64> {
-        while from < to {
+    /// [`Cron::next`], giving up at the first clock change after `horizon`.
+    #[inline]
+    pub(super) fn next_in_spans(&self, zone: &Zone, mut from: i64, horizon: i64) -> Option<i64> {
+        while from <= horizon {
             let span = zone.span_at(from);
-            let at = self.calendar.next(self.first_wall(span, from)) - span.offset;
-            if at < span.end.min(to) {
-                return Some(at.max(span.start));
+            let wall = self.calendar.next(self.first_wall(span, from));
+            if wall - span.offset < span.end {
+                return Some((wall - span.offset).max(span.start));
+            }
+            // The changes in between matter only if one is close to either end of the wait.
+            if from + WIDEST_SHIFT < span.end
+                && let Some(at) = zone.span_at(wall).sole_instant(wall)
+            {
+                return Some(at);
             }
             from = span.end;
         }
         None
     }
 
+    #[inline]
     fn previous_in_spans(&self, zone: &Zone, mut to: i64) -> Option<i64> {
         while Timestamp::MIN.as_second() <= to {
             let span = zone.span_at(to);
             let wall = self.calendar.previous(to + span.offset);
             if self.first_wall(span, span.start) <= wall {
                 return Some((wall - span.offset).max(span.start));
+            }
+            if span.start + WIDEST_SHIFT < to
+                && let Some(at) = zone.span_at(wall).sole_instant(wall)
+            {
+                return Some(at);
             }
             to = span.start - 1;
         }

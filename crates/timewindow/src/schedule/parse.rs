@@ -123,7 +123,7 @@ fn cron(pattern: &Pattern, zone: &Zone) -> Result<Rule, ScheduleError> {
         on_change,
     };
     let era = PRESENT_RULES_FULL_CYCLE;
-    if cron.next_before(zone, era.start, era.end).is_none() {
+    if cron.next_in_spans(zone, era.start, era.end).is_none() {
         return Err(ScheduleError::AlwaysSkipped {
             zone: zone.to_string(),
         });

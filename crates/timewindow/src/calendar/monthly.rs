@@ -1,0 +1,134 @@
+//! Dates that follow the months: a mask of days for each shape of month.
+
+use std::iter::successors;
+
+use super::bits::{below, extremes, highest, lowest, ones, steps};
+use super::month::{Day, Month, SHAPES};
+
+/// Which days of a month match depends only on its length and its first weekday.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Monthly {
+    /// The chosen months of two years from a January, so that a search need not wrap around.
+    chosen: u32,
+    /// By the shape of the month. Bit 0 is its first day.
+    days: [u32; SHAPES],
+}
+
+/// Within a century the calendar repeats after 28 years; one more shows every pair of years.
+const SHORT_CYCLE: u32 = 29;
+/// It repeats for good after 400, and no date stays away for more than 40.
+const FULL_CYCLE: u32 = 441;
+
+impl Monthly {
+    /// In `months` (January is bit 1), the days that `matching(length, first_weekday)` gives (the
+    /// first is bit 0). `None` if no date ever matches.
+    pub(super) fn new(months: u64, matching: impl Fn(u32, u32) -> u64) -> Option<Self> {
+        let chosen = (months >> 1) * 0x1001;
+        let mut days = [0; SHAPES];
+        for (length, by_weekday) in (28..).zip(days.as_chunks_mut::<7>().0) {
+            // The first two years are a leap year and a common one.
+            if ones(chosen).any(|month| Month(month).len() == length) {
+                *by_weekday = std::array::from_fn(|first| {
+                    below(matching(length, first as u32), length) as u32
+                });
+            }
+        }
+        (days != [0; SHAPES]).then_some(Self {
+            chosen: chosen as u32,
+            days,
+        })
+    }
+
+    #[inline]
+    pub(super) fn next(&self, day: Day) -> Day {
+        let mut month = Month::no_later_than(day);
+        loop {
+            month = self.chosen_from(month);
+            let (first, days) = self.days_of(month);
+            let start = day.max(first);
+            if let Some(wait) = lowest(days >> (start - first)) {
+                return start + wait;
+            }
+            month.0 += 1;
+        }
+    }
+
+    #[inline]
+    pub(super) fn previous(&self, day: Day) -> Day {
+        let mut month = Month::no_earlier_than(day);
+        loop {
+            // Shifts this month of the second year to the top bit.
+            month.0 -= (self.chosen << (19 - month.of_year())).leading_zeros();
+            let (first, days) = self.days_of(month);
+            if let Some(latest) = highest(before(day + 1, first, days)) {
+                return first + latest;
+            }
+            month.0 -= 1;
+        }
+    }
+
+    /// How many lie in `start..end`.
+    pub(super) fn count(&self, start: Day, end: Day) -> u32 {
+        let months = self
+            .months_from(Month::no_later_than(start))
+            .take_while(|&(first, _)| first < end);
+        months
+            .map(|(first, days)| {
+                (before(end, first, days) - before(start, first, days)).count_ones()
+            })
+            .sum()
+    }
+
+    /// Whether whole years can pass without a match.
+    pub(super) fn skips_years(&self) -> bool {
+        let is_empty = |year: u32| {
+            ones(below(self.chosen.into(), 12))
+                .all(|month| self.days_of(Month(12 * year + month)).1 == 0)
+        };
+        (0..SHORT_CYCLE).any(is_empty)
+    }
+
+    /// The fewest and the most days from one match to the next.
+    pub(super) fn gaps(&self) -> (u32, u32) {
+        let years = if self.skips_years() {
+            FULL_CYCLE
+        } else {
+            SHORT_CYCLE
+        };
+        let months = self
+            .months_from(Month(0))
+            .take_while(|&(first, _)| first < years * 366);
+        let edges = months
+            .filter_map(|(first, days)| Some((first + lowest(days)?, first + highest(days)?)));
+        let mut latest = None;
+        let between = edges.filter_map(|(first, last)| Some(first - latest.replace(last)?));
+        extremes(between.chain(self.days.iter().flat_map(|&days| steps(days.into()))))
+    }
+
+    /// The first chosen month at or after `month`.
+    #[inline]
+    fn chosen_from(&self, month: Month) -> Month {
+        Month(month.0 + (self.chosen >> month.of_year()).trailing_zeros())
+    }
+
+    /// The first day of a chosen month, and those of its days that match.
+    #[inline]
+    fn days_of(&self, month: Month) -> (Day, u64) {
+        let (first, shape) = month.layout();
+        (first, self.days[shape].into())
+    }
+
+    /// [`Monthly::days_of`] each chosen month from `month` on.
+    fn months_from(&self, month: Month) -> impl Iterator<Item = (Day, u64)> {
+        let months = successors(Some(self.chosen_from(month)), |month| {
+            Some(self.chosen_from(Month(month.0 + 1)))
+        });
+        months.map(|month| self.days_of(month))
+    }
+}
+
+/// Of the `days` of the month that starts on `first`, those before `day`.
+#[inline]
+fn before(day: Day, first: Day, days: u64) -> u64 {
+    below(days, day.saturating_sub(first).min(31))
+}
