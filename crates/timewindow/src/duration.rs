@@ -54,7 +54,7 @@ pub enum DurationError {
     /// Anything else.
     #[error(
         "`{0}` is not a duration; write numbers with units (w, d, h, m, s, ms), largest first, such as \
-         `90s`, `1h30m` or `1.5h`"
+         `90s`, `1h30m` or `1.5h`, up to a century"
     )]
     Malformed(String),
 }

@@ -6,12 +6,6 @@ pub(super) fn below(set: u64, n: u32) -> u64 {
     set & ((1 << n) - 1)
 }
 
-/// The members from `n` up.
-#[inline]
-pub(super) fn from(set: u64, n: u32) -> u64 {
-    set >> n << n
-}
-
 /// The smallest member.
 #[inline]
 pub(super) fn lowest(set: u64) -> Option<u32> {

@@ -12,6 +12,8 @@ pub(crate) use bits::ones;
 pub(crate) use days::Days;
 pub(crate) use times::Times;
 
+use std::hint::select_unpredictable;
+
 use month::{Day, UNIX_EPOCH_DAY};
 
 use crate::Gaps;
@@ -30,11 +32,14 @@ impl Calendar {
     #[inline]
     pub(crate) fn next(&self, wall: i64) -> i64 {
         let (today, minute) = split(wall + 59);
-        let later = self.times.next(minute);
-        let day = self.days.next(today + Day::from(later.is_none()));
+        let time = self.times.next(minute);
+        if self.days.is_daily() {
+            return join(today, time);
+        }
+        let day = self.days.next(today + Day::from(MINUTES_PER_DAY <= time));
         join(
             day,
-            later.filter(|_| day == today).unwrap_or(self.times.first()),
+            select_unpredictable(day == today, time, self.times.first()),
         )
     }
 
@@ -42,13 +47,17 @@ impl Calendar {
     #[inline]
     pub(crate) fn previous(&self, wall: i64) -> i64 {
         let (today, minute) = split(wall);
-        let earlier = self.times.previous(minute);
-        let day = self.days.previous(today - Day::from(earlier.is_none()));
-        join(
-            day,
-            earlier
-                .filter(|_| day == today)
-                .unwrap_or(self.times.last()),
+        let (yesterday, time) = (today - 1, self.times.previous(minute));
+        if self.days.is_daily() {
+            return join(yesterday, time);
+        }
+        let day = self
+            .days
+            .previous(yesterday + Day::from(MINUTES_PER_DAY <= time));
+        select_unpredictable(
+            day == today,
+            join(yesterday, time),
+            join(day, self.times.last()),
         )
     }
 

@@ -15,7 +15,7 @@ const CYCLE_DAYS: u32 = 146_097;
 const CYCLE_MONTHS: u32 = 4800;
 
 /// Months since day zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Month(pub(super) u32);
 
 /// Each month of the cycle: its first day, times 32, plus its shape.
@@ -40,6 +40,8 @@ impl Month {
     }
 
     /// The month that holds `day`, or near its end the one after.
+    ///
+    /// Nor does any start four days earlier.
     #[inline]
     pub(super) fn no_earlier_than(day: Day) -> Self {
         Self::on_average(day + 4)
@@ -77,4 +79,20 @@ impl Month {
 #[inline]
 pub(super) const fn weekday(day: Day) -> u32 {
     (day + 6) % 7
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_two_guesses_bracket_every_month() {
+        for month in (CYCLE_MONTHS..2 * CYCLE_MONTHS).map(Month) {
+            let first_day = month.layout().0;
+            let last_day = first_day + month.len() - 1;
+            assert!((month.0 - 1..=month.0).contains(&Month::no_later_than(first_day).0));
+            assert!((month.0..=month.0 + 1).contains(&Month::no_earlier_than(last_day).0));
+            assert_eq!((Month::no_later_than(last_day), Month::no_earlier_than(first_day)), (month, month));
+        }
+    }
 }

@@ -1,17 +1,21 @@
 //! Dates that follow the months: a mask of days for each shape of month.
 
 use std::iter::successors;
+use std::slice;
+use std::sync::Arc;
 
 use super::bits::{below, extremes, highest, lowest, ones, steps};
 use super::month::{Day, Month, SHAPES};
 
 /// Which days of a month match depends only on its length and its first weekday.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Monthly {
     /// The chosen months of two years from a January, so that a search need not wrap around.
     chosen: u32,
-    /// By the shape of the month. Bit 0 is its first day.
-    days: [u32; SHAPES],
+    /// The days of the month that can match. Bit 0 is the first.
+    dates: u32,
+    /// Those that do, by the shape of the month. Plain dates need no table, and so no trip to the heap.
+    by_shape: Option<Arc<[u32; SHAPES]>>,
 }
 
 /// Within a century the calendar repeats after 28 years; one more shows every pair of years.
@@ -24,19 +28,11 @@ impl Monthly {
     /// first is bit 0). `None` if no date ever matches.
     pub(super) fn new(months: u64, matching: impl Fn(u32, u32) -> u64) -> Option<Self> {
         let chosen = (months >> 1) * 0x1001;
-        let mut days = [0; SHAPES];
-        for (length, by_weekday) in (28..).zip(days.as_chunks_mut::<7>().0) {
-            // The first two years are a leap year and a common one.
-            if ones(chosen).any(|month| Month(month).len() == length) {
-                *by_weekday = std::array::from_fn(|first| {
-                    below(matching(length, first as u32), length) as u32
-                });
-            }
-        }
-        (days != [0; SHAPES]).then_some(Self {
-            chosen: chosen as u32,
-            days,
-        })
+        let table = tabulate(chosen, matching);
+        let dates = table.iter().fold(0, |dates, days| dates | days);
+        let is_plain = table == tabulate(chosen, |_, _| dates.into());
+        let by_shape = (!is_plain).then(|| Arc::new(table));
+        (dates != 0).then_some(Self { chosen: chosen as u32, dates, by_shape })
     }
 
     #[inline]
@@ -102,7 +98,8 @@ impl Monthly {
             .filter_map(|(first, days)| Some((first + lowest(days)?, first + highest(days)?)));
         let mut latest = None;
         let between = edges.filter_map(|(first, last)| Some(first - latest.replace(last)?));
-        extremes(between.chain(self.days.iter().flat_map(|&days| steps(days.into()))))
+        let masks = self.by_shape.as_deref().map_or(slice::from_ref(&self.dates), |table| table);
+        extremes(between.chain(masks.iter().flat_map(|&days| steps(days.into()))))
     }
 
     /// The first chosen month at or after `month`.
@@ -115,7 +112,13 @@ impl Monthly {
     #[inline]
     fn days_of(&self, month: Month) -> (Day, u64) {
         let (first, shape) = month.layout();
-        (first, self.days[shape].into())
+        let plain = || below(self.dates.into(), 28 + shape as u32 / 7);
+        (
+            first,
+            self.by_shape
+                .as_ref()
+                .map_or_else(plain, |table| table[shape].into()),
+        )
     }
 
     /// [`Monthly::days_of`] each chosen month from `month` on.
@@ -125,6 +128,18 @@ impl Monthly {
         });
         months.map(|month| self.days_of(month))
     }
+}
+
+/// The `matching` days of each shape that one of the `chosen` months can take.
+fn tabulate(chosen: u64, matching: impl Fn(u32, u32) -> u64) -> [u32; SHAPES] {
+    let mut table = [0; SHAPES];
+    for (length, by_weekday) in (28..).zip(table.as_chunks_mut::<7>().0) {
+        // The first two years are a leap year and a common one.
+        if ones(chosen).any(|month| Month(month).len() == length) {
+            *by_weekday = std::array::from_fn(|first| below(matching(length, first as u32), length) as u32);
+        }
+    }
+    table
 }
 
 /// Of the `days` of the month that starts on `first`, those before `day`.

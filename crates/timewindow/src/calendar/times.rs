@@ -1,6 +1,8 @@
 //! The times of day that the minute and hour fields match, as minutes since midnight.
 
-use super::bits::{below, from, highest, lowest, ones, steps};
+use std::hint::select_unpredictable;
+
+use super::bits::{below, highest, lowest, ones, steps};
 use crate::Gaps;
 
 /// Each of `minutes` in each of `hours`.
@@ -54,35 +56,30 @@ impl Times {
         u32::from(self.last_hour) * 60 + u32::from(self.last_minute)
     }
 
-    /// The first at or after `time`, if the day has one left.
+    /// The first at or after `time`; 1440 or more if it is tomorrow's.
     #[inline]
-    pub(super) fn next(&self, time: u32) -> Option<u32> {
+    pub(super) fn next(&self, time: u32) -> u32 {
         let (this_hour, minute) = (time / 60, time % 60);
-        let later = lowest(from(self.minutes, minute));
-        let hour = lowest(from(self.hours(), this_hour + u32::from(later.is_none())))?;
-        Some(
-            hour * 60
-                + later
-                    .filter(|_| hour == this_hour)
-                    .unwrap_or(self.first_minute.into()),
-        )
+        let from = this_hour + u32::from(u32::from(self.last_minute) < minute);
+        let hour = from + (self.two_days() >> from).trailing_zeros();
+        let minute = select_unpredictable(hour == this_hour, minute, 0);
+        hour * 60 + minute + (self.minutes >> minute).trailing_zeros()
     }
 
-    /// The last at or before `time`, if the day has had one.
+    /// The last at or before `time`, counted from yesterday's midnight.
     #[inline]
-    pub(super) fn previous(&self, time: u32) -> Option<u32> {
-        let (this_hour, minute) = (time / 60, time % 60);
-        let earlier = highest(below(self.minutes, minute + 1));
-        let hour = highest(below(
-            self.hours(),
-            this_hour + u32::from(earlier.is_some()),
-        ))?;
-        Some(
-            hour * 60
-                + earlier
-                    .filter(|_| hour == this_hour)
-                    .unwrap_or(self.last_minute.into()),
-        )
+    pub(super) fn previous(&self, time: u32) -> u32 {
+        let (this_hour, minute) = (time / 60 + 24, time % 60);
+        let to = this_hour - u32::from(minute < self.first_minute.into());
+        let hour = to - (self.two_days() << (63 - to)).leading_zeros();
+        let minute = select_unpredictable(hour == this_hour, minute, 59);
+        hour * 60 + minute - (self.minutes << (63 - minute)).leading_zeros()
+    }
+
+    /// The hours of two days running, so that a search need not wrap around.
+    #[inline]
+    fn two_days(&self) -> u64 {
+        self.hours() * 0x100_0001
     }
 
     pub(super) fn count_before(&self, time: u32) -> u32 {

@@ -185,6 +185,31 @@ fn the_ends_of_time_match_the_scan_and_then_give_none() {
 }
 
 #[test]
+fn a_long_wait_still_obeys_the_changes_at_either_end() {
+    // Each fires once a year, in or beside a gap or a repeat, with a change or two in between.
+    let cases = [
+        ("America/New_York", "2025-03-09T07:00Z", "9 3"),
+        ("America/New_York", "2025-11-02T06:00Z", "2 11"),
+        ("Pacific/Auckland", "2025-09-27T14:00Z", "28 9"),
+        ("Pacific/Auckland", "2025-04-05T14:00Z", "6 4"),
+    ];
+    for (name, change, date) in cases {
+        let (zone, change) = (Zone::named(name).unwrap(), at(change));
+        let window = Window::new(change - hours(4), change + hours(4));
+        let scan = Scan::new(&zone, window);
+        for time in ["30 1", "30 2", "30 3", "*/30 1", "*/30 2"] {
+            let expression = format!("{time} {date} *");
+            check(&expression, &zone, &scan, window, &[change]);
+            let firings = Oracle::new(&expression).firings(&scan);
+            let schedule = Schedule::parse(&expression, &zone).unwrap();
+            let year = Window::new(change - days(300), change + days(300));
+            assert_eq!(schedule.firings(year).collect::<Vec<_>>(), firings, "{schedule}");
+            assert!(schedule.firings(year).rev().eq(firings.into_iter().rev()), "{schedule}");
+        }
+    }
+}
+
+#[test]
 fn all_of_time_can_be_counted() {
     let leap_years = (-9999..=9999)
         .filter(|&year| jiff::civil::date(year, 1, 1).in_leap_year())
