@@ -1,6 +1,7 @@
 //! The project's own chores. Run `cargo xtask` for the list.
 
 mod guarantees;
+mod mutants;
 mod verify;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ usage: cargo xtask COMMAND
   verify                 every check and test
   demo                   the three commands, each catching the fault that it exists for
   bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd or store; all by default
-  mutants                mutation tests of the library and the planners; needs cargo-mutants";
+  mutants [-p PACKAGE]   mutation tests of the library and the planners; needs cargo-mutants";
 
 fn main() -> Result<()> {
     let shell = Shell::new()?;
@@ -24,6 +25,7 @@ fn main() -> Result<()> {
         ["verify"] => verify::run(&shell),
         ["demo"] => demo(&shell),
         ["bench", ref selection @ ..] => bench(&shell, selection),
+        ["mutants", ref arguments @ ..] => mutants::run(&shell, arguments),
         _ => bail!(USAGE),
     }
 }

@@ -21,10 +21,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     for minutes_asleep in [0, 1, 209, 900, 3 * 24 * 60] {
         now = timestamp::add(now, Duration::from_mins(minutes_asleep));
         let boundary = cursor.and_then(|cursor| {
-            Boundary::cursor(cursor, now, TICK).inspect_err(|future| println!("  cursor discarded: {future}")).ok()
+            Boundary::cursor(cursor, now, TICK)
+                .inspect_err(|future| println!("  cursor discarded: {future}"))
+                .ok()
         });
         let owed = catch_up.window(boundary, now);
-        println!("{now}: {} due ({:?})", schedule.count(owed.window), owed.start);
+        println!(
+            "{now}: {} due ({:?})",
+            schedule.count(owed.window),
+            owed.start
+        );
         if !owed.dropped.is_empty() {
             println!("  {} older than the cap", schedule.count(owed.dropped));
         }

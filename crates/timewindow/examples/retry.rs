@@ -14,7 +14,11 @@ fn main() -> Result<(), NeverFits> {
         let budget = Budget::new(limit);
         // A timeout that can never fit is a mistake in the settings: say so at start-up.
         budget.gate(TIMEOUT)?;
-        println!("with {}: {:?}", duration::format(limit), retry(budget, flaky_call));
+        println!(
+            "with {}: {:?}",
+            duration::format(limit),
+            retry(budget, flaky_call)
+        );
     }
     Ok(())
 }

@@ -92,7 +92,13 @@ mod tests {
             let last_day = first_day + month.len() - 1;
             assert!((month.0 - 1..=month.0).contains(&Month::no_later_than(first_day).0));
             assert!((month.0..=month.0 + 1).contains(&Month::no_earlier_than(last_day).0));
-            assert_eq!((Month::no_later_than(last_day), Month::no_earlier_than(first_day)), (month, month));
+            assert_eq!(
+                (
+                    Month::no_later_than(last_day),
+                    Month::no_earlier_than(first_day)
+                ),
+                (month, month)
+            );
         }
     }
 }

@@ -32,7 +32,11 @@ impl Monthly {
         let dates = table.iter().fold(0, |dates, days| dates | days);
         let is_plain = table == tabulate(chosen, |_, _| dates.into());
         let by_shape = (!is_plain).then(|| Arc::new(table));
-        (dates != 0).then_some(Self { chosen: chosen as u32, dates, by_shape })
+        (dates != 0).then_some(Self {
+            chosen: chosen as u32,
+            dates,
+            by_shape,
+        })
     }
 
     #[inline]
@@ -98,7 +102,10 @@ impl Monthly {
             .filter_map(|(first, days)| Some((first + lowest(days)?, first + highest(days)?)));
         let mut latest = None;
         let between = edges.filter_map(|(first, last)| Some(first - latest.replace(last)?));
-        let masks = self.by_shape.as_deref().map_or(slice::from_ref(&self.dates), |table| table);
+        let masks = self
+            .by_shape
+            .as_deref()
+            .map_or(slice::from_ref(&self.dates), |table| table);
         extremes(between.chain(masks.iter().flat_map(|&days| steps(days.into()))))
     }
 
@@ -136,7 +143,8 @@ fn tabulate(chosen: u64, matching: impl Fn(u32, u32) -> u64) -> [u32; SHAPES] {
     for (length, by_weekday) in (28..).zip(table.as_chunks_mut::<7>().0) {
         // The first two years are a leap year and a common one.
         if ones(chosen).any(|month| Month(month).len() == length) {
-            *by_weekday = std::array::from_fn(|first| below(matching(length, first as u32), length) as u32);
+            *by_weekday =
+                std::array::from_fn(|first| below(matching(length, first as u32), length) as u32);
         }
     }
     table

@@ -17,7 +17,7 @@ pub struct Gaps {
 }
 
 /// 2025 to 2054: today's zone rules, met by every arrangement of dates and weekdays.
-const PRESENT_RULES: Range<i64> = 1_735_689_600..2_682_374_400;
+pub(super) const PRESENT_RULES: Range<i64> = 1_735_689_600..2_682_374_400;
 /// 2025 to 2464, for dates that skip years: their longest wait spans a century with no leap day.
 pub(super) const PRESENT_RULES_FULL_CYCLE: Range<i64> = PRESENT_RULES.start..15_620_774_400;
 

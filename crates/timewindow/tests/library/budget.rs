@@ -22,6 +22,8 @@ proptest! {
         prop_assert!(budget.admits(elapsed, timeout));
         prop_assert!(!budget.admits(elapsed + NANO, timeout));
         prop_assert!(!budget.admits(elapsed, timeout + NANO));
+        prop_assert_eq!(budget.latest_start(timeout), Some(elapsed));
+        prop_assert_eq!(budget.latest_start(elapsed + timeout + NANO), None);
         prop_assert_eq!(budget.remaining(elapsed), timeout + grace);
         prop_assert_eq!((budget.limit(), budget.kill_grace(), budget.store_timeout()), (elapsed + timeout + grace, grace, step));
     }

@@ -203,8 +203,15 @@ fn a_long_wait_still_obeys_the_changes_at_either_end() {
             let firings = Oracle::new(&expression).firings(&scan);
             let schedule = Schedule::parse(&expression, &zone).unwrap();
             let year = Window::new(change - days(300), change + days(300));
-            assert_eq!(schedule.firings(year).collect::<Vec<_>>(), firings, "{schedule}");
-            assert!(schedule.firings(year).rev().eq(firings.into_iter().rev()), "{schedule}");
+            assert_eq!(
+                schedule.firings(year).collect::<Vec<_>>(),
+                firings,
+                "{schedule}"
+            );
+            assert!(
+                schedule.firings(year).rev().eq(firings.into_iter().rev()),
+                "{schedule}"
+            );
         }
     }
 }

@@ -8,7 +8,14 @@ use crate::support::at;
 fn the_hosts_zone_and_zone_files_play_no_part() {
     // The only zone file on this "host" claims that US/Eastern is UTC.
     let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/zoneinfo");
-    let file = [&b"TZif"[..], &[0; 32], &[0, 0, 0, 1, 0, 0, 0, 4], &[0; 6], b"UTC\0"].concat();
+    let file = [
+        &b"TZif"[..],
+        &[0; 32],
+        &[0, 0, 0, 1, 0, 0, 0, 4],
+        &[0; 6],
+        b"UTC\0",
+    ]
+    .concat();
     assert!(jiff::tz::TimeZone::tzif("US/Eastern", &file).is_ok());
     std::fs::create_dir_all(format!("{folder}/US")).unwrap();
     std::fs::write(format!("{folder}/US/Eastern"), file).unwrap();
@@ -18,7 +25,10 @@ fn the_hosts_zone_and_zone_files_play_no_part() {
         .envs([("TZDIR", folder), ("TZ", "JST-9")])
         .output()
         .unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("1 passed"),
+        "{output:?}"
+    );
 }
 
 #[test]
