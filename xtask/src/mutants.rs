@@ -14,7 +14,7 @@ pub(crate) fn run(shell: &Shell, arguments: &[&str]) -> Result<()> {
         .read()
         .context("cargo-mutants is missing; run `cargo install --locked cargo-mutants`")?;
 
-    let mutants = cmd!(shell, "cargo mutants --workspace {arguments...}")
+    let mutants = cmd!(shell, "cargo mutants {arguments...}")
         // That a test fails is enough: neither its smallest input nor its backtrace is read.
         .envs([("PROPTEST_MAX_SHRINK_ITERS", "0"), ("RUST_BACKTRACE", "0")]);
     let status = std::process::Command::from(mutants).status()?;
