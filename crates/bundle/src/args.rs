@@ -53,8 +53,8 @@ Examples:
     /// Replay ticks through the planner, and show who waits how long
     #[command(after_help = "\
 Examples:
-  bundle simulate --gaps 10m                      A tick every ten minutes
-  bundle simulate --gaps 104m..396m --for 14d     Late, uneven ticks
+  bundle simulate --gaps 5m                       A tick every five minutes
+  bundle simulate --gaps 104m..396m --for 30d     Late, uneven ticks
   bundle simulate --durations worst               Every run takes its whole timeout")]
     Simulate(SimulateFlags),
 

@@ -15,17 +15,10 @@ use crate::config::Config;
 use crate::plan::{Exited, Facts, Known, LeftOut, Part, Status, Tick, Verdict, replay};
 use crate::state::State;
 
-/// The shortest gap that GitHub Actions and Railway allow.
-const USUAL_GAP: Duration = Duration::from_mins(5);
 const TIMELINE_WIDTH: usize = 40;
 
 pub(crate) async fn simulate(config: &Config, flags: &SimulateFlags) -> Result<Exit, Failure> {
-    // A host is seldom asked to tick again before the budget can have ended.
-    let usual_gap = config
-        .plan
-        .budget
-        .map_or(USUAL_GAP, |budget| budget.worst_case().max(USUAL_GAP));
-    let times = flags.ticks.times(Timestamp::now(), usual_gap)?;
+    let (times, span) = flags.ticks.times()?;
     let state = match flags.durations {
         Durations::Recorded => State::peek(config, &config.common.state.locate()?).await?,
         Durations::Worst => State::blank(config),
@@ -36,7 +29,7 @@ pub(crate) async fn simulate(config: &Config, flags: &SimulateFlags) -> Result<E
             .into_iter()
             .map(|known| Vec::from(known.record.durations_ms)),
     );
-    let simulation = Simulation::run(config, &times, &recorded, flags.durations);
+    let simulation = Simulation::run(config, &times, span.length(), &recorded, flags.durations);
     if console::wants_json() {
         console::json(&simulation);
     } else {
@@ -95,16 +88,12 @@ impl<'a> Simulation<'a> {
     fn run(
         config: &'a Config,
         times: &[Timestamp],
+        span: Duration,
         recorded: &[Vec<u64>],
         durations: Durations,
     ) -> Self {
         let sections = &config.plan.sections;
-        let (first, last) = times
-            .first()
-            .copied()
-            .zip(times.last().copied())
-            .unwrap_or_default();
-        let (span, width) = (timestamp::age(first, last), times.len().min(TIMELINE_WIDTH));
+        let width = times.len().min(TIMELINE_WIDTH);
         let preflight = if durations == Durations::Worst {
             headroom(config.store_timeout)
         } else {
@@ -126,7 +115,7 @@ impl<'a> Simulation<'a> {
             },
             ..Known::default()
         }));
-        let (mut verdicts, mut busy_until) = (BTreeMap::new(), first);
+        let (mut verdicts, mut busy_until) = (BTreeMap::new(), Timestamp::MIN);
 
         for (number, &began) in times.iter().enumerate() {
             let mut facts = Facts {

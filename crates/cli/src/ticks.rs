@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{duration, timestamp};
+use timewindow::{Window, duration, timestamp};
 
 use crate::{Failure, config};
 
@@ -18,92 +18,84 @@ pub struct Ticks {
     ticks: Option<PathBuf>,
 
     /// The time between ticks: one duration, or a range such as 104m..396m
-    #[arg(long, value_name = "MIN..MAX", value_parser = parse_gaps)]
-    gaps: Option<RangeInclusive<Duration>>,
+    #[arg(long, value_name = "MIN..MAX", default_value = "10m", value_parser = parse_gaps)]
+    gaps: RangeInclusive<Duration>,
 
     /// When the first tick arrives [default: now]
     #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
     from: Option<Timestamp>,
 
     /// How long to simulate
-    #[arg(long = "for", value_name = "DURATION", default_value = "7d", value_parser = duration::parse)]
+    #[arg(long = "for", value_name = "DURATION", default_value = "14d", value_parser = duration::parse)]
     span: Duration,
 
-    /// Chooses the gaps within their range
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    /// Chooses the gaps; the same seed draws the same ones
+    #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }
 
 impl Ticks {
-    /// The most ticks in one simulation.
+    /// The most ticks in one simulation: nine years of one every five minutes.
     pub const LIMIT: usize = 1_000_000;
 
-    /// The times, oldest first: at least one. Without `--ticks` or `--gaps`, they are `usual_gap` apart.
+    /// The times, oldest first, and the time from the first to the last.
     ///
     /// # Errors
-    /// A usage failure, when the file is unusable or there are over [`LIMIT`](Self::LIMIT).
-    pub fn times(&self, now: Timestamp, usual_gap: Duration) -> Result<Vec<Timestamp>, Failure> {
+    /// A usage failure, when the file is unusable, or there are fewer than two ticks or over
+    /// [`LIMIT`](Self::LIMIT).
+    pub fn times(&self) -> Result<(Vec<Timestamp>, Window), Failure> {
         let times = match &self.ticks {
-            Some(path) => read(path)
-                .map_err(|error| Failure::usage(format_args!("{}: {error}", path.display())))?,
-            None => self.drawn(
-                self.from.unwrap_or(now),
-                self.gaps.clone().unwrap_or(usual_gap..=usual_gap),
-            ),
+            Some(file) => read(file)?,
+            None => self.drawn(),
         };
-        if Self::LIMIT < times.len() {
-            let message = format_args!(
-                "that is over the limit of {} ticks; simulate a shorter time",
+        let span = match times[..] {
+            _ if Self::LIMIT < times.len() => Err(format!(
+                "there are over {} ticks; simulate a shorter time",
                 Self::LIMIT
-            );
-            return Err(Failure::usage(message));
-        }
-        Ok(times)
+            )),
+            [first, .., last] => Ok(Window::new(first, last)),
+            _ => Err("there are fewer than two ticks; simulate a longer time".to_owned()),
+        };
+        Ok((times, span.map_err(Failure::usage)?))
     }
 
-    fn drawn(&self, from: Timestamp, gaps: RangeInclusive<Duration>) -> Vec<Timestamp> {
+    fn drawn(&self) -> Vec<Timestamp> {
         let mut random = fastrand::Rng::with_seed(self.seed);
-        let mut gap = || {
-            Duration::from_nanos_u128(random.u128(gaps.start().as_nanos()..=gaps.end().as_nanos()))
+        let seconds = self.gaps.start().as_secs()..=self.gaps.end().as_secs();
+        let first = self.from.unwrap_or_else(Timestamp::now);
+        let span = Window::new(first, timestamp::add(first, self.span));
+        let next = |&at: &Timestamp| {
+            let gap = Duration::from_secs(random.u64(seconds.clone()));
+            Some(timestamp::add(at, gap)).filter(|&at| span.contains(at))
         };
-        std::iter::successors(Some(Duration::ZERO), |offset| offset.checked_add(gap()))
-            .take_while(|&offset| offset <= self.span)
+        std::iter::successors(Some(first), next)
             .take(Self::LIMIT + 1)
-            .map(|offset| timestamp::add(from, offset))
             .collect()
     }
 }
 
-fn read(path: &Path) -> Result<Vec<Timestamp>, String> {
-    let text = config::read_text(path).map_err(|error| error.to_string())?;
-    let lines = text
-        .lines()
-        .map(|line| line.trim().trim_matches('"'))
-        .zip(1..);
-    let mut times = lines
-        .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
-        .map(|(line, number)| {
-            timestamp::parse(line).map_err(|error| format!("line {number}: {error}"))
-        })
-        .collect::<Result<Vec<_>, _>>()?;
-    if times.is_empty() {
-        return Err(
-            "it lists no ticks; write one time a line, such as 2026-06-01T12:00:00Z".to_owned(),
-        );
-    }
+fn read(file: &Path) -> Result<Vec<Timestamp>, Failure> {
+    let shown = file.display();
+    let text = config::read_text(file)
+        .map_err(|error| Failure::usage(format_args!("cannot read {shown}: {error}")))?;
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let parse = |(number, line)| {
+        timestamp::parse(line)
+            .map_err(|error| Failure::usage(format_args!("{shown}:{number}: {error}")))
+    };
+    let mut times = lines.map(parse).collect::<Result<Vec<_>, _>>()?;
     times.sort_unstable();
     Ok(times)
 }
 
 fn parse_gaps(text: &str) -> Result<RangeInclusive<Duration>, String> {
     let (shortest, longest) = text.split_once("..").unwrap_or((text, text));
-    let [shortest, longest] =
-        [shortest, longest].map(|gap| duration::parse(gap).map_err(|error| error.to_string()));
-    let gaps = shortest?..=longest?;
-    if gaps.is_empty() || gaps.start().is_zero() {
-        return Err(
-            "a gap must be longer than 0, and the shorter comes first, as in 104m..396m".to_owned(),
-        );
+    let parse = |text| duration::parse(text).map_err(|error| error.to_string());
+    let gaps = parse(shortest)?..=parse(longest)?;
+    if gaps.is_empty() || *gaps.start() < Duration::from_secs(1) {
+        return Err("write the shorter gap first, and at least 1s, as in 5m..2h".to_owned());
     }
     Ok(gaps)
 }

@@ -1,7 +1,5 @@
 //! The command line.
 
-use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
@@ -99,23 +97,11 @@ pub(crate) struct StatusArgs {
 }
 
 #[derive(Debug, Args)]
+// What GitHub Actions gave a five-minute schedule.
+#[command(mut_arg("gaps", |gaps| gaps.default_value("104m..396m")))]
 pub(crate) struct SimulateArgs {
-    /// A file of tick times, one a line
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["gaps", "length", "from", "seed"])]
-    pub(crate) ticks: Option<PathBuf>,
-    /// The time between ticks: one duration, or a range to draw from. The default is what GitHub
-    /// Actions gave a five-minute schedule
-    #[arg(long, value_name = "MIN..MAX", value_parser = gaps, default_value = "104m..396m")]
-    pub(crate) gaps: RangeInclusive<Duration>,
-    /// How long to go on
-    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse, default_value = "14d")]
-    pub(crate) length: Duration,
-    /// The time of the first tick [default: now]
-    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
-    pub(crate) from: Option<Timestamp>,
-    /// Chooses the gaps; the same seed draws the same ones
-    #[arg(long, value_name = "NUMBER", default_value_t = 0)]
-    pub(crate) seed: u64,
+    #[command(flatten)]
+    pub(crate) ticks: timewindow_cli::Ticks,
 }
 
 #[derive(Debug, Args)]
@@ -149,14 +135,4 @@ impl TickArgs {
             .into_iter()
             .find_map(|(flag, given)| given.then_some(flag))
     }
-}
-
-fn gaps(text: &str) -> Result<RangeInclusive<Duration>, String> {
-    let (shortest, longest) = text.split_once("..").unwrap_or((text, text));
-    let parse = |text| duration::parse(text).map_err(|error| error.to_string());
-    let gaps = parse(shortest)?..=parse(longest)?;
-    if gaps.is_empty() || *gaps.start() < Duration::from_secs(1) {
-        return Err("write the shorter gap first, and at least 1s, as in 5m..2h".to_owned());
-    }
-    Ok(gaps)
 }

@@ -1,6 +1,5 @@
 //! `dispatch simulate`: tick times through the real planner, with every call succeeding at once.
 
-use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,14 +7,11 @@ use serde::{Serialize, Serializer};
 use timewindow::{Window, duration, timestamp};
 use timewindow_cli::console::{self, Grid, Line, Tone};
 use timewindow_cli::text::counted;
-use timewindow_cli::{Exit, Failure, config};
+use timewindow_cli::{Exit, Failure};
 
 use crate::args::SimulateArgs;
 use crate::config::{Config, Route};
 use crate::plan::{Effect, Plan, Record, Tick};
-
-/// Nine years of ticks that come every five minutes.
-const MOST_TICKS: usize = 1_000_000;
 
 /// The timeline's width.
 const COLUMNS: usize = 42;
@@ -29,18 +25,7 @@ const BARS: [(char, Duration); 4] = [
 ];
 
 pub(crate) fn run(config: &Config, args: &SimulateArgs) -> Result<Exit, Failure> {
-    let ticks = match &args.ticks {
-        Some(file) => read_ticks(file)?,
-        None => draw_ticks(args),
-    };
-    let span = match ticks[..] {
-        _ if MOST_TICKS < ticks.len() => Err(format!(
-            "there are over {MOST_TICKS} ticks; simulate a shorter time"
-        )),
-        [first, .., last] => Ok(Window::new(first, last)),
-        _ => Err("there are fewer than two ticks; simulate a longer time".to_owned()),
-    };
-    let span = span.map_err(Failure::usage)?;
+    let (ticks, span) = args.ticks.times()?;
     let routes = Vec::from_iter(
         config
             .routes
@@ -82,39 +67,6 @@ pub(crate) fn run(config: &Config, args: &SimulateArgs) -> Result<Exit, Failure>
         console::say_all(grid.into_lines().chain([key, summary]));
     }
     Ok(Exit::Done)
-}
-
-fn read_ticks(file: &Path) -> Result<Vec<Timestamp>, Failure> {
-    let shown = file.display();
-    let text = config::read_text(file)
-        .map_err(|error| Failure::usage(format_args!("cannot read {shown}: {error}")))?;
-    let lines = (1..)
-        .zip(text.lines().map(str::trim))
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let parse = |(number, line)| {
-        timestamp::parse(line)
-            .map_err(|error| Failure::usage(format_args!("{shown}:{number}: {error}")))
-    };
-    let mut ticks = lines.map(parse).collect::<Result<Vec<_>, _>>()?;
-    ticks.sort_unstable();
-    Ok(ticks)
-}
-
-fn draw_ticks(args: &SimulateArgs) -> Vec<Timestamp> {
-    let mut rng = fastrand::Rng::with_seed(args.seed);
-    let seconds = args.gaps.start().as_secs()..=args.gaps.end().as_secs();
-    let first = args.from.unwrap_or_else(Timestamp::now);
-    let span = Window::new(first, timestamp::add(first, args.length));
-    let next = |&at: &Timestamp| {
-        Some(timestamp::add(
-            at,
-            Duration::from_secs(rng.u64(seconds.clone())),
-        ))
-        .filter(|&at| span.contains(at))
-    };
-    std::iter::successors(Some(first), next)
-        .take(MOST_TICKS + 1)
-        .collect()
 }
 
 #[derive(Serialize)]
