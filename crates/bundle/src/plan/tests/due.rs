@@ -1,0 +1,285 @@
+//! Freshness by the runner's own record, and by published keys.
+
+use super::super::{Due, Fault, Judgement, Part, Published, Record, Stamp};
+use super::*;
+use Stamp::{At, Missing, Untimed};
+use Status::{Deferred, Ran, Skipped};
+
+fn keyed() -> Section {
+    let [freshness, canonical, completion] =
+        ["meta", "data", "done"].map(|key| Some(key.to_owned()));
+    Section {
+        keys: Keys {
+            freshness,
+            canonical,
+            completion,
+        },
+        ..periodic(500, &[])
+    }
+}
+
+fn fault(key: &str, fault: Fault) -> Option<Due> {
+    Some(Due::Key {
+        key: key.to_owned(),
+        fault,
+    })
+}
+
+/// One keyed section, whose clock key is set with `stamp`.
+struct Job(World);
+
+impl Job {
+    fn new(stamp: Stamp) -> Self {
+        let mut job = Self(World::new(Some(budget(570)), 1, [keyed()]));
+        job.stamp(stamp);
+        job
+    }
+
+    fn stamp(&mut self, stamp: Stamp) {
+        self.0.known[0].published.clock = Some(stamp);
+    }
+
+    /// A tick on which the job, if it runs, takes 10 s.
+    fn tick(&mut self, time: u64, code: i32) -> (Option<Due>, Verdict) {
+        let played = self.0.tick(time, |_| exit(code, 10));
+        (played.outcomes[0].due.clone(), played.verdict)
+    }
+}
+
+#[test]
+fn the_runners_own_record_is_fresh_under_four_fifths_of_the_interval() {
+    let record = Record {
+        last_success: Some(at(1000)),
+        ..Record::default()
+    };
+    let judge = |record, now| Judgement::of(&periodic(5, &[]), record, &Published::default(), now);
+    assert_eq!(judge(&record, at(1800) - NANOSECOND).due, None);
+    assert_eq!(
+        judge(&record, at(1800)).due,
+        Some(Due::Stale { age: secs(800) })
+    );
+    assert_eq!(judge(&record, at(940)).due, None);
+    let future = judge(&record, at(939));
+    assert_eq!(
+        (future.due, future.made_at),
+        (Some(Due::Future { ahead_by: secs(61) }), None)
+    );
+    assert_eq!(
+        judge(&Record::default(), at(0)).due,
+        Some(Due::NeverSucceeded)
+    );
+}
+
+#[test]
+fn each_key_can_make_a_section_due() {
+    let (now, millis) = (at(1000), Duration::from_millis);
+    let clock = now + millis(500);
+    for (clock, canonical, completion, due) in [
+        (At(now), Untimed, At(now), None),
+        (At(at(200) + NANOSECOND), Untimed, At(now), None),
+        (
+            At(at(200)),
+            Untimed,
+            At(now),
+            Some(Due::Stale { age: secs(800) }),
+        ),
+        (Missing, Untimed, At(now), fault("meta", Fault::Missing)),
+        (Untimed, Untimed, At(now), fault("meta", Fault::Unreadable)),
+        (At(at(1060)), Untimed, At(at(1060)), None),
+        (
+            At(at(1060) + NANOSECOND),
+            Untimed,
+            At(now),
+            fault("meta", Fault::Future),
+        ),
+        (At(now), Missing, At(now), fault("data", Fault::Missing)),
+        (At(now), Untimed, Missing, fault("done", Fault::Missing)),
+        (At(now), Untimed, Untimed, fault("done", Fault::Unreadable)),
+        (At(now), Untimed, At(at(1061)), fault("done", Fault::Future)),
+        (At(clock), Untimed, At(clock), None),
+        (At(clock), Untimed, At(clock + millis(1)), None),
+        (
+            At(clock),
+            Untimed,
+            At(clock - millis(1)),
+            fault("done", Fault::OlderThanClock),
+        ),
+        // Written in whole seconds, it may well be the later of the two.
+        (At(clock), Untimed, At(now), None),
+        (
+            At(clock),
+            Untimed,
+            At(at(999)),
+            fault("done", Fault::OlderThanClock),
+        ),
+    ] {
+        let published = Published {
+            clock: Some(clock),
+            canonical: Some(canonical),
+            completion: Some(completion),
+        };
+        let own = Record {
+            last_success: Some(now),
+            ..Record::default()
+        };
+        assert_eq!(
+            Judgement::of(&keyed(), &own, &published, now).due,
+            due,
+            "{published:?}"
+        );
+    }
+}
+
+#[test]
+fn the_clock_is_the_freshness_key_else_the_canonical_one_else_the_runners_record() {
+    let all = keyed().keys;
+    let two = Keys {
+        freshness: None,
+        ..all.clone()
+    };
+    let one = Keys {
+        canonical: None,
+        ..two.clone()
+    };
+    assert_eq!(
+        [&all, &two, &one].map(Keys::clock),
+        [Some("meta"), Some("data"), None]
+    );
+    assert_eq!(
+        [&all, &one, &Keys::default()].map(Keys::main),
+        [Some("meta"), Some("done"), None]
+    );
+
+    let mut world = World::new(
+        None,
+        1,
+        [Section {
+            keys: one,
+            ..periodic(5, &[])
+        }],
+    );
+    world.known[0].published.completion = Some(At(at(99)));
+    world.tick(100, |_| exit(0, 1));
+    assert_eq!(world.tick(200, |_| exit(0, 1)).verdict, Verdict::Failed);
+    world.known[0].published.completion = Some(At(at(201)));
+    assert_eq!(world.tick(300, |_| exit(0, 1)).statuses(), [Skipped]);
+}
+
+#[test]
+fn a_run_that_exits_0_must_advance_its_key() {
+    for (after, due) in [
+        (At(at(1005)), None),
+        (At(at(100)), fault("meta", Fault::NotAdvanced)),
+        (At(at(100) - NANOSECOND), fault("meta", Fault::NotAdvanced)),
+        (
+            At(at(100) + NANOSECOND),
+            Some(Due::Stale {
+                age: secs(1000) - NANOSECOND,
+            }),
+        ),
+        (Missing, fault("meta", Fault::Missing)),
+    ] {
+        let mut job = Job::new(At(at(100)));
+        assert_eq!(job.tick(1000, 0).1, Verdict::Ok);
+        job.stamp(after);
+        let verdict = if matches!(due, Some(Due::Key { .. })) {
+            Verdict::Failed
+        } else {
+            Verdict::Ok
+        };
+        assert_eq!(job.tick(1100, 0), (due, verdict), "{after:?}");
+    }
+}
+
+#[test]
+fn a_key_that_was_slightly_ahead_is_advanced_by_any_other_time_from_the_run() {
+    for (after, advanced) in [
+        (at(1000), true),
+        (at(1000) - NANOSECOND, false),
+        (at(1030), false),
+    ] {
+        let mut job = Job::new(At(at(1030)));
+        job.0.known[0].part = Part::Forced;
+        job.tick(1000, 0);
+        job.stamp(At(after));
+        assert_eq!(job.tick(1100, 0).1 == Verdict::Ok, advanced, "{after}");
+    }
+}
+
+#[test]
+fn a_key_that_goes_missing_after_it_was_seen_is_only_due() {
+    let mut job = Job::new(Missing);
+    job.tick(0, 0);
+    job.stamp(At(at(5)));
+    assert_eq!(job.tick(100, 0), (None, Verdict::Ok));
+    job.stamp(Missing);
+    assert_eq!(
+        job.tick(200, 0),
+        (fault("meta", Fault::Missing), Verdict::Ok)
+    );
+}
+
+#[test]
+fn a_renamed_key_is_not_held_against_the_job() {
+    let mut job = Job::new(Missing);
+    job.tick(0, 0);
+    job.0.plan.sections[0].keys.freshness = Some("meta:v2".to_owned());
+    assert_eq!(
+        job.tick(100, 0),
+        (fault("meta:v2", Fault::Missing), Verdict::Ok)
+    );
+}
+
+#[test]
+fn a_broken_promise_stays_red_until_the_job_has_run_again() {
+    let mut world = World::new(Some(budget(570)), 1, [section(500, &[]), keyed()]);
+    world.known[1].published.clock = Some(Missing);
+    world.tick(0, |_| exit(0, 1));
+    for (time, status) in [(600, Deferred), (1200, Ran)] {
+        let played = world.tick(time, |_| exit(0, 400));
+        assert_eq!(
+            (played.statuses()[1], played.verdict),
+            (status, Verdict::Failed)
+        );
+    }
+}
+
+#[test]
+fn a_time_written_by_a_run_that_then_failed_does_not_count() {
+    for code in [1, 75] {
+        let mut job = Job::new(At(at(100)));
+        job.tick(1000, code);
+        job.stamp(At(at(1005)));
+        assert_eq!(job.tick(1100, code).0, fault("meta", Fault::FromFailedRun));
+        // This one failed without writing, and the earlier time is no better for it.
+        assert_eq!(job.tick(1200, code).0, fault("meta", Fault::FromFailedRun));
+        assert_eq!(job.0.known[0].record.published, Some(at(100)));
+    }
+}
+
+#[test]
+fn a_time_from_before_or_well_after_a_failed_run_counts() {
+    for (stamp, fresh) in [
+        (at(900), true),
+        (at(1070), false),
+        (at(1070) + NANOSECOND, true),
+    ] {
+        let mut job = Job::new(At(at(900)));
+        job.0.known[0].part = Part::Forced;
+        job.tick(1000, 1);
+        job.0.known[0].part = Part::WhenDue;
+        job.stamp(At(stamp));
+        assert_eq!(job.tick(1100, 0).0.is_none(), fresh, "{stamp}");
+    }
+}
+
+#[test]
+fn stamping_and_exiting_75_for_ever_stalls_by_the_last_good_time() {
+    let mut job = Job::new(At(at(0)));
+    let verdicts = [1000, 1990, 1991].map(|time| {
+        let verdict = job.tick(time, 75).1;
+        job.stamp(At(at(time)));
+        verdict
+    });
+    assert_eq!(verdicts, [Verdict::Ok, Verdict::Ok, Verdict::Stalled]);
+}

@@ -1,0 +1,101 @@
+//! What `status` makes of a record.
+
+use super::super::{Record, Standing, Timing};
+use super::*;
+
+fn standing(world: &World, heartbeat: Option<u64>, now: Timestamp) -> Standing {
+    Standing::of(
+        &world.plan.sections[0],
+        &world.known[0],
+        heartbeat.map(at),
+        now,
+    )
+}
+
+#[test]
+fn old_data_is_overdue_even_if_no_tick_came_to_miss_it() {
+    let mut world = World::new(None, 1, [periodic(5, &[])]);
+    world.tick(0, |_| exit(0, 1));
+    let fresh = Standing {
+        due: None,
+        made_at: Some(at(0)),
+        next_due: Some(at(800)),
+        overdue: false,
+    };
+    assert_eq!(standing(&world, Some(0), at(1)), fresh);
+    let due = standing(&world, Some(0), at(2000));
+    assert_eq!((due.next_due, due.overdue), (Some(at(2000)), false));
+    assert!(standing(&world, Some(0), at(2000) + NANOSECOND).overdue);
+
+    world.plan.sections[0].enabled = false;
+    assert_eq!(
+        standing(&world, Some(0), at(9000)),
+        Standing {
+            next_due: None,
+            ..fresh
+        }
+    );
+}
+
+#[test]
+fn a_new_section_is_overdue_only_if_ticks_are_not_arriving() {
+    let world = World::new(None, 1, [periodic(5, &[])]);
+    let overdue =
+        [None, Some(0), Some(1)].map(|heartbeat| standing(&world, heartbeat, at(2001)).overdue);
+    assert_eq!(overdue, [true, true, false]);
+}
+
+#[test]
+fn a_section_without_a_cadence_is_overdue_at_its_third_miss() {
+    let mut world = World::new(None, 1, [section(5, &[])]);
+    let overdue = [0, 1, 2].map(|time| {
+        world.tick(time, |_| exit(1, 0));
+        standing(&world, Some(time), at(time)).overdue
+    });
+    assert_eq!(overdue, [false, false, true]);
+}
+
+fn timing(durations_ms: &[u64]) -> Option<Timing> {
+    Timing::of(&Record {
+        durations_ms: durations_ms.iter().copied().collect(),
+        ..Record::default()
+    })
+}
+
+#[test]
+fn the_typical_run_is_the_median() {
+    assert_eq!(timing(&[]), None);
+    assert_eq!(
+        timing(&[9000, 1000, 2000, 4000, 3000]),
+        Some(Timing {
+            runs: 5,
+            typical: secs(3),
+            slowest: secs(9)
+        })
+    );
+}
+
+#[test]
+fn a_timeout_is_suggested_only_when_the_declared_one_is_far_off() {
+    for (slowest_ms, declared, limit, suggested) in [
+        (5_700, 600, None, Some(20)),
+        (5_700, 61, None, Some(20)),
+        (5_700, 60, None, None),
+        (10_000, 600, None, Some(30)),
+        (10_001, 600, None, Some(60)),
+        (80_000, 100, None, None),
+        (80_001, 100, None, Some(300)),
+        (300_000, 300, Some(570), Some(545)),
+        (545_000, 545, Some(570), None),
+        (1_200_001, 1200, None, Some(7200)),
+    ] {
+        let suggestion = timing(&[slowest_ms])
+            .unwrap()
+            .suggestion(secs(declared), limit.map(budget));
+        assert_eq!(
+            suggestion,
+            suggested.map(secs),
+            "{slowest_ms} ms of {declared} s"
+        );
+    }
+}
