@@ -1,0 +1,16 @@
+//! The `dispatch` binary, against web apps on loopback.
+
+mod action;
+mod attempts;
+mod calls;
+mod config;
+mod fortnight;
+mod github;
+mod insight;
+mod mirror;
+mod rig;
+mod signals;
+mod start;
+mod state;
+mod watch;
+mod window;

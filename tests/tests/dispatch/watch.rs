@@ -1,0 +1,107 @@
+//! `dispatch watch`, on the real clock with schedules of a second.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::SignedDuration;
+use serde_json::json;
+use timewindow_tests::{App, Reply, Signal, wait_until};
+
+use crate::rig::{Rig, assert_route, slot};
+
+const EVERY_SECOND: &str = "tick = '1s'\ncatch_up = 'each'\n[routes]\n'/a' = '@every 1s'";
+
+/// Waits for `count` calls to `/a`, which must be for one second after another.
+#[track_caller]
+fn assert_unbroken(rig: &Rig, count: usize) {
+    let calls = || Vec::from_iter(rig.app.calls().into_iter().filter(|call| call.path == "/a"));
+    wait_until("enough slots have passed", || count <= calls().len());
+    let calls = calls();
+    assert!(
+        calls.iter().all(|call| slot(call) <= call.at),
+        "early: {calls:?}"
+    );
+    let follows = |pair: &[_]| slot(&pair[0]) + SignedDuration::from_secs(1) == slot(&pair[1]);
+    assert!(calls.windows(2).all(follows), "{calls:?}");
+}
+
+#[test]
+fn each_slot_is_called_once_while_another_route_hangs() {
+    let rig = Rig::answering(
+        &format!("{EVERY_SECOND}\n'/hung' = '@every 1s'"),
+        |call| match &*call.path {
+            "/hung" => Reply::hang(),
+            _ => Reply::ok("ok"),
+        },
+    );
+    let watch = rig.project.command("dispatch watch").spawn();
+    assert_unbroken(&rig, 4);
+    watch.signal(Signal::TERM);
+    watch.wait().exits(143);
+    assert_eq!(
+        rig.called().iter().filter(|path| *path == "/hung").count(),
+        1
+    );
+}
+
+#[test]
+fn ticks_and_watches_hand_over_on_the_same_cursors() {
+    let rig = Rig::new(EVERY_SECOND);
+    rig.project.run("dispatch").exits(0);
+    let mut first = rig.project.command("dispatch watch").spawn();
+    first.wait_for("watching 1 route");
+    assert_route(
+        &rig.project.run("dispatch --json").exits(0),
+        "/a",
+        json!({ "status": "locked" }),
+    );
+
+    let mut second = rig.project.command("dispatch watch").spawn();
+    second.wait_for("standing by");
+    assert_unbroken(&rig, 2);
+    first.signal(Signal::TERM);
+    second.wait_for("watching 1 route");
+    assert_unbroken(&rig, rig.app.calls().len() + 1);
+}
+
+#[test]
+fn an_owed_firing_is_retried_each_tick_and_the_monitors_hear_of_it() {
+    let pings = App::ok();
+    let config = format!(
+        "ping_url = '{}/check'\nmetrics_file = 'm.prom'\ntick = '1s'\n[routes]\n'/a' = '@every 365d'",
+        pings.url()
+    );
+    let failing = Arc::new(AtomicBool::new(true));
+    let is_failing = Arc::clone(&failing);
+    let rig = Rig::answering(&format!("mirror = false\n{config}"), move |_| {
+        Reply::status(if is_failing.load(Ordering::SeqCst) {
+            404
+        } else {
+            200
+        })
+    });
+    let watch = rig
+        .project
+        .command("dispatch watch --json")
+        .env("CRON_SINCE", "2020-01-01T00:00Z")
+        .spawn();
+    let last_ping = || pings.calls().pop().map(|call| call.path);
+    wait_until("the failure is pinged", || {
+        last_ping().as_deref() == Some("/check/1")
+    });
+    failing.store(false, Ordering::SeqCst);
+    wait_until("the recovery is pinged", || {
+        last_ping().as_deref() == Some("/check")
+    });
+    wait_until("the metrics show it", || {
+        rig.project
+            .read("m.prom")
+            .contains("dispatch_route_last_success")
+    });
+    watch.signal(Signal::INT);
+    assert_route(
+        &watch.wait().exits(0),
+        "/a",
+        json!({ "status": "ok", "delivered": 1 }),
+    );
+}
