@@ -145,57 +145,76 @@ impl Monitor {
     }
 
     /// Pings and rewrites the metrics file, `within` that time: for a command that stays up.
-    pub async fn report(
-        &mut self,
+    pub async fn report(&mut self, exit: Exit, headline: &str, metrics: Metrics, within: Duration) {
+        let start = self.start.take();
+        let ping = self.ping_after(start, exit, headline, within);
+        tokio::join!(ping, self.publish(exit, metrics, within));
+    }
+
+    /// Whether there is a `ping_url`.
+    pub fn has_pings(&self) -> bool {
+        self.pings.is_some()
+    }
+
+    /// Whether there is a `metrics_file`.
+    pub fn has_metrics_file(&self) -> bool {
+        self.metrics_file.is_some()
+    }
+
+    /// Only pings, `within` that time.
+    pub async fn ping(&self, exit: Exit, headline: &str, within: Duration) {
+        self.ping_after(None, exit, headline, within).await;
+    }
+
+    /// Only rewrites the metrics file, `within` that time.
+    pub async fn publish(&self, exit: Exit, mut metrics: Metrics, within: Duration) {
+        let Some(path) = self.metrics_file.clone() else {
+            return;
+        };
+        let tool = [("tool", self.tool)];
+        metrics.time(
+            "timewindow_last_report_timestamp_seconds",
+            "When this file was written.",
+            &tool,
+            Timestamp::now(),
+        );
+        metrics.gauge(
+            "timewindow_last_exit_code",
+            "0 if the due work happened.",
+            &tool,
+            exit.code().into(),
+        );
+        write_file(path, within, move |path| {
+            replace(path, &metrics.into_text())
+        })
+        .await;
+    }
+
+    async fn ping_after(
+        &self,
+        start: Option<(Uuid, JoinHandle<()>)>,
         exit: Exit,
         headline: &str,
-        mut metrics: Metrics,
         within: Duration,
     ) {
-        let start = self.start.take();
-        let ping = async {
-            let Some(pings) = &self.pings else { return };
-            let began = tokio::time::Instant::now();
-            let run = start.as_ref().map(|(run, _)| *run);
-            if let Some((_, mut starting)) = start {
-                // A start that arrived after the end would read as a tick that never finished.
-                let _ = timeout(within / 2, &mut starting).await;
-                starting.abort();
-            }
-            let code = (exit != Exit::Done).then(|| exit.code().to_string());
-            let body = text::excerpt(headline.as_bytes(), false, 2000);
-            pings
-                .send(
-                    code.as_deref(),
-                    run,
-                    body,
-                    within.saturating_sub(began.elapsed()),
-                )
-                .await;
-        };
-        let publish = async {
-            let Some(path) = self.metrics_file.clone() else {
-                return;
-            };
-            let tool = [("tool", self.tool)];
-            metrics.time(
-                "timewindow_last_report_timestamp_seconds",
-                "When this file was written.",
-                &tool,
-                Timestamp::now(),
-            );
-            metrics.gauge(
-                "timewindow_last_exit_code",
-                "0 if the due work happened.",
-                &tool,
-                exit.code().into(),
-            );
-            write_file(path, within, move |path| {
-                replace(path, &metrics.into_text())
-            })
+        let Some(pings) = &self.pings else { return };
+        let began = tokio::time::Instant::now();
+        let run = start.as_ref().map(|(run, _)| *run);
+        if let Some((_, mut starting)) = start {
+            // A start that arrived after the end would read as a tick that never finished.
+            let _ = timeout(within / 2, &mut starting).await;
+            starting.abort();
+        }
+        let code = (exit != Exit::Done).then(|| exit.code().to_string());
+        let body = text::excerpt(headline.as_bytes(), false, 2000);
+        pings
+            .send(
+                code.as_deref(),
+                run,
+                body,
+                within.saturating_sub(began.elapsed()),
+            )
             .await;
-        };
-        tokio::join!(ping, publish);
     }
 }
 

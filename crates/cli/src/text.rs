@@ -96,7 +96,7 @@ pub(crate) fn markdown(text: &str) -> String {
 }
 
 /// Serialized JSON with the same meaning, and nothing in it for a terminal or runner to obey.
-pub(crate) fn inert_json(json: String) -> String {
+pub fn inert_json(json: String) -> String {
     if is_plain(json.as_bytes(), true) {
         return json;
     }

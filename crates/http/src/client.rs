@@ -31,7 +31,7 @@ impl Client {
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
         let timeout = request.timeout;
         let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
-        let pool = self.pool_for(&request.url)?;
+        let pool = self.pool_for(&request)?;
         let exchange = DEADLINE.scope(deadline, exchange(pool, request));
         match timeout_at(deadline, exchange).await {
             Ok(result) => result.map_err(Error::from_reqwest),
@@ -39,8 +39,8 @@ impl Client {
         }
     }
 
-    fn pool_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let pool = if is_loopback(url) {
+    fn pool_for(&self, request: &Request) -> Result<&reqwest::Client, Error> {
+        let pool = if request.direct {
             self.pools.direct.get_or_init(|| build(|b| b.no_proxy()))
         } else {
             self.pools.proxied.get_or_init(|| build(|b| b))

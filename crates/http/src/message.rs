@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use crate::{Bytes, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Url, header};
+use crate::{
+    Bytes, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Url, header, is_loopback,
+};
 
 /// One call, with its bounds. It has no `Debug`, because URLs and headers hold secrets.
 #[derive(Clone)]
@@ -14,6 +16,7 @@ pub struct Request {
     pub(crate) body: Option<Bytes>,
     pub(crate) timeout: Duration,
     pub(crate) body_limit: usize,
+    pub(crate) direct: bool,
 }
 
 /// An answer of any status.
@@ -39,6 +42,7 @@ impl Request {
     pub fn new(method: Method, url: Url, timeout: Duration) -> Self {
         Self {
             method,
+            direct: is_loopback(&url),
             url,
             headers: HeaderMap::new(),
             body: None,
@@ -65,6 +69,13 @@ impl Request {
     #[must_use]
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         self.body = Some(body.into());
+        self
+    }
+
+    /// Uses no proxy: for an address that is this machine's own, though not loopback.
+    #[must_use]
+    pub fn direct(mut self) -> Self {
+        self.direct = true;
         self
     }
 
