@@ -39,19 +39,19 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let stopper = signals::forward()?;
     let clock = Clock::start(config.plan.budget);
     console::detach();
-    clock
-        .end()
-        .inspect(|end| console::give_up_at(end.into_std()));
     monitor.start();
 
     let mut report = tick(config, &location, parts, &clock, &stopper).await;
     if monitor.is_watched() {
         monitor
-            .finish(report.for_monitor(), clock.until_end(Monitor::PATIENCE))
+            .finish(report.for_monitor(), clock.for_closing(Monitor::PATIENCE))
             .await;
     }
     timewindow_process::dismiss_guardian().await;
     report.dropped_bytes = relay::drain(&clock, &stopper).await;
+    clock
+        .report_end()
+        .inspect(|end| console::give_up_at(end.into_std()));
     report.print();
     Ok(report.exit())
 }
@@ -92,7 +92,7 @@ async fn tick<'a>(
         }
     }
     if let Some(lease) = lease {
-        let within = clock.until_end(Duration::MAX);
+        let within = clock.for_closing(Duration::MAX);
         if let Err(error) = timeout(within, lease.release())
             .await
             .unwrap_or(Err(Error::TimedOut(within)))

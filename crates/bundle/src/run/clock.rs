@@ -16,8 +16,8 @@ pub(super) struct Clock {
     budget: Option<Budget>,
 }
 
-/// Kept back from the last deadline, for the last lines and the exit itself.
-const EXIT_TIME: Duration = Duration::from_millis(100);
+/// What a reader who is keeping up needs for the last lines, and the process to exit.
+const MARGIN: Duration = Duration::from_millis(100);
 
 impl Clock {
     pub(super) fn start(budget: Option<Budget>) -> Self {
@@ -50,24 +50,35 @@ impl Clock {
         self.budget.map(|budget| self.instant(budget.headroom()))
     }
 
-    /// When every child is dead.
-    pub(super) fn budget_end(&self) -> Option<Instant> {
-        self.budget.map(|budget| self.instant(budget.limit()))
+    /// `wanted`, or as much of it as the closing write and the monitors can have. Three margins are
+    /// kept back: for the children's last lines, for the report and for the exit.
+    pub(super) fn for_closing(&self, wanted: Duration) -> Duration {
+        let Some(budget) = self.budget else {
+            return wanted;
+        };
+        wanted
+            .min((budget.worst_case() - 3 * margin(budget)).saturating_sub(self.started.elapsed()))
     }
 
-    /// When the process must be on its way out.
-    pub(super) fn end(&self) -> Option<Instant> {
+    /// When to stop waiting for the reader of the children's output: at the budget's end.
+    pub(super) fn output_end(&self) -> Option<Instant> {
         self.budget.map(|budget| {
-            self.instant(budget.worst_case() - EXIT_TIME.min(budget.store_timeout() / 10))
+            self.instant(budget.limit())
+                .max(Instant::now() + margin(budget))
         })
     }
 
-    /// `wanted`, or less if the [`end`](Self::end) comes first.
-    pub(super) fn until_end(&self, wanted: Duration) -> Duration {
-        self.end().map_or(wanted, |end| {
-            wanted.min(end.saturating_duration_since(Instant::now()))
+    /// When to stop waiting for the reader of the report, and exit.
+    pub(super) fn report_end(&self) -> Option<Instant> {
+        self.budget.map(|budget| {
+            self.instant(budget.worst_case() - margin(budget))
+                .max(Instant::now() + margin(budget))
         })
     }
+}
+
+fn margin(budget: Budget) -> Duration {
+    MARGIN.min(budget.store_timeout() / 10)
 }
 
 /// Waits for `deadline`; without one, for ever.

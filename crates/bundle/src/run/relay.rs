@@ -106,7 +106,7 @@ pub(super) async fn catch_up(clock: &Clock, stopper: &Stopper) {
     if FAR_BEHIND < console::unwritten_bytes() {
         tokio::select! {
             () = console::has_room() => {}
-            () = reach(clock.budget_end()) => {}
+            () = reach(clock.output_end()) => {}
             _ = stopper.stopped() => {}
         }
     }
@@ -114,18 +114,16 @@ pub(super) async fn catch_up(clock: &Clock, stopper: &Stopper) {
 
 /// Gives the reader until the budget's end, then drops what is unwritten and counts its bytes.
 pub(super) async fn drain(clock: &Clock, stopper: &Stopper) -> usize {
-    /// Enough for a reader who is keeping up to take the last lines.
-    const MOMENT: Duration = Duration::from_millis(500);
-    let patience = async {
-        tokio::select! {
-            () = reach(clock.budget_end().map(|end| end.max(tokio::time::Instant::now() + clock.until_end(MOMENT) / 2))) => {}
-            () = async { stopper.stopped().await; tokio::time::sleep(clock.until_end(MOMENT)).await } => {}
-        }
+    const AFTER_A_SIGNAL: Duration = Duration::from_millis(500);
+    let stopped = async {
+        stopper.stopped().await;
+        tokio::time::sleep(AFTER_A_SIGNAL).await;
     };
     tokio::select! {
         biased;
         () = console::drained() => {}
-        () = patience => {}
+        () = reach(clock.output_end()) => {}
+        () = stopped => {}
     }
     console::discard()
 }

@@ -1,0 +1,189 @@
+//! `bundle` beside a floor for the same work, with default settings and state on.
+//!
+//! Filters: `spawn`, `relay`, `line`, `check`, `growth`.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+
+use timewindow_tests::bench::{median, peak_megabytes, print_ratio, race, selected};
+use timewindow_tests::{Project, Run, binary};
+
+const OUTPUT_BYTES: usize = 200_000_000;
+
+fn main() {
+    let benchmarks: [(&str, fn()); 5] = [
+        ("spawn", spawn),
+        ("relay", relay),
+        ("line", line),
+        ("check", check),
+        ("growth", growth),
+    ];
+    for (name, benchmark) in benchmarks {
+        if selected(&format!("bundle {name}")) {
+            benchmark();
+        }
+    }
+}
+
+fn shell(project: &Project, script: &str) -> Run {
+    project
+        .program("sh")
+        .args(["-c", script])
+        .arg(binary("bundle"))
+}
+
+fn print_peak(work: &str, run: Run, target: Option<f64>) {
+    let Some(peak) = peak_megabytes(run) else {
+        return println!("{work:<46} peak memory needs GNU time");
+    };
+    let verdict = target.map(|target| {
+        format!(
+            "; at most {target} MB: {}",
+            if peak <= target { "met" } else { "MISSED" }
+        )
+    });
+    println!(
+        "{work:<46} {peak:>6.1} MB at its peak{}",
+        verdict.unwrap_or_default()
+    );
+}
+
+fn spawn() {
+    for (form, command) in [("list", "['/bin/true']"), ("string", "'/bin/true'")] {
+        let config =
+            String::from_iter((0..200).map(|n| format!("[sections.s{n}]\ncommand = {command}\n")));
+        let project = Project::new(&[("bundle.toml", &config)]);
+        let floor = "i=0; while [ $i -lt 200 ]; do /bin/true; i=$((i + 1)); done";
+        let work = format!("bundle, 200 × /bin/true as a {form}");
+        print_ratio(
+            &work,
+            "shell loop",
+            race(
+                21,
+                || project.command("bundle run"),
+                || shell(&project, floor),
+            ),
+            2.0,
+        );
+        print_peak(&work, project.command("bundle run"), None);
+    }
+}
+
+/// A project whose one section prints `bytes` of what `line` makes.
+fn printing(bytes: usize, mut line: impl FnMut(&mut fastrand::Rng) -> String) -> Project {
+    let project = Project::new(&[(
+        "bundle.toml",
+        "[sections.export]\ncommand = ['cat', 'output']",
+    )]);
+    let mut file = BufWriter::new(fs::File::create(project.path("output")).unwrap());
+    let (mut random, mut written) = (fastrand::Rng::with_seed(1), 0);
+    while written < bytes {
+        let line = line(&mut random);
+        file.write_all(line.as_bytes()).unwrap();
+        written += line.len();
+    }
+    file.into_inner().unwrap().sync_all().unwrap();
+    project
+}
+
+/// The floor is `cat` in the runner's place, between the same child and the same reader.
+fn race_cat(work: &str, project: &Project) {
+    for (into, reader) in [("", ""), (", piped", " | cat")] {
+        let [ours, floor] =
+            ["\"$0\" run", "cat output | cat"].map(|relay| format!("{relay}{reader}"));
+        print_ratio(
+            &format!("{work}{into}"),
+            "cat",
+            race(7, || shell(project, &ours), || shell(project, &floor)),
+            2.0,
+        );
+    }
+}
+
+fn relay() {
+    let log = |mark: &'static str| {
+        move |random: &mut fastrand::Rng| {
+            let words = "fetched upstream page with status ok ".repeat(3);
+            format!(
+                "2026-06-01T12:00:00Z {mark} #{} {}\n",
+                random.u32(..),
+                &words[..random.usize(10..100)]
+            )
+        }
+    };
+    let project = printing(OUTPUT_BYTES, log("INFO"));
+    race_cat("bundle, 200 MB of lines", &project);
+    print_peak(
+        "bundle, 200 MB of lines",
+        project.command("bundle run"),
+        Some(16.0),
+    );
+    race_cat(
+        "bundle, the same with a secret to mask",
+        &project.env("GITHUB_TOKEN", "ghs_0123456789abcdefghij"),
+    );
+    race_cat(
+        "bundle, 200 MB of lines, not ASCII",
+        &printing(OUTPUT_BYTES, log("✓ naïve")),
+    );
+}
+
+fn line() {
+    for bytes in [OUTPUT_BYTES / 10, OUTPUT_BYTES] {
+        let (project, work) = (
+            printing(bytes, |_| "x".repeat(1000)),
+            format!("bundle, one {} MB line", bytes / 1_000_000),
+        );
+        race_cat(&work, &project);
+        print_peak(&work, project.command("bundle run"), Some(16.0));
+    }
+}
+
+fn check() {
+    let project = Project::example("bundle");
+    let times = race(
+        201,
+        || project.command("bundle check"),
+        || project.program("/bin/true"),
+    );
+    print_ratio("bundle check", "/bin/true", times, 6.0);
+}
+
+/// Each command at a usual size, and at ten and a hundred times that.
+fn growth() {
+    let projects = [20, 200, 2000].map(|size| {
+        let section = |n: usize| {
+            let cadence = match n % 3 {
+                0 => format!("schedule = '{} 3 1 * *'\ntimezone = 'Europe/Berlin'", n % 60),
+                _ => format!("interval = '{}h'", 1 + n % 48),
+            };
+            let needs = if n.is_multiple_of(5) { String::new() } else { format!("'s{}'", n - 1) };
+            format!("[sections.s{n}]\ncommand = ['/bin/true']\ntimeout = '{}s'\n{cadence}\ndepends_on = [{needs}]\n", 10 + n % 400)
+        };
+        let config = format!("budget = '570s'\n{}", String::from_iter((0..size).map(section)));
+        let project = Project::new(&[("bundle.toml", &config)]);
+        for file in 0..size {
+            project.write(&format!("repository/{}/b{file}.toml", file % 10), String::from_iter((0..5).map(section)));
+        }
+        project
+    });
+    println!(
+        "{:<46} {:>9} {:>9} {:>9}",
+        "bundle, by sections or files", 20, 200, 2000
+    );
+    for command in [
+        "run --force",
+        "run",
+        "run --dry-run",
+        "status",
+        "check",
+        "check repository",
+        "simulate --for 1d",
+        "simulate --for 1d --durations worst",
+    ] {
+        let [small, medium, large] = projects
+            .each_ref()
+            .map(|project| median(3, || project.command(&format!("bundle {command}"))));
+        println!("  {command:<44} {small:>9.2?} {medium:>9.2?} {large:>9.2?}");
+    }
+}

@@ -1,0 +1,109 @@
+//! `status` and `simulate`.
+
+use serde_json::json;
+use timewindow_tests::wait_until;
+
+use crate::bundle;
+
+#[test]
+fn status_says_why_a_section_did_not_run() {
+    let project = bundle(
+        "[sections.good]\ncommand = 'sleep 0.1'\ninterval = '1h'\ntimeout = '600s'
+        [sections.bad]\ncommand = 'exit 3'\ninterval = '1h'
+        [sections.after]\ncommand = 'true'\ninterval = '1h'\ndepends_on = 'bad'",
+    );
+    project
+        .run("bundle status")
+        .exits(1)
+        .says("no tick is on record");
+    assert!(!project.path(".timewindow").exists());
+    project.run("bundle run").exits(1);
+    let output = project
+        .run("bundle status")
+        .exits(0)
+        .says("last tick")
+        .says("exit 3 after");
+    output
+        .says("it depends on `bad` (failed)")
+        .says("consider `timeout = ");
+
+    let report = project.run("bundle status --json").json();
+    let [good, bad] = [0, 1].map(|index| &report["sections"][index]);
+    assert_eq!(
+        [
+            &good["state"],
+            &good["last_outcome"],
+            &bad["state"],
+            &bad["last_outcome"]
+        ],
+        ["fresh", "ran", "due", "failed"]
+    );
+    assert!(
+        100 <= good["typical_ms"].as_u64().unwrap()
+            && good["suggested_timeout_ms"].as_u64().unwrap() < 600_000
+    );
+    assert_eq!(
+        (&bad["misses"], &bad["last_success"]),
+        (&json!(1), &json!(null))
+    );
+}
+
+#[test]
+fn status_exits_1_once_ticks_stop_arriving() {
+    let project = bundle("[sections.job]\ncommand = 'true'\ninterval = '50ms'");
+    project.run("bundle run").exits(0);
+    wait_until("it is overdue", || {
+        !project.run("bundle status").status.success()
+    });
+    project
+        .run("bundle status --json")
+        .exits(1)
+        .says(r#""state":"overdue""#);
+}
+
+const HOGS: &str = "budget = '570s'
+    [sections.a]\ncommand = 'echo >> log'\ntimeout = '500s'
+    [sections.b]\ncommand = 'echo >> log'\ntimeout = '500s'
+    [sections.c]\ncommand = 'echo >> log'\ntimeout = '500s'";
+
+#[test]
+fn simulate_shows_who_waits_with_worst_case_and_with_recorded_durations() {
+    let project = bundle(HOGS);
+    let simulate = |flags| {
+        project
+            .run(&format!("bundle simulate --gaps 10m --for 80m {flags}"))
+            .exits(0)
+    };
+    simulate("")
+        .says("2 ticks (20m)")
+        .says("█▒▒█▒▒█▒▒")
+        .says("▒▒█▒▒█▒▒█");
+    assert!(!project.path("log").exists() && !project.path(".timewindow").exists());
+
+    project.run("bundle run").exits(0);
+    for (durations, runs, wait) in [("--json --durations worst", 3, 2), ("--json", 9, 0)] {
+        let report = simulate(durations).json();
+        let last = &report["sections"][2];
+        assert_eq!(report["verdicts"], json!({ "ok": 9 }));
+        assert_eq!([&last["runs"], &last["longest_wait_ticks"]], [runs, wait]);
+    }
+}
+
+#[test]
+fn simulate_replays_a_file_of_ticks_and_shows_those_that_would_be_red_or_locked() {
+    let project = bundle(&format!(
+        "{HOGS}\n[sections.d]\ncommand = 'true'\ntimeout = '500s'"
+    ));
+    project.write(
+        "ticks.txt",
+        "# late\n2026-06-01T03:00Z\n2026-06-01T00:00Z\n2026-06-01T00:05Z\n2026-06-01T01:00Z\n",
+    );
+    let report = project
+        .run("bundle simulate --json --ticks ticks.txt")
+        .exits(0)
+        .json();
+    assert_eq!(
+        report["verdicts"],
+        json!({ "ok": 2, "locked": 1, "stalled": 1 })
+    );
+}
