@@ -1,1 +1,48 @@
 //! Collects snapshots on a wall-clock anchor that a restart never re-phases.
+//!
+//! This is the body of the `collectd` command: `config` reads the file, `plan` decides when,
+//! `engine` collects each `source` into the `archive`, `daemon` keeps that going behind the `api`,
+//! and `report` says how it went.
+
+mod api;
+mod archive;
+mod args;
+mod commands;
+mod config;
+mod daemon;
+mod data;
+mod engine;
+mod plan;
+mod report;
+mod snapshot;
+mod source;
+
+use std::process::ExitCode;
+
+use timewindow_cli::{Exit, Failure, scaffold};
+
+use crate::args::{Cli, Command};
+use crate::config::Config;
+
+const TOOL: &str = "collectd";
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    timewindow_cli::main(execute)
+}
+
+async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
+    let config = || Config::load(&shared);
+    match command {
+        Command::Run => daemon::run(&shared).await,
+        Command::Now { sources } => commands::now(config()?, &sources).await,
+        Command::Status => commands::status(&config()?).await,
+        Command::Show(flags) => commands::show(&config()?, &flags),
+        Command::Export(flags) => commands::export(&config()?, flags),
+        Command::Check => commands::check(&shared),
+        Command::Next(flags) => commands::next(&shared, &flags),
+        Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
+        Command::Schema => Ok(scaffold::schema(&Config::schema())),
+        Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),
+    }
+}

@@ -1,3 +1,5 @@
 //! The `collectd` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    timewindow_collectd::main()
+}

@@ -1,0 +1,199 @@
+//! The HTTP API: its routes here, and around them the listener, the token and the client.
+
+mod client;
+mod server;
+mod token;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Query, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use futures_util::future::try_join_all;
+use futures_util::{TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use timewindow_cli::{Failure, Metrics, console};
+
+pub(crate) use self::client::{Client, ClientError};
+pub(crate) use self::server::Server;
+pub(crate) use self::token::Token;
+use crate::archive::{Export, Filter};
+use crate::engine::{Engine, Refusal};
+use crate::snapshot::{Snapshot, Status};
+
+/// The answer to `POST /collect/now`, and the document of `now --json`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Demanded {
+    pub ok: bool,
+    pub snapshots: Vec<Snapshot>,
+}
+
+impl Demanded {
+    pub(crate) fn new(snapshots: Vec<Snapshot>) -> Self {
+        Self {
+            ok: snapshots
+                .iter()
+                .all(|snapshot| snapshot.status == Status::Ok),
+            snapshots,
+        }
+    }
+}
+
+fn router(engine: Arc<Engine>, token: Token) -> Router {
+    Router::new()
+        .route("/status", get(status))
+        .route("/metrics", get(metrics))
+        .route("/export", get(export))
+        .route("/collect/now", post(collect_now))
+        .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route".into()))
+        // Guards all that is above it, so that a route has to be opened on purpose.
+        .layer(middleware::from_fn_with_state(Arc::new(token), authorize))
+        .route("/health", get(health))
+        .with_state(engine)
+}
+
+type Shared = State<Arc<Engine>>;
+type Parameters = Query<Vec<(String, String)>>;
+
+/// An error, as `{"ok": false, "error": …}`.
+struct Problem(StatusCode, String);
+
+async fn authorize(State(token): State<Arc<Token>>, request: Request, next: Next) -> Response {
+    let presented = request.headers().get(header::AUTHORIZATION);
+    if presented.is_some_and(|value| token.is_presented_by(value.as_bytes())) {
+        return next.run(request).await;
+    }
+    let problem = Problem(
+        StatusCode::UNAUTHORIZED,
+        "send the token as `Authorization: Bearer …`".into(),
+    );
+    ([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+}
+
+/// Open to all, so it says nothing of the sources.
+async fn health(State(engine): Shared) -> Response {
+    let daemon = engine.daemon();
+    let (code, status) = match (daemon.draining, daemon.storage_error) {
+        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+        (false, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "storage_failing"),
+        (false, None) => (StatusCode::OK, "ok"),
+    };
+    answer(code, console::to_json(&json!({ "status": status })))
+}
+
+async fn status(State(engine): Shared) -> Result<Response, Problem> {
+    Ok(answer(
+        StatusCode::OK,
+        engine.report(|report| console::to_json(&report)).await?,
+    ))
+}
+
+async fn metrics(State(engine): Shared) -> Result<Response, Problem> {
+    let text = engine.report(|report| report.metrics().into_text()).await?;
+    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], text).into_response())
+}
+
+async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<Response, Problem> {
+    let [sources, mut since] = values(parameters, ["source", "since"])?;
+    let filter = Filter::new(sources, since.pop().as_deref(), Timestamp::now())
+        .map_err(|error| Problem(StatusCode::BAD_REQUEST, error))?;
+    let export = engine.read(
+        move |reader| match reader.unknown(&filter.sources)?.first() {
+            Some(name) => Ok(Err(format!("there is no source `{name}`"))),
+            None => reader.export(&filter).map(Ok),
+        },
+    );
+    let export = export
+        .await?
+        .map_err(|error| Problem(StatusCode::NOT_FOUND, error))?;
+    // A page is read only when the client has room for it. An error breaks off the response.
+    let pages = stream::try_unfold(export, async |mut export: Export| {
+        let read =
+            tokio::task::spawn_blocking(move || Ok(export.next_page()?.map(|page| (page, export))));
+        read.await.map_err(Failure::failed)?
+    });
+    let pages = pages.map_err(|failure: Failure| failure.to_string());
+    Ok((
+        [(header::CONTENT_TYPE, "application/x-ndjson")],
+        Body::from_stream(pages),
+    )
+        .into_response())
+}
+
+async fn collect_now(
+    State(engine): Shared,
+    Query(parameters): Parameters,
+) -> Result<Response, Problem> {
+    let [sources] = values(parameters, ["source"])?;
+    let collections = engine.demand(&sources)?;
+    let demanded = Demanded::new(try_join_all(collections).await.map_err(Failure::failed)?);
+    Ok(answer(
+        if demanded.ok {
+            StatusCode::OK
+        } else {
+            StatusCode::BAD_GATEWAY
+        },
+        console::to_json(&demanded),
+    ))
+}
+
+/// The values of each of `names`. A mistyped name must not read as "all sources".
+fn values<const N: usize>(
+    parameters: Vec<(String, String)>,
+    names: [&str; N],
+) -> Result<[Vec<String>; N], Problem> {
+    let mut values = names.map(|_| Vec::new());
+    for (name, value) in parameters {
+        let index = names
+            .iter()
+            .position(|known| *known == name)
+            .ok_or_else(|| {
+                Problem(
+                    StatusCode::BAD_REQUEST,
+                    format!("unknown parameter `{name}`; use `{}`", names.join("` or `")),
+                )
+            })?;
+        values[index].push(value);
+    }
+    Ok(values)
+}
+
+fn answer(code: StatusCode, json: String) -> Response {
+    (
+        code,
+        [(header::CONTENT_TYPE, "application/json")],
+        json + "\n",
+    )
+        .into_response()
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        answer(
+            self.0,
+            console::to_json(&json!({ "ok": false, "error": self.1 })),
+        )
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string())
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::Unknown(_) => StatusCode::NOT_FOUND,
+            Refusal::Draining => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(code, refusal.to_string())
+    }
+}

@@ -1,0 +1,100 @@
+//! How local commands reach the running daemon.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use timewindow_cli::Failure;
+use timewindow_http::{Method, Request, StatusCode, Url, header};
+
+use super::{Demanded, Token};
+use crate::report::Report;
+
+/// The daemon at one address.
+pub(crate) struct Client {
+    address: SocketAddr,
+    token: Option<Token>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ClientError {
+    #[error(
+        "the daemon refused the token; set COLLECTD_TOKEN to the daemon's own, or unset it if that has none"
+    )]
+    Unauthorized,
+    #[error("{0} (the daemon sees new sources after SIGHUP)")]
+    UnknownSource(String),
+    /// Nothing was started, and it will soon be gone.
+    #[error("the daemon is shutting down")]
+    Leaving,
+    #[error("the daemon did not answer: {0}")]
+    Silent(#[from] timewindow_http::Error),
+    #[error("the daemon answered: {0}")]
+    Other(String),
+}
+
+impl Client {
+    pub(crate) fn new(address: SocketAddr, data: &Path) -> Result<Self, Failure> {
+        Ok(Self {
+            address,
+            token: Token::from_environment()?.or_else(|| Token::stored(data)),
+        })
+    }
+
+    pub(crate) async fn status(&self) -> Result<Report, ClientError> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        self.call(Method::GET, "status", &[], PATIENCE).await
+    }
+
+    pub(crate) async fn collect_now(&self, sources: &[String]) -> Result<Demanded, ClientError> {
+        // Collections may queue for any length of time, so it is first seen to be answering at all.
+        self.call::<serde::de::IgnoredAny>(Method::GET, "health", &[], Duration::from_secs(10))
+            .await?;
+        self.call(Method::POST, "collect/now", sources, Duration::MAX)
+            .await
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        sources: &[String],
+        timeout: Duration,
+    ) -> Result<T, ClientError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Refusal {
+            error: String,
+            status: String,
+        }
+        let parameters = sources.iter().map(|source| ("source", source));
+        let url = Url::parse_with_params(&format!("http://{}/{route}", self.address), parameters);
+        let url = url.map_err(|error| ClientError::Other(error.to_string()))?;
+        let authorization = self
+            .token
+            .as_ref()
+            .and_then(Token::header)
+            .map(|value| (header::AUTHORIZATION, value));
+        let request = Request::new(method, url, timeout)
+            .direct()
+            .headers(authorization.into_iter().collect())
+            .body_limit(usize::MAX);
+        let response = timewindow_http::Client::new().send(request).await?;
+
+        let refusal = || serde_json::from_slice::<Refusal>(&response.body).unwrap_or_default();
+        match response.status {
+            StatusCode::UNAUTHORIZED => Err(ClientError::Unauthorized),
+            StatusCode::NOT_FOUND => Err(ClientError::UnknownSource(refusal().error)),
+            StatusCode::SERVICE_UNAVAILABLE if refusal().status != "storage_failing" => {
+                Err(ClientError::Leaving)
+            }
+            StatusCode::OK | StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => {
+                serde_json::from_slice(&response.body)
+                    .map_err(|error| ClientError::Other(error.to_string()))
+            }
+            status => Err(ClientError::Other(format!("{status} {}", refusal().error))),
+        }
+    }
+}

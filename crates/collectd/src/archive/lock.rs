@@ -1,0 +1,105 @@
+//! One writer for each database, and how other commands find it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use timewindow_store::create_private_file;
+
+use super::{Error, beside};
+
+/// The right to write a database. The kernel takes it back however the process ends.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    file: File,
+    data: PathBuf,
+}
+
+/// What the holder of a [`Lock`] says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "holder", rename_all = "snake_case")]
+pub(crate) enum Holder {
+    /// It has said nothing yet.
+    Starting,
+    /// `collectd now`, collecting by itself.
+    Command {
+        pid: u32,
+    },
+    Daemon {
+        pid: u32,
+        address: SocketAddr,
+    },
+}
+
+impl Lock {
+    /// How long to wait before asking again for a lock that is held.
+    pub(crate) const RETRY: Duration = Duration::from_millis(20);
+
+    /// Takes the lock on `data`, creating that file if need be, or says who has it.
+    pub(crate) fn take(data: &Path) -> Result<Result<Self, Holder>, Error> {
+        let take = || {
+            create_private_file(data)?;
+            let path = beside(data, "lock");
+            create_private_file(&path)?;
+            let file = File::options().write(true).open(&path)?;
+            if let Some(holder) = holder_if_refused(file.try_lock(), &path)? {
+                return Ok(Err(holder));
+            }
+            file.set_len(0)?;
+            io::Result::Ok(Ok(Self {
+                file,
+                data: data.to_owned(),
+            }))
+        };
+        take().map_err(|error| Error::at(data, error))
+    }
+
+    /// Who has the lock on `data`, if anyone. Creates nothing.
+    pub(crate) fn holder(data: &Path) -> Result<Option<Holder>, Error> {
+        let path = beside(data, "lock");
+        match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            file => file.and_then(|file| holder_if_refused(file.try_lock_shared(), &path)),
+        }
+        .map_err(|error| Error::at(&path, error))
+    }
+
+    /// Whether the daemon that has `data` lets it go soon, as it does once it has stopped listening.
+    pub(crate) async fn is_given_up(data: &Path) -> Result<bool, Error> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let (first, began) = (Self::holder(data)?, Instant::now());
+        while first.is_some() && Self::holder(data)? == first {
+            if PATIENCE < began.elapsed() {
+                return Ok(false);
+            }
+            tokio::time::sleep(Self::RETRY).await;
+        }
+        Ok(true)
+    }
+
+    /// Says who holds this lock. Call it once.
+    pub(crate) fn announce(&self, holder: Holder) -> Result<(), Error> {
+        serde_json::to_vec(&holder)
+            .map_err(io::Error::from)
+            .and_then(|note| self.file.write_all_at(&note, 0))
+            .map_err(|error| Error::at(&self.data, error))
+    }
+
+    pub(super) fn data(&self) -> &Path {
+        &self.data
+    }
+}
+
+fn holder_if_refused(attempt: Result<(), TryLockError>, path: &Path) -> io::Result<Option<Holder>> {
+    match attempt {
+        Ok(()) => Ok(None),
+        Err(TryLockError::WouldBlock) => Ok(Some(
+            serde_json::from_slice(&fs::read(path)?).unwrap_or(Holder::Starting),
+        )),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

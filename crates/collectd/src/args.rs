@@ -1,0 +1,144 @@
+//! The command line.
+
+use clap::{Parser, Subcommand};
+use timewindow_cli::scaffold::Shell;
+
+/// Collects snapshots on a wall-clock anchor that a restart never re-phases.
+#[derive(Debug, Parser)]
+#[command(name = crate::TOOL, version, after_help = "\
+Examples:
+  collectd init        Write a commented collectd.toml
+  collectd now         Collect every source once
+  collectd run         Stay up, and collect on schedule
+  collectd status      Why did this not run?
+
+Exit codes: 0 done, or nothing was due; 1 work failed or did not happen;
+2 bad usage or config; 128+n stopped by signal n.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) shared: timewindow_cli::Args,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Stay up, and collect each source on its cadence
+    #[command(after_help = "\
+Examples:
+  collectd run
+  COLLECTD_SCHEDULE='0 2 * * *' COLLECTD_SCHEDULE_TIMEZONE=Europe/Berlin collectd run
+  collectd run --state redis://cache:6379    One of several replicas
+
+SIGHUP reloads the config. SIGTERM lets running collections finish, and exits 0.")]
+    Run,
+
+    /// Collect now, through the daemon if it is running, and wait for the result
+    #[command(after_help = "\
+Examples:
+  collectd now
+  collectd now db disk --json")]
+    Now {
+        /// The sources to collect [default: all]
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+    },
+
+    /// Show each source's health; exits 1 if one is failing or overdue
+    #[command(after_help = "\
+Examples:
+  collectd status
+  collectd status --json | jq '.sources[] | select(.health != \"ok\")'")]
+    Status,
+
+    /// Print a source's latest snapshot
+    #[command(after_help = "\
+Examples:
+  collectd show disk
+  collectd show db --last-good --json | jq .data.wraparound")]
+    Show(ShowFlags),
+
+    /// Stream snapshots as NDJSON, oldest first
+    #[command(after_help = "\
+Examples:
+  collectd export > snapshots.ndjson
+  collectd export --source db --since 2h
+  collectd export --since 2027-01-01T00:00Z")]
+    Export(ExportFlags),
+
+    /// Validate the config, and describe each source's cadence
+    #[command(after_help = "\
+Examples:
+  collectd check
+  COLLECTD_SCHEDULE=@hourly collectd check")]
+    Check,
+
+    /// Describe a schedule, and list its next firings
+    #[command(after_help = "\
+Examples:
+  collectd next                              The config's schedules
+  collectd next '30 2 * * 1-5'
+  collectd next '0 2 * * *' --timezone Europe/Berlin --after '2027-03-27 00:00'")]
+    Next(NextFlags),
+
+    /// Write a commented config; never overwrites
+    Init,
+
+    /// Print the config's JSON Schema
+    Schema,
+
+    /// Print shell completions
+    #[command(after_help = "\
+Examples:
+  source <(collectd completions bash)")]
+    Completions {
+        /// The shell to complete in
+        shell: Shell,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ShowFlags {
+    /// The source's name
+    pub(crate) source: String,
+
+    /// Its latest snapshot that is `ok`
+    #[arg(long)]
+    pub(crate) last_good: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ExportFlags {
+    /// Only this source; may be repeated
+    #[arg(long = "source", value_name = "SOURCE")]
+    pub(crate) sources: Vec<String>,
+
+    /// Only snapshots that started at or after this time, or within this duration
+    #[arg(long, value_name = "TIME")]
+    pub(crate) since: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct NextFlags {
+    /// A schedule, in quotes [default: those in the config]
+    #[arg(value_name = "EXPR")]
+    pub(crate) expression: Option<String>,
+
+    /// The schedule's time zone [default: the config's, or with EXPR, UTC]
+    #[arg(long, value_name = "ZONE")]
+    pub(crate) timezone: Option<String>,
+
+    /// List firings strictly after this time [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub(crate) after: Option<String>,
+
+    /// How many to list
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub(crate) count: u32,
+}
+
+impl AsRef<timewindow_cli::Args> for Cli {
+    fn as_ref(&self) -> &timewindow_cli::Args {
+        &self.shared
+    }
+}

@@ -1,0 +1,147 @@
+//! `collectd now`: through the daemon if one is running, else in this process.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use timewindow::duration;
+use timewindow_cli::console::{self, Grid, Line, Tone};
+use timewindow_cli::{Exit, Failure, Monitor, Report, Shutdown, text};
+use timewindow_clock::Clock;
+
+use crate::TOOL;
+use crate::api::{Client, ClientError, Demanded};
+use crate::archive::{Holder, Lock};
+use crate::config::Config;
+use crate::engine::{self, Engine, Mode, Sources};
+
+pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
+    console::progress(Tone::Active.line("collecting…"));
+    let mut waiting = false;
+    loop {
+        match Lock::holder(&config.data)? {
+            None => {
+                // Only now are the sources' variables needed: a daemon has its own.
+                let (sources, monitor) =
+                    (expand(&config, names)?, Monitor::new(TOOL, &config.common)?);
+                if let Ok(lock) = Lock::take(&config.data)? {
+                    return here(&config, lock, sources, monitor, names).await;
+                }
+            }
+            Some(Holder::Daemon { address, .. }) => {
+                match Client::new(address, &config.data)?.collect_now(names).await {
+                    Ok(demanded) => return Ok(print(&demanded)),
+                    Err(ClientError::Leaving) => {}
+                    Err(ClientError::Silent(error))
+                        if !error.may_have_been_received()
+                            && Lock::is_given_up(&config.data).await? => {}
+                    Err(error @ (ClientError::Unauthorized | ClientError::UnknownSource(_))) => {
+                        return Err(Failure::usage(error));
+                    }
+                    Err(error) => return Err(Failure::failed(error)),
+                }
+            }
+            Some(Holder::Command { pid }) if !std::mem::replace(&mut waiting, true) => {
+                tracing::info!(pid, "waiting for another `collectd now` to finish");
+            }
+            Some(Holder::Command { .. } | Holder::Starting) => {}
+        }
+        tokio::time::sleep(Lock::RETRY).await;
+    }
+}
+
+fn expand(config: &Config, names: &[String]) -> Result<Sources, Failure> {
+    let known = Vec::from_iter(config.source_names().cloned());
+    let chosen: HashSet<Arc<str>> = engine::select(&known, names)
+        .map_err(Failure::usage)?
+        .into_iter()
+        .collect();
+    config.expand(|name| chosen.contains(name))
+}
+
+async fn here(
+    config: &Config,
+    lock: Lock,
+    sources: Sources,
+    mut monitor: Monitor,
+    names: &[String],
+) -> Result<Exit, Failure> {
+    let mut stop = Shutdown::listen()?;
+    console::detach();
+    lock.announce(Holder::Command {
+        pid: std::process::id(),
+    })?;
+    let engine = Engine::open(config, lock, Mode::Command, None, Clock::system())?;
+    monitor.start();
+    engine.load(config, sources).await?;
+
+    let mut collections = pin!(try_join_all(engine.demand(names).map_err(Failure::usage)?));
+    let mut interrupted = None;
+    let snapshots = loop {
+        tokio::select! {
+            biased;
+            snapshots = &mut collections => break snapshots.map_err(Failure::failed)?,
+            signal = stop.next() => engine.interrupt(*interrupted.get_or_insert(signal)),
+        }
+    };
+    let demanded = Demanded::new(snapshots);
+    let exit = match (print(&demanded), interrupted) {
+        (Exit::Failed, Some(signal)) => Exit::Signal(signal),
+        (exit, _) => exit,
+    };
+
+    engine.drain().await;
+    if monitor.is_watched()
+        && let Ok(metrics) = engine.report(|report| report.metrics()).await
+    {
+        let report = Report {
+            exit,
+            headline: headline(&demanded).to_string(),
+            grid: grid(&demanded),
+            metrics,
+        };
+        monitor.finish(report, Monitor::PATIENCE).await;
+    }
+    tokio::join!(engine.close(), timewindow_process::dismiss_guardian());
+    Ok(exit)
+}
+
+fn print(demanded: &Demanded) -> Exit {
+    console::progress("");
+    if console::wants_json() {
+        console::json(demanded);
+    }
+    console::say_all(
+        grid(demanded)
+            .into_lines()
+            .chain([Line::default(), headline(demanded)]),
+    );
+    Exit::from_success(demanded.ok)
+}
+
+fn grid(demanded: &Demanded) -> Grid {
+    let mut grid = Grid::new(&["source", "status", "took", ""]);
+    for snapshot in &demanded.snapshots {
+        grid.push([
+            Tone::Strong.line(&snapshot.source),
+            snapshot.status.tone().line(snapshot.status.name()),
+            duration::approximate(snapshot.duration()).into(),
+            snapshot.error.as_deref().unwrap_or_default().into(),
+        ]);
+    }
+    grid
+}
+
+fn headline(demanded: &Demanded) -> Line {
+    let sources = text::counted(demanded.snapshots.len(), "source");
+    match demanded
+        .snapshots
+        .iter()
+        .filter(|snapshot| snapshot.error.is_some())
+        .count()
+    {
+        0 => Tone::Good.line(format_args!("collected {sources}")),
+        failed => Tone::Bad.line(format_args!("{failed} of {sources} failed")),
+    }
+}

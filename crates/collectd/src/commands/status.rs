@@ -1,0 +1,88 @@
+//! `collectd status`: the daemon's own report if it answers, else what the database says.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use timewindow_cli::{Exit, Failure, console};
+
+use crate::api::{Client, ClientError};
+use crate::archive::{Holder, Lock, Reader};
+use crate::config::Config;
+use crate::report::{Daemon, Live, Presence, Report};
+
+pub(crate) async fn status(config: &Config) -> Result<Exit, Failure> {
+    let report = match Lock::holder(&config.data)? {
+        Some(Holder::Daemon { pid, address }) => {
+            match Client::new(address, &config.data)?.status().await {
+                Ok(report) => with_unloaded(report, config),
+                Err(error) => {
+                    tracing::warn!("showing only what is stored, since {error}");
+                    let state = if matches!(error, ClientError::Unauthorized) {
+                        Presence::Running
+                    } else {
+                        Presence::Unresponsive
+                    };
+                    stored(
+                        config,
+                        Daemon {
+                            state,
+                            pid: Some(pid),
+                            ..Daemon::default()
+                        },
+                    )?
+                }
+            }
+        }
+        Some(Holder::Starting | Holder::Command { .. }) | None => {
+            stored(config, Daemon::default())?
+        }
+    };
+    if console::wants_json() {
+        console::json(&report);
+    } else {
+        console::say_all(report.lines());
+    }
+    Ok(report.exit())
+}
+
+fn stored(config: &Config, daemon: Daemon) -> Result<Report, Failure> {
+    let records = Reader::open(&config.data)?.records()?;
+    Ok(Report::new(
+        config.common.name.clone(),
+        daemon,
+        config.source_names().map(idle),
+        records,
+        Timestamp::now(),
+    ))
+}
+
+/// Adds the sources that are in the file but not in the daemon: nothing will collect them.
+fn with_unloaded(mut report: Report, config: &Config) -> Report {
+    let loaded: HashSet<_> = report
+        .sources
+        .iter()
+        .map(|source| &*source.source)
+        .collect();
+    let unloaded = config
+        .source_names()
+        .filter(|name| !loaded.contains(&***name))
+        .map(idle);
+    let unloaded = Report::new(
+        String::new(),
+        Daemon::default(),
+        unloaded,
+        Default::default(),
+        report.at,
+    );
+    report.ok &= unloaded.ok;
+    report.sources.extend(unloaded.sources);
+    report
+}
+
+fn idle(source: &Arc<str>) -> Live {
+    Live {
+        source: source.to_string(),
+        collecting: false,
+    }
+}

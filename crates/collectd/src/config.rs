@@ -1,0 +1,154 @@
+//! `collectd.toml`, checked.
+
+mod cadence;
+mod source;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use timewindow_cli::config::{self, Checked, Common, Loaded, Problems, Table};
+use timewindow_cli::{Args, Failure};
+use timewindow_store::STATE_FOLDER;
+
+use self::cadence::CadenceKeys;
+pub(crate) use self::source::SourceConfig;
+use self::source::{DEFAULT_LIMITS, Inherited, read_limits};
+use self::values::{Listen, Size};
+use crate::TOOL;
+use crate::archive::Retention;
+use crate::engine::Sources;
+
+/// The whole file, with the environment's overrides.
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub common: Common,
+    pub listen: SocketAddr,
+    pub data: PathBuf,
+    pub retention: Retention,
+    pub concurrency: NonZero<u32>,
+    pub store_timeout: Duration,
+    /// Those that are enabled, in the file's order.
+    pub sources: Vec<SourceConfig>,
+}
+
+impl Config {
+    pub(crate) fn load(args: &Args) -> Result<Self, Problems> {
+        Self::load_in_zone(args, None).map(|loaded| loaded.config)
+    }
+
+    /// With its notes. `timezone`, from the command line, overrides `schedule_timezone`.
+    pub(crate) fn load_in_zone(
+        args: &Args,
+        timezone: Option<&str>,
+    ) -> Result<Loaded<Self>, Problems> {
+        config::load(&args.config_path(TOOL), |table| {
+            Self::read(table, args, timezone)
+        })
+    }
+
+    pub(crate) fn schema() -> serde_json::Value {
+        config::schema(TOOL, |table| Self::read(table, &Args::default(), None))
+    }
+
+    pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.sources.iter().map(|source| &source.name)
+    }
+
+    /// The sources that are `needed`, ready to collect. The others' secrets are registered too, since
+    /// a command could print them.
+    pub(crate) fn expand(&self, needed: impl Fn(&str) -> bool) -> Result<Sources, Failure> {
+        let expanded = self
+            .sources
+            .iter()
+            .map(|source| (&source.name, source.expand()));
+        expanded
+            .filter(|(name, _)| needed(name))
+            .map(|(name, source)| Ok((Arc::clone(name), source?)))
+            .collect()
+    }
+
+    fn read(table: &mut Table, args: &Args, timezone: Option<&str>) -> Checked<Self> {
+        const CONCURRENCY: NonZero<u32> = NonZero::new(256).expect("not zero");
+        let file = table.place();
+        let common = Common::read(table, args);
+        let listen = table.get(
+            "listen",
+            "The address of the HTTP API. Port 0 picks a free one. Default: 127.0.0.1:8081.",
+        );
+        let data = table.get(
+            "data",
+            "The SQLite file that holds the snapshots. Default: in .timewindow/.",
+        );
+        let age = table
+            .get("retention", "How long snapshots are kept. Default: 30d.")
+            .positive();
+        let size = table.get(
+            "max_size",
+            "How large the snapshots' file may grow. Default: 1GiB.",
+        );
+        let concurrency = table.get(
+            "concurrency",
+            "How many collections may run at once. Default: 256.",
+        );
+        let store_timeout = table
+            .get(
+                "store_timeout",
+                "How long a replica waits for Redis before it collects anyway. Default: 3s.",
+            )
+            .positive();
+
+        let keys = CadenceKeys::read_top(table, timezone);
+        let inherited = Inherited {
+            cadence: keys.resolve(),
+            keys,
+            limits: read_limits(table, Ok(DEFAULT_LIMITS)),
+            folder: file.folder().into(),
+        };
+        let mut listed = false;
+        let sources = table.entries(
+            "sources",
+            "What to collect, by name.",
+            None,
+            |name, table| {
+                listed = true;
+                SourceConfig::read(name, table, &inherited)
+            },
+        );
+        if !listed && sources.is_ok() {
+            return Err(file.report(
+                "there are no sources",
+                "add a [sources.NAME] table with a `command`, `url` or `postgres`",
+            ));
+        }
+
+        inherited.cadence?;
+        Ok(Self {
+            common: common?,
+            listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?.0,
+            data: data.or(default_data(file.folder(), file.path()))?,
+            retention: Retention {
+                age: age.or(Duration::from_hours(30 * 24))?,
+                bytes: size.or(Size(ByteSize::gib(1)))?.0.as_u64(),
+            },
+            concurrency: concurrency.or(CONCURRENCY)?,
+            store_timeout: store_timeout.or(Duration::from_secs(3))?,
+            sources: sources?.into_iter().flatten().collect(),
+        })
+    }
+}
+
+/// Named for the file, not for `name`: replicas share a name, and may share a folder.
+fn default_data(folder: &Path, file: &Path) -> PathBuf {
+    let stem = file.file_stem().unwrap_or_default();
+    folder
+        .join(STATE_FOLDER)
+        .join(stem)
+        .with_added_extension("snapshots.db")
+}

@@ -1,0 +1,247 @@
+//! One `[sources.NAME]` table.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use timewindow_cli::config::{Checked, Headers, Map, Place, Setting, Table, Template};
+use timewindow_cli::{Failure, secrets};
+use timewindow_process::Program;
+
+use super::cadence::CadenceKeys;
+use super::values::Size;
+use crate::plan::Cadence;
+use crate::source::postgres::{Address, Postgres, Queries, builtin};
+use crate::source::url::{self, Endpoint};
+use crate::source::{Command, Limits, Source};
+
+/// A source, with its variables not yet expanded.
+#[derive(Debug)]
+pub(crate) struct SourceConfig {
+    pub name: Arc<str>,
+    pub cadence: Cadence,
+    pub limits: Limits,
+    kind: Kind,
+    folder: Arc<Path>,
+}
+
+/// What a source takes from the top of the file, unless it says otherwise.
+pub(super) struct Inherited {
+    pub keys: CadenceKeys,
+    pub cadence: Checked<Cadence>,
+    pub limits: Checked<Limits>,
+    pub folder: Arc<Path>,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Command(Program),
+    Url(Template, Headers),
+    Postgres(Template, Queries),
+}
+
+impl SourceConfig {
+    /// The key that says what it is.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.kind {
+            Kind::Command(_) => "command",
+            Kind::Url(..) => "url",
+            Kind::Postgres(..) => "postgres",
+        }
+    }
+
+    /// Expands its variables, and registers its secrets.
+    pub(crate) fn expand(&self) -> Result<Source, Failure> {
+        let expand = || {
+            Ok::<_, Failure>(match &self.kind {
+                Kind::Command(program) => Source::Command(Command {
+                    program: program.clone(),
+                    folder: Arc::clone(&self.folder),
+                }),
+                Kind::Url(template, headers) => {
+                    let url = url::parse(&template.expand_url()?).map_err(Failure::usage)?;
+                    Source::Url(Box::new(Endpoint {
+                        url,
+                        headers: headers.expand()?,
+                    }))
+                }
+                Kind::Postgres(template, queries) => {
+                    let address = Address::parse(&template.expand_url()?, &self.folder)
+                        .map_err(Failure::usage)?;
+                    address
+                        .password()
+                        .inspect(|password| secrets::register(password));
+                    Source::Postgres(Box::new(Postgres {
+                        address,
+                        queries: queries.clone(),
+                    }))
+                }
+            })
+        };
+        expand()
+            .map_err(|failure| Failure::usage(format_args!("source `{}`: {failure}", self.name)))
+    }
+
+    /// `None` if it is switched off.
+    pub(super) fn read(
+        name: &str,
+        table: &mut Table,
+        inherited: &Inherited,
+    ) -> Checked<Option<Self>> {
+        let name = check_name(name, &table.place());
+        let kind = Kind::read(table, &inherited.folder);
+        let cadence = CadenceKeys::read_source(table, &inherited.keys)
+            .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
+        let limits = read_limits(table, inherited.limits);
+        let enabled = table.get("enabled", "Set it to false to switch the source off.");
+        let source = Self {
+            name: name?,
+            cadence: cadence?,
+            limits: limits?,
+            kind: kind?,
+            folder: Arc::clone(&inherited.folder),
+        };
+        Ok(enabled.or(true)?.then_some(source))
+    }
+}
+
+pub(super) const DEFAULT_LIMITS: Limits = Limits {
+    timeout: Duration::from_secs(60),
+    kill_grace: Duration::from_secs(5),
+    max_output: ByteSize::mib(16),
+};
+
+pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Checked<Limits> {
+    // Each snapshot is held in memory, and is one SQLite value.
+    const LARGEST: ByteSize = ByteSize::mib(256);
+    let timeout = table
+        .get("timeout", "How long one collection may take. Default: 60s.")
+        .positive();
+    let kill_grace = table.get(
+        "kill_grace",
+        "How long a command has between SIGTERM and SIGKILL. Default: 5s.",
+    );
+    let max_output = table
+        .get(
+            "max_output",
+            "More output than this fails the snapshot. Default: 16MiB.",
+        )
+        .try_map(|Size(size)| {
+            Some(size)
+                .filter(|size| *size <= LARGEST)
+                .ok_or("`max_output` is too large; use at most \"256MiB\"")
+        });
+    let defaults = defaults?;
+    Ok(Limits {
+        timeout: timeout.or(defaults.timeout)?,
+        kill_grace: kill_grace.or(defaults.kill_grace)?,
+        max_output: max_output.or(defaults.max_output)?,
+    })
+}
+
+impl Kind {
+    fn read(table: &mut Table, folder: &Path) -> Checked<Self> {
+        let command =
+            table.get::<Program>("command", "A command whose standard output is the data.");
+        let url = table
+            .get::<Template>("url", "A URL whose body is the data.")
+            .try_map(|template| checked(template, url::parse));
+        let postgres = table
+            .get::<Template>("postgres", "A PostgreSQL connection string.")
+            .try_map(|template| checked(template, |text| Address::parse(text, folder)));
+
+        let headers = only_with(
+            &url,
+            "url",
+            table.get("headers", "Headers to send to `url`."),
+        );
+        let queries = table
+            .get::<Map<String>>(
+                "queries",
+                "SELECT statements by name, in place of the built-in set.",
+            )
+            .try_map(|Map(named)| {
+                Some(named)
+                    .filter(|named| !named.is_empty())
+                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
+            });
+        let queries = only_with(&postgres, "postgres", queries);
+        let [statement_timeout, lock_timeout] = [
+            (
+                "statement_timeout",
+                "How long one query may take. Default: 10s.",
+            ),
+            (
+                "lock_timeout",
+                "How long a query may wait for a lock. Default: 1s.",
+            ),
+        ]
+        .map(|(key, help)| only_with(&postgres, "postgres", table.get(key, help).positive()));
+
+        let place = table.place();
+        match (command.is_given(), url.is_given(), postgres.is_given()) {
+            (true, false, false) => Ok(Self::Command(command.required("")?)),
+            (false, true, false) => Ok(Self::Url(
+                url.required("")?,
+                headers.or(Headers::default())?,
+            )),
+            (false, false, true) => {
+                let queries = Queries {
+                    named: queries.optional()?.unwrap_or_else(builtin),
+                    statement_timeout: statement_timeout.or(Duration::from_secs(10))?,
+                    lock_timeout: lock_timeout.or(Duration::from_secs(1))?,
+                };
+                Ok(Self::Postgres(postgres.required("")?, queries))
+            }
+            (false, false, false) => Err(place.report(
+                "this source has nothing to collect",
+                "add `command`, `url` or `postgres`",
+            )),
+            _ => Err(place.report(
+                "this source has more than one of `command`, `url` and `postgres`",
+                "make each a source of its own",
+            )),
+        }
+    }
+}
+
+/// Checks `template` now, unless it needs variables.
+fn checked<T, E>(
+    template: Template,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Template, E> {
+    template
+        .literal()
+        .as_deref()
+        .map(parse)
+        .transpose()
+        .map(|_| template)
+}
+
+fn only_with<T>(owner: &Setting<Template>, key: &str, setting: Setting<T>) -> Setting<T> {
+    setting.and_then(|value, place| {
+        let unused = || {
+            place.report(
+                format_args!("this applies only to a `{key}` source"),
+                "remove it",
+            )
+        };
+        owner.is_given().then_some(value).ok_or_else(unused)
+    })
+}
+
+fn check_name(name: &str, place: &Place) -> Checked<Arc<str>> {
+    const LONGEST: usize = 200;
+    if name.is_empty()
+        || LONGEST < name.len()
+        || name != name.trim()
+        || name.contains(char::is_control)
+    {
+        let remedy = format_args!(
+            "use 1 to {LONGEST} bytes, with no control characters and no space at either end"
+        );
+        return Err(place.report("this is not usable as a source's name", remedy));
+    }
+    Ok(name.into())
+}

@@ -1,0 +1,61 @@
+//! The kinds of value that only this tool's config has.
+
+use std::net::SocketAddr;
+
+use bytesize::ByteSize;
+use serde_json::json;
+use timewindow_cli::config::{Checked, Node, Value};
+
+/// A positive number of bytes, written with a unit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Size(pub(super) ByteSize);
+
+/// An address and port.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Listen(pub(super) SocketAddr);
+
+impl Value for Size {
+    fn read(node: &Node) -> Checked<Self> {
+        // A bare number may have been meant as megabytes, and would prune nearly everything.
+        let word = node
+            .as_word()
+            .filter(|word| word.ends_with(char::is_alphabetic));
+        let size = word
+            .and_then(|word| word.parse::<ByteSize>().ok())
+            .filter(|size| size.as_u64() != 0);
+        size.map(Self).ok_or_else(|| {
+            node.place().report(
+                "this is not a size",
+                "write a positive number and a unit, such as \"500MB\" or \"1GiB\"",
+            )
+        })
+    }
+
+    fn schema() -> serde_json::Value {
+        json!({ "type": "string", "examples": ["500MB", "1GiB"] })
+    }
+}
+
+impl Value for Listen {
+    fn read(node: &Node) -> Checked<Self> {
+        let word = node.as_word().unwrap_or_default().to_ascii_lowercase();
+        let address: SocketAddr = word
+            .replacen("localhost:", "127.0.0.1:", 1)
+            .parse()
+            .map_err(|_| {
+                node.place().report(
+                    "this is not an address and port",
+                    "write one such as \"127.0.0.1:8081\" or \"[::]:8081\"",
+                )
+            })?;
+        if !address.ip().is_loopback() {
+            node.place()
+                .note("the API has no TLS, so its token crosses the network in the clear");
+        }
+        Ok(Self(address))
+    }
+
+    fn schema() -> serde_json::Value {
+        json!({ "type": "string", "examples": ["127.0.0.1:8081"] })
+    }
+}

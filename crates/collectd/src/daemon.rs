@@ -1,0 +1,238 @@
+//! `collectd run`: starting up, reloading and shutting down around the engine.
+
+mod monitor;
+mod systemd;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use timewindow_cli::{Args, Exit, Failure, Monitor, Shutdown, console, log, text};
+use timewindow_clock::Clock;
+use tokio::signal::unix::SignalKind;
+use tokio_util::sync::CancellationToken;
+
+use self::monitor::Monitoring;
+use crate::TOOL;
+use crate::api::{Server, Token};
+use crate::archive::{Holder, Lock};
+use crate::config::Config;
+use crate::engine::{Engine, Mode, Replicas, Sources};
+
+pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
+    // All that can be wrong with the config shows before anything is bound or written.
+    let Prepared {
+        config,
+        sources,
+        monitor,
+    } = Prepared::read(args)?;
+    let (replicas, token) = (Replicas::new(&config)?, Token::from_environment()?);
+
+    let mut stop = Shutdown::listen()?;
+    let mut hangup = Shutdown::listen_for(&[SignalKind::hangup()])?;
+    // Past a limit on file size, a write should fail as on a full disk, not end the process.
+    let _oversize = Shutdown::listen_for(&[SignalKind::from_raw(
+        timewindow_process::Signal::XFSZ.as_raw(),
+    )])?;
+    log::show_times();
+    console::detach();
+
+    let lock = tokio::select! {
+        lock = lock(&config) => lock?,
+        _ = stop.next() => return Ok(Exit::Done),
+    };
+    let server = Server::bind(config.listen).await?;
+    let token = token.map_or_else(|| Token::stored_or_generated(&config.data), Ok)?;
+    let address = server.address;
+    lock.announce(Holder::Daemon {
+        pid: std::process::id(),
+        address: server.local_address(),
+    })?;
+    let engine = Engine::open(&config, lock, Mode::Daemon, replicas, Clock::system())?;
+    let monitoring = Monitoring::new(&engine);
+    engine.load(&config, sources).await?;
+    monitoring.switch_to(monitor);
+
+    let closing = CancellationToken::new();
+    let serving = tokio::spawn(server.serve(Arc::clone(&engine), token, closing.clone()));
+    tokio::spawn(Arc::clone(&engine).keep_time());
+    tokio::spawn(systemd::feed_watchdog());
+    let fixed = Fixed::of(&config);
+    announce("ready", &engine, &config, address);
+    drop(config);
+
+    loop {
+        tokio::select! {
+            biased;
+            _ = stop.next() => break,
+            _ = hangup.next() => {}
+        }
+        systemd::reloading();
+        let reloaded = reload(args, &engine, &fixed, &monitoring).await;
+        engine.set_reload_error(
+            reloaded
+                .as_ref()
+                .err()
+                .map(|failure| text::excerpt(failure.to_string().as_bytes(), false, 500)),
+        );
+        match reloaded {
+            Ok(config) => announce("reloaded", &engine, &config, address),
+            Err(failure) => {
+                failure.print();
+                tracing::error!("the reload failed, so the old config keeps running");
+                systemd::ready("the last reload failed; the old config keeps running");
+            }
+        }
+        monitoring.refresh();
+    }
+
+    let exit = drain(&engine, &mut stop).await;
+    closing.cancel();
+    _ = tokio::join!(
+        serving,
+        monitoring.finish(),
+        timewindow_process::dismiss_guardian()
+    );
+    engine.close().await;
+    if console::wants_json() {
+        console::json(
+            &json!({ "ok": exit == Exit::Done, "lost_snapshots": engine.daemon().lost_snapshots }),
+        );
+    }
+    // Nothing but log lines is left, and a reader who has stalled must not hold up a restart.
+    console::give_up_at(Instant::now() + Duration::from_secs(2));
+    Ok(exit)
+}
+
+/// A config whose every variable is expanded.
+struct Prepared {
+    config: Config,
+    sources: Sources,
+    monitor: Monitor,
+}
+
+impl Prepared {
+    fn read(args: &Args) -> Result<Self, Failure> {
+        let config = Config::load(args)?;
+        let sources = config.expand(|_| true)?;
+        Ok(Self {
+            sources,
+            monitor: Monitor::new(TOOL, &config.common)?,
+            config,
+        })
+    }
+}
+
+/// The settings that take a restart, each as text.
+struct Fixed([(&'static str, String); 5]);
+
+impl Fixed {
+    fn of(config: &Config) -> Self {
+        Self([
+            ("data", config.data.display().to_string()),
+            ("listen", config.listen.to_string()),
+            ("name", config.common.name.clone()),
+            (
+                "state",
+                config
+                    .common
+                    .state
+                    .locate()
+                    .map(|place| place.to_string())
+                    .unwrap_or_default(),
+            ),
+            ("store_timeout", format!("{:?}", config.store_timeout)),
+        ])
+    }
+
+    /// Half a reload would leave local commands looking at other data than the daemon's.
+    fn check(&self, config: &Config) -> Result<(), Failure> {
+        match self
+            .0
+            .iter()
+            .zip(Self::of(config).0)
+            .find(|(old, new)| *old != new)
+        {
+            Some(((key, _), _)) => Err(Failure::usage(format_args!(
+                "`{key}` has changed; restart the daemon to apply that"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Takes the database, waiting out a `collectd now` but not another daemon.
+async fn lock(config: &Config) -> Result<Lock, Failure> {
+    /// A probe holds the lock for an instant, as may the last child of a daemon that was killed.
+    const PATIENCE: Duration = Duration::from_millis(500);
+    let mut free_by = Instant::now() + PATIENCE;
+    let mut said = false;
+    loop {
+        match Lock::take(&config.data)? {
+            Ok(lock) => return Ok(lock),
+            Err(Holder::Command { pid }) => {
+                if !std::mem::replace(&mut said, true) {
+                    tracing::info!(pid, "waiting for `collectd now` to finish");
+                }
+                free_by = Instant::now() + PATIENCE;
+            }
+            Err(_) if Instant::now() < free_by => {}
+            Err(holder) => {
+                let pid = if let Holder::Daemon { pid, .. } = holder {
+                    format!(" (pid {pid})")
+                } else {
+                    String::new()
+                };
+                return Err(Failure::failed(format_args!(
+                    "another daemon{pid} is already running on {}; stop it, or give this one its own `data`",
+                    config.data.display()
+                )));
+            }
+        }
+        tokio::time::sleep(Lock::RETRY).await;
+    }
+}
+
+async fn reload(
+    args: &Args,
+    engine: &Arc<Engine>,
+    fixed: &Fixed,
+    monitoring: &Monitoring,
+) -> Result<Config, Failure> {
+    let args = args.clone();
+    let read = tokio::task::spawn_blocking(move || Prepared::read(&args));
+    let Prepared {
+        config,
+        sources,
+        monitor,
+    } = read.await.map_err(Failure::failed)??;
+    fixed.check(&config)?;
+    engine.load(&config, sources).await?;
+    monitoring.switch_to(monitor);
+    Ok(config)
+}
+
+fn announce(what: &str, engine: &Engine, config: &Config, listen: std::net::SocketAddr) {
+    let sources = config.sources.len();
+    let next = engine.next_wake().map(|at| format!("{at:.3}"));
+    tracing::info!(sources, %listen, next, "{what}");
+    systemd::ready(&format!("collecting {}", text::counted(sources, "source")));
+}
+
+/// Lets running collections finish. Another signal cuts them short.
+async fn drain(engine: &Engine, stop: &mut Shutdown) -> Exit {
+    tracing::info!("shutting down, once running collections have finished");
+    systemd::stopping();
+    let (lost_before, mut interrupted) = (engine.daemon().lost_snapshots, None);
+    loop {
+        tokio::select! {
+            biased;
+            () = engine.drain() => break,
+            signal = stop.next() => engine.interrupt(*interrupted.get_or_insert(signal)),
+        }
+    }
+    interrupted.map_or(
+        Exit::from_success(engine.daemon().lost_snapshots == lost_before),
+        Exit::Signal,
+    )
+}

@@ -1,0 +1,427 @@
+//! Carries out the plan: each step becomes a task, so that no source waits for another.
+
+mod collect;
+mod replicas;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use timewindow_cli::{Failure, text};
+use timewindow_clock::Clock;
+use timewindow_http::Client;
+use timewindow_process::{Signal, Stopper};
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::replicas::Replicas;
+use crate::archive::{self, Archive, Change, Lock, Reader};
+use crate::config::Config;
+use crate::plan::{Action, Event, Planner, Step};
+use crate::report::{Daemon, Live, Report};
+use crate::snapshot::Snapshot;
+use crate::source::{Limits, Source};
+
+/// The running collector.
+pub(crate) struct Engine {
+    mode: Mode,
+    name: String,
+    data: PathBuf,
+    clock: Clock,
+    archive: Archive,
+    replicas: Option<Replicas>,
+    client: Client,
+    stopper: Stopper,
+    state: Mutex<State>,
+    /// Wakes the loop after a reload.
+    replanned: Notify,
+    draining: CancellationToken,
+    /// Each task holds a receiver, so this closes when the last one ends.
+    tasks: watch::Sender<()>,
+    /// Marked whenever a source's work is done.
+    progress: watch::Sender<()>,
+}
+
+/// Who the engine works for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Daemon,
+    /// `collectd now` by itself: it collects only on demand, and prints the results itself.
+    Command,
+}
+
+/// Sources that are ready to collect, by name.
+pub(crate) type Sources = HashMap<Arc<str>, Source>;
+
+/// Why nothing was collected on demand.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0}")]
+    Unknown(String),
+    #[error("the daemon is shutting down")]
+    Draining,
+}
+
+struct State {
+    planner: Planner,
+    /// In the config's order.
+    order: Vec<Arc<str>>,
+    lanes: HashMap<Arc<str>, Arc<Lane>>,
+    /// Outlive a source's removal for as long as its collection does.
+    turns: HashMap<Arc<str>, Weak<Turn>>,
+    permits: (usize, Arc<Semaphore>),
+    daemon: Daemon,
+}
+
+/// Held while a source is collected.
+type Turn = tokio::sync::Mutex<()>;
+
+/// One source, as the config was when its collection began.
+struct Lane {
+    name: Arc<str>,
+    source: Source,
+    limits: Limits,
+    turn: Arc<Turn>,
+    cadence: String,
+}
+
+impl Engine {
+    /// Opens the database. Nothing is collected before [`load`](Self::load).
+    pub(crate) fn open(
+        config: &Config,
+        lock: Lock,
+        mode: Mode,
+        replicas: Option<Replicas>,
+        clock: Clock,
+    ) -> Result<Arc<Self>, Failure> {
+        let archive = Archive::open(lock, config.retention)?;
+        let state = State {
+            planner: Planner::new(archive.seed()),
+            order: Vec::new(),
+            lanes: HashMap::new(),
+            turns: HashMap::new(),
+            permits: (0, Arc::new(Semaphore::new(0))),
+            daemon: Daemon::running(clock.now()),
+        };
+        Ok(Arc::new(Self {
+            mode,
+            name: config.common.name.clone(),
+            data: config.data.clone(),
+            clock,
+            archive,
+            replicas,
+            client: Client::new(),
+            stopper: Stopper::new(),
+            state: Mutex::new(state),
+            replanned: Notify::new(),
+            draining: CancellationToken::new(),
+            tasks: watch::Sender::new(()),
+            progress: watch::Sender::new(()),
+        }))
+    }
+
+    /// Replaces the sources, prunes, and stores the plan. Collections that are running carry on.
+    pub(crate) async fn load(
+        self: &Arc<Self>,
+        config: &Config,
+        sources: Sources,
+    ) -> Result<(), Failure> {
+        let records = self.read(|reader| reader.records()).await?;
+        self.archive.retain(config.retention);
+        let changes = {
+            let mut state = self.state();
+            state.replace(config, sources);
+            let cadences = config
+                .sources
+                .iter()
+                .map(|source| (&source.name, &source.cadence));
+            let mut steps = state.planner.load(cadences, &records, self.clock.now());
+            steps.retain(|step| {
+                self.mode == Mode::Daemon || !matches!(step.action, Action::Collect(_))
+            });
+
+            let planned = config.sources.iter().map(|source| {
+                self.planned(
+                    &state,
+                    &source.name,
+                    source.cadence.to_string(),
+                    source.limits,
+                )
+            });
+            let mut changes = Vec::from_iter(planned);
+            changes.extend(self.take(&state, steps));
+            changes
+        };
+        self.replanned.notify_one();
+        // A full disk is reported there, and must not keep the daemon from starting.
+        _ = self.store(changes).await;
+        Ok(())
+    }
+
+    /// Starts each collection as it falls due, until [`drain`](Self::drain).
+    pub(crate) async fn keep_time(self: Arc<Self>) {
+        loop {
+            let quiet = self.state().planner.quiet();
+            tokio::select! {
+                biased;
+                () = self.draining.cancelled() => return,
+                () = self.replanned.notified() => continue,
+                _ = self.clock.sleep_while(quiet) => {}
+            }
+            let mut state = self.state();
+            let steps = state.planner.wake(self.clock.now());
+            if steps
+                .first()
+                .is_some_and(|step| step.action == Action::Replanned)
+            {
+                tracing::warn!("the clock was set back; carrying on from the new time");
+            }
+            let changes = self.take(&state, steps);
+            if !changes.is_empty() {
+                self.spawn(|engine| async move { drop(engine.store(changes).await) });
+            }
+        }
+    }
+
+    /// Collects the sources called `names`, or all of them. Each goes on even if its handle is dropped.
+    pub(crate) fn demand(
+        self: &Arc<Self>,
+        names: &[String],
+    ) -> Result<Vec<JoinHandle<Snapshot>>, Refusal> {
+        if self.draining.is_cancelled() {
+            return Err(Refusal::Draining);
+        }
+        let state = self.state();
+        let chosen = select(&state.order, names).map_err(Refusal::Unknown)?;
+        let lanes = chosen
+            .iter()
+            .filter_map(|name| state.lanes.get(name).cloned());
+        Ok(lanes
+            .map(|lane| self.spawn(|engine| engine.collect_on_demand(lane)))
+            .collect())
+    }
+
+    /// Starts nothing more, and waits until what was started is stored.
+    pub(crate) async fn drain(&self) {
+        self.draining.cancel();
+        self.tasks.closed().await;
+    }
+
+    /// Cuts running collections short. A second call skips their grace.
+    pub(crate) fn interrupt(&self, signal: i32) {
+        self.stopper
+            .stop(Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
+    }
+
+    /// Closes the database, and gives up its lock.
+    pub(crate) async fn close(&self) {
+        self.archive.close().await;
+    }
+
+    /// How the process itself is doing.
+    pub(crate) fn daemon(&self) -> Daemon {
+        Daemon {
+            draining: self.draining.is_cancelled(),
+            ..self.state().daemon.clone()
+        }
+    }
+
+    /// When the next collection of any source starts.
+    pub(crate) fn next_wake(&self) -> Option<jiff::Timestamp> {
+        Some(self.state().planner.quiet().end).filter(|at| *at != jiff::Timestamp::MAX)
+    }
+
+    /// Records why the last reload failed, or that it did not.
+    pub(crate) fn set_reload_error(&self, error: Option<String>) {
+        self.state().daemon.reload_error = error;
+    }
+
+    /// Changes whenever a source's work is done.
+    pub(crate) fn progress(&self) -> watch::Receiver<()> {
+        self.progress.subscribe()
+    }
+
+    /// Makes the report and hands it to `shape`, off the thread that keeps time.
+    pub(crate) async fn report<T: Send + 'static>(
+        &self,
+        shape: impl FnOnce(Report) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let live = |state: &State, name: &Arc<str>| Live {
+            source: name.to_string(),
+            collecting: state
+                .lanes
+                .get(name)
+                .is_some_and(|lane| lane.turn.try_lock().is_err()),
+        };
+        let sources = {
+            let state = self.state();
+            Vec::from_iter(state.order.iter().map(|name| live(&state, name)))
+        };
+        let (name, daemon, now) = (self.name.clone(), self.daemon(), self.clock.now());
+        self.read(move |reader| {
+            Ok(shape(Report::new(
+                name,
+                daemon,
+                sources,
+                reader.records()?,
+                now,
+            )))
+        })
+        .await
+    }
+
+    /// Reads the database, off the thread that keeps time.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Reader) -> Result<T, archive::Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let data = self.data.clone();
+        Ok(
+            tokio::task::spawn_blocking(move || read(Reader::open(&data)?))
+                .await
+                .map_err(Failure::failed)??,
+        )
+    }
+
+    /// Starts the steps that are work, and returns those that only need recording.
+    fn take(self: &Arc<Self>, state: &State, steps: Vec<Step>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for Step { source, action } in steps {
+            let lane = state.lanes.get(&source).cloned();
+            let change = |event| Change {
+                source: Arc::clone(&source),
+                event,
+                output: None,
+            };
+            match (action, lane) {
+                (Action::Collect(slot), Some(lane)) => {
+                    drop(self.spawn(|engine| engine.collect_slot(lane, slot)))
+                }
+                (Action::Replanned, Some(lane)) => {
+                    changes.push(self.planned(state, &source, lane.cadence.clone(), lane.limits))
+                }
+                // A reload has just removed it.
+                (Action::Collect(_) | Action::Replanned, None) => {}
+                (Action::PassOver, _) => changes.push(change(Event::PassedOver {
+                    next: state.planner.next(&source),
+                })),
+                (Action::Missed { slots, last }, _) => {
+                    tracing::warn!(%source, %last, "missed {}; none is made up for", text::counted(slots, "slot"));
+                    changes.push(change(Event::Missed(slots)));
+                    self.spawn(|engine| engine.ask_replicas_about(source, last));
+                }
+            }
+        }
+        changes
+    }
+
+    fn planned(&self, state: &State, source: &Arc<str>, cadence: String, limits: Limits) -> Change {
+        /// For starting the collection, and storing it.
+        const SLACK: Duration = Duration::from_secs(5);
+        let takeover = self
+            .replicas
+            .as_ref()
+            .map_or(Duration::ZERO, |replicas| replicas.longest_takeover(limits));
+        let allowance = [limits.kill_grace, takeover, SLACK]
+            .into_iter()
+            .fold(limits.timeout, Duration::saturating_add);
+        let event = Event::Planned {
+            cadence,
+            allowance,
+            next: state.planner.next(source),
+            now: self.clock.now(),
+        };
+        Change {
+            source: Arc::clone(source),
+            event,
+            output: None,
+        }
+    }
+
+    /// Writes `changes`, and keeps track of whether the disk takes writes.
+    async fn store(&self, changes: Vec<Change>) -> Result<Option<i64>, archive::Error> {
+        let outcome = self.archive.write(changes, self.clock.now()).await;
+        let error = outcome.as_ref().err().map(ToString::to_string);
+        match (
+            std::mem::replace(&mut self.state().daemon.storage_error, error.clone()),
+            error,
+        ) {
+            (None, Some(error)) => {
+                tracing::error!("nothing can be stored: {error}; check the disk's free space")
+            }
+            (Some(_), None) => tracing::info!("snapshots can be stored again"),
+            _ => {}
+        }
+        outcome
+    }
+
+    fn spawn<F>(self: &Arc<Self>, task: impl FnOnce(Arc<Self>) -> F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let (task, counted) = (Box::pin(task(Arc::clone(self))), self.tasks.subscribe());
+        tokio::spawn(async move {
+            let _counted = counted;
+            task.await
+        })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn replace(&mut self, config: &Config, mut sources: Sources) {
+        let concurrency = config.concurrency.get() as usize;
+        if self.permits.0 != concurrency {
+            self.permits = (
+                concurrency,
+                Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS))),
+            );
+        }
+        self.order = config.source_names().cloned().collect();
+        let lanes = config.sources.iter().filter_map(|config| {
+            let (name, source) = sources.remove_entry(&config.name)?;
+            let turn = self
+                .turns
+                .get(&name)
+                .and_then(Weak::upgrade)
+                .unwrap_or_default();
+            self.turns.insert(Arc::clone(&name), Arc::downgrade(&turn));
+            let lane = Lane {
+                name: Arc::clone(&name),
+                source,
+                limits: config.limits,
+                turn,
+                cadence: config.cadence.to_string(),
+            };
+            Some((name, Arc::new(lane)))
+        });
+        self.lanes = lanes.collect();
+        self.turns.retain(|_, turn| turn.strong_count() != 0);
+    }
+}
+
+/// Those of `known` that `names` lists, each once; all of them if it is empty.
+pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
+    let mut wanted: std::collections::BTreeSet<&str> = names.iter().map(String::as_str).collect();
+    let chosen = known
+        .iter()
+        .filter(|name| names.is_empty() || wanted.remove(&***name))
+        .cloned()
+        .collect();
+    match wanted.first() {
+        None => Ok(chosen),
+        Some(name) => Err(
+            match text::closest(name, known.iter().map(|name| &**name)) {
+                Some(meant) => format!("there is no source `{name}`; did you mean `{meant}`?"),
+                None => format!("there is no source `{name}`; `collectd status` lists them"),
+            },
+        ),
+    }
+}

@@ -1,0 +1,235 @@
+//! When each source is collected. The time and the seed are arguments; nothing here does I/O.
+
+mod cadence;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use timewindow::{Window, timestamp};
+
+use self::cadence::Slots;
+pub(crate) use self::cadence::{Cadence, Due};
+pub(crate) use self::record::{Counts, Event, Health, Record};
+use crate::snapshot::Trigger;
+
+/// Every source's next collection.
+#[derive(Debug)]
+pub(crate) struct Planner {
+    seed: u64,
+    tracks: HashMap<Arc<str>, Track>,
+    /// Each track's next instant.
+    queue: BTreeSet<(Timestamp, Arc<str>)>,
+    /// The clock's last reading. An earlier one means that it was set back.
+    seen: Timestamp,
+}
+
+/// What to do about one source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub source: Arc<str>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Collect(Slot),
+    /// The clock has come round again to the slot that was collected last.
+    PassOver,
+    /// These slots passed unseen, and are not made up for.
+    Missed {
+        slots: u64,
+        last: Timestamp,
+    },
+    /// The clock was set back, so the next collection has moved.
+    Replanned,
+}
+
+/// A collection that is due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub at: Timestamp,
+    pub trigger: Trigger,
+    /// A later slot has been collected, so this one may have been too.
+    pub may_be_held: bool,
+}
+
+impl Planner {
+    /// With no sources yet.
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            tracks: HashMap::new(),
+            queue: BTreeSet::new(),
+            seen: Timestamp::MIN,
+        }
+    }
+
+    /// Replaces the sources, at a start or reload. One whose cadence is unchanged keeps its place.
+    pub(crate) fn load<'a>(
+        &mut self,
+        sources: impl IntoIterator<Item = (&'a Arc<str>, &'a Cadence)>,
+        records: &HashMap<String, Record>,
+        now: Timestamp,
+    ) -> Vec<Step> {
+        let mut steps = self.wake(now);
+        let mut before = std::mem::take(&mut self.tracks);
+        for (name, cadence) in sources {
+            let track = match before.remove(name) {
+                Some(old) if old.cadence == *cadence => old,
+                old => {
+                    let mut track = Track::new(name, cadence, self.seed, now);
+                    let mut missed = None;
+                    match old {
+                        Some(old) => track.succeed(&old, now),
+                        None => missed = track.resume(records.get(&**name)),
+                    }
+                    steps.extend(track.start(now).or(missed).map(|action| track.step(action)));
+                    track
+                }
+            };
+            self.tracks.insert(Arc::clone(name), track);
+        }
+        self.requeue();
+        steps
+    }
+
+    /// Takes a reading of the clock. Each source is collected at most once, however far it moved.
+    pub(crate) fn wake(&mut self, now: Timestamp) -> Vec<Step> {
+        let mut steps = Vec::new();
+        if now < std::mem::replace(&mut self.seen, now) {
+            for track in self.tracks.values_mut() {
+                track.next = track.slots.next_after(now);
+                steps.push(track.step(Action::Replanned));
+            }
+            self.requeue();
+        }
+        let due = Vec::from_iter(self.queue.iter().take_while(|(at, _)| *at <= now).cloned());
+        for entry in due {
+            self.queue.remove(&entry);
+            if let Some(track) = self.tracks.get_mut(&entry.1) {
+                let actions = track.fire(now);
+                steps.extend(
+                    actions
+                        .into_iter()
+                        .flatten()
+                        .map(|action| track.step(action)),
+                );
+                self.queue.extend(track.entry());
+            }
+        }
+        steps
+    }
+
+    /// The readings of the clock at which [`wake`](Self::wake) has nothing to do.
+    pub(crate) fn quiet(&self) -> Range<Timestamp> {
+        self.seen..self.queue.first().map_or(Timestamp::MAX, |(at, _)| *at)
+    }
+
+    /// The next collection of `source`, if it is loaded and has one.
+    pub(crate) fn next(&self, source: &str) -> Option<Due> {
+        self.tracks.get(source)?.next
+    }
+
+    fn requeue(&mut self) {
+        self.queue = self.tracks.values().filter_map(Track::entry).collect();
+    }
+}
+
+/// One source's place in its cadence.
+#[derive(Debug)]
+struct Track {
+    name: Arc<str>,
+    cadence: Cadence,
+    slots: Slots,
+    next: Option<Due>,
+    /// The latest slot that was ever collected.
+    latest: Option<Timestamp>,
+}
+
+impl Track {
+    fn new(name: &Arc<str>, cadence: &Cadence, seed: u64, now: Timestamp) -> Self {
+        let slots = Slots::new(cadence, name, seed, now);
+        Self {
+            name: Arc::clone(name),
+            cadence: cadence.clone(),
+            next: slots.next_after(now),
+            slots,
+            latest: None,
+        }
+    }
+
+    /// An interval begins with a collection. A schedule never does.
+    fn start(&self, now: Timestamp) -> Option<Action> {
+        let slot = Slot {
+            at: now,
+            trigger: Trigger::Start,
+            may_be_held: false,
+        };
+        matches!(self.cadence, Cadence::Interval(_)).then_some(Action::Collect(slot))
+    }
+
+    /// Carries on from an earlier process, and counts the slots since it stopped.
+    fn resume(&mut self, record: Option<&Record>) -> Option<Action> {
+        let record = record?;
+        self.latest = record.latest_slot;
+        let planned = record
+            .next
+            .filter(|_| record.cadence == self.cadence.to_string())?;
+        self.missed(planned.slot..self.next?.slot)
+    }
+
+    /// Carries on from another cadence. A slot that was waiting out its jitter is kept, if this
+    /// cadence has it too.
+    fn succeed(&mut self, old: &Self, now: Timestamp) {
+        self.latest = old.latest;
+        let waiting = self
+            .slots
+            .last_at_or_before(now)
+            .filter(|due| Some(due.slot) == old.next.map(|next| next.slot));
+        self.next = waiting.or(self.next);
+    }
+
+    fn fire(&mut self, now: Timestamp) -> [Option<Action>; 2] {
+        let planned = std::mem::replace(&mut self.next, self.slots.next_after(now));
+        let Some((planned, due)) = planned.zip(self.slots.last_at_or_before(now)) else {
+            return [None; 2];
+        };
+        let missed = self.missed(planned.slot..due.slot);
+        let trigger = self.cadence.trigger();
+        let action = match self.latest.cmp(&Some(due.slot)) {
+            std::cmp::Ordering::Equal => Action::PassOver,
+            order => Action::Collect(Slot {
+                at: due.slot,
+                trigger,
+                may_be_held: order.is_gt() && trigger == Trigger::Schedule,
+            }),
+        };
+        self.latest = self.latest.max(Some(due.slot));
+        [missed, Some(action)]
+    }
+
+    /// Slots up to the latest were collected or counted when the clock first passed them.
+    fn missed(&self, slots: Range<Timestamp>) -> Option<Action> {
+        let since = timestamp::just_before(slots.start).max(self.latest.unwrap_or(Timestamp::MIN));
+        let (slots, last) = self
+            .slots
+            .within(Window::new(since, timestamp::just_before(slots.end)))?;
+        Some(Action::Missed { slots, last })
+    }
+
+    fn entry(&self) -> Option<(Timestamp, Arc<str>)> {
+        Some((self.next?.at, Arc::clone(&self.name)))
+    }
+
+    fn step(&self, action: Action) -> Step {
+        Step {
+            source: Arc::clone(&self.name),
+            action,
+        }
+    }
+}

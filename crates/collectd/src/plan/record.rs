@@ -1,0 +1,194 @@
+//! What is remembered of each source, and what that says of its health.
+//!
+//! A record outlives its snapshots. It holds the daemon's own plan, so a probe judges by the cadence
+//! that is running, whatever the probe's environment says.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use timewindow::timestamp;
+
+use super::Due;
+use crate::snapshot::{Snapshot, Status, Trigger};
+
+/// One source's history in brief. It is stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    pub cadence: String,
+    /// How long after its instant a collection may still be under way.
+    pub allowance_ms: u64,
+    pub next: Option<Due>,
+    /// The instant of the oldest collection that nothing has answered for.
+    pub owed_at: Option<Timestamp>,
+    pub latest_slot: Option<Timestamp>,
+    /// The last collection's start, status and duration in milliseconds. A skipped slot is not one.
+    pub last: Option<(Timestamp, Status, u64)>,
+    pub last_success: Option<Timestamp>,
+    pub last_error: Option<(Timestamp, String)>,
+    pub warning: Option<String>,
+    pub failures_in_a_row: u64,
+    pub counts: Counts,
+}
+
+/// What became of a source's slots and demands, since its database was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Counts {
+    pub ok: u64,
+    pub failed: u64,
+    pub timed_out: u64,
+    pub skipped: u64,
+    /// Passed while the daemon was down, or the clock jumped.
+    pub missed: u64,
+    /// Collected by another replica.
+    pub elsewhere: u64,
+    /// Collected while the replicas' store was down. These are also counted by their status.
+    pub unclaimed: u64,
+}
+
+/// What changes a record. `next` is the source's next collection at that moment.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Event {
+    /// The source was loaded, or the clock was set back.
+    Planned {
+        cadence: String,
+        allowance: Duration,
+        next: Option<Due>,
+        now: Timestamp,
+    },
+    Missed(u64),
+    /// The slot was already held.
+    PassedOver {
+        next: Option<Due>,
+    },
+    /// Another replica collected the slot.
+    Elsewhere {
+        next: Option<Due>,
+    },
+    Collected {
+        snapshot: Snapshot,
+        next: Option<Due>,
+    },
+}
+
+/// A source's state, as a probe sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Health {
+    Ok,
+    /// Not yet collected, and not yet due.
+    Pending,
+    /// Its last collection failed or timed out.
+    Failing,
+    /// A collection that should have ended by now has not happened.
+    Overdue,
+    /// It is in the config, but no daemon has loaded it.
+    NotLoaded,
+}
+
+impl Record {
+    pub(crate) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Planned {
+                cadence,
+                allowance,
+                next,
+                now,
+            } => {
+                // A restart is no collection: what was owed stays owed.
+                let owed = self.owed_at.filter(|owed| owed <= now);
+                self.cadence.clone_from(cadence);
+                self.allowance_ms = allowance.as_millis().try_into().unwrap_or(u64::MAX);
+                self.await_next(*next);
+                self.owed_at = owed.or(self.owed_at);
+            }
+            Event::Missed(slots) => self.counts.missed = self.counts.missed.saturating_add(*slots),
+            Event::PassedOver { next } => self.await_next(*next),
+            Event::Elsewhere { next } => {
+                self.counts.elsewhere += 1;
+                // The replica that has the latest slot is the one to say how it went.
+                (self.failures_in_a_row, self.warning) = (0, None);
+                self.await_next(*next);
+            }
+            Event::Collected { snapshot, next } => {
+                self.count(snapshot);
+                self.await_next(*next);
+            }
+        }
+    }
+
+    fn await_next(&mut self, next: Option<Due>) {
+        self.next = next;
+        self.owed_at = next.map(|next| next.at);
+    }
+
+    fn count(&mut self, snapshot: &Snapshot) {
+        let Snapshot {
+            started_at, status, ..
+        } = *snapshot;
+        if snapshot.trigger == Trigger::Schedule {
+            self.latest_slot = self.latest_slot.max(snapshot.slot);
+            self.warning.clone_from(&snapshot.warning);
+            self.counts.unclaimed += u64::from(snapshot.warning.is_some());
+        }
+        match status {
+            Status::Ok => self.counts.ok += 1,
+            Status::Failed => self.counts.failed += 1,
+            Status::TimedOut => self.counts.timed_out += 1,
+            Status::Skipped => return self.counts.skipped += 1,
+        }
+        self.last = Some((started_at, status, snapshot.duration_ms));
+        if status == Status::Ok {
+            (self.last_success, self.failures_in_a_row) = (Some(started_at), 0);
+        } else {
+            self.last_error = snapshot.error.clone().map(|error| (started_at, error));
+            self.failures_in_a_row += 1;
+        }
+    }
+}
+
+impl Health {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Ok,
+        Self::Pending,
+        Self::Failing,
+        Self::Overdue,
+        Self::NotLoaded,
+    ];
+
+    pub(crate) fn of(record: Option<&Record>, now: Timestamp) -> Self {
+        let Some(record) = record else {
+            return Self::NotLoaded;
+        };
+        let allowance = Duration::from_millis(record.allowance_ms);
+        if record
+            .owed_at
+            .is_some_and(|owed| timestamp::add(owed, allowance) < now)
+        {
+            Self::Overdue
+        } else if record.failures_in_a_row != 0 {
+            Self::Failing
+        } else if record.last.is_none() && record.counts.elsewhere == 0 {
+            Self::Pending
+        } else {
+            Self::Ok
+        }
+    }
+
+    /// Whether a probe passes.
+    pub(crate) fn is_fine(self) -> bool {
+        matches!(self, Self::Ok | Self::Pending)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Pending => "pending",
+            Self::Failing => "failing",
+            Self::Overdue => "overdue",
+            Self::NotLoaded => "not_loaded",
+        }
+    }
+}

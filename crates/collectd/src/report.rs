@@ -1,0 +1,167 @@
+//! How every source is doing: the one answer behind `status`, `/status`, metrics and pings.
+
+mod metrics;
+mod table;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use timewindow_cli::{Exit, text};
+
+use crate::plan::{Counts, Health, Record};
+use crate::snapshot::Status;
+
+/// The document of `status --json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub ok: bool,
+    pub name: String,
+    pub at: Timestamp,
+    pub daemon: Daemon,
+    pub sources: Vec<SourceReport>,
+}
+
+/// What only the running process knows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Daemon {
+    pub state: Presence,
+    pub pid: Option<u32>,
+    pub started_at: Option<Timestamp>,
+    pub draining: bool,
+    /// Why the last write failed, if it did.
+    pub storage_error: Option<String>,
+    /// Collected by this process, and not stored.
+    pub lost_snapshots: u64,
+    /// Why the last reload failed, if it did.
+    pub reload_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Presence {
+    Running,
+    #[default]
+    Stopped,
+    /// It holds the database, and does not answer.
+    Unresponsive,
+}
+
+/// A source to report on.
+pub(crate) struct Live {
+    pub source: String,
+    pub collecting: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SourceReport {
+    pub source: String,
+    pub health: Health,
+    pub cadence: Option<String>,
+    pub collecting: bool,
+    /// With its jitter. `None` if that has passed with no daemon to plan another.
+    pub next_at: Option<Timestamp>,
+    /// When the oldest collection that has not happened was due.
+    pub owed_since: Option<Timestamp>,
+    pub last_at: Option<Timestamp>,
+    pub last_status: Option<Status>,
+    pub last_duration_ms: Option<u64>,
+    pub last_success: Option<Timestamp>,
+    pub last_error: Option<String>,
+    pub last_error_at: Option<Timestamp>,
+    pub failures_in_a_row: u64,
+    pub warning: Option<String>,
+    pub counts: Counts,
+}
+
+impl Report {
+    pub(crate) fn new(
+        name: String,
+        daemon: Daemon,
+        sources: impl IntoIterator<Item = Live>,
+        mut records: HashMap<String, Record>,
+        now: Timestamp,
+    ) -> Self {
+        let report = |live: Live| SourceReport::new(records.remove(&*live.source), live, now);
+        let sources = Vec::from_iter(sources.into_iter().map(report));
+        let ok = daemon.state != Presence::Unresponsive
+            && daemon.storage_error.is_none()
+            && sources.iter().all(|source| source.health.is_fine());
+        Self {
+            ok,
+            name,
+            at: now,
+            daemon,
+            sources,
+        }
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        Exit::from_success(self.ok)
+    }
+
+    /// One line: how many sources are in each state, and the first thing that is wrong.
+    pub(crate) fn headline(&self) -> String {
+        let counts = Health::ALL.into_iter().filter_map(|health| {
+            let count = self
+                .sources
+                .iter()
+                .filter(|source| source.health == health)
+                .count();
+            (count != 0).then(|| format!(" {}:{count}", health.name()))
+        });
+        let unwell = self.sources.iter().find(|source| !source.health.is_fine());
+        let trouble = self.daemon.storage_error.clone().or(unwell.map(|source| {
+            format!(
+                "{}: {}",
+                source.source,
+                source.explain(self.at).unwrap_or_default()
+            )
+        }));
+        let trouble = trouble
+            .map(|trouble| format!("; {trouble}"))
+            .unwrap_or_default();
+        format!(
+            "{}:{}{trouble}",
+            text::counted(self.sources.len(), "source"),
+            String::from_iter(counts)
+        )
+    }
+}
+
+impl Daemon {
+    /// This process.
+    pub(crate) fn running(started_at: Timestamp) -> Self {
+        Self {
+            state: Presence::Running,
+            pid: Some(std::process::id()),
+            started_at: Some(started_at),
+            ..Self::default()
+        }
+    }
+}
+
+impl SourceReport {
+    fn new(record: Option<Record>, Live { source, collecting }: Live, now: Timestamp) -> Self {
+        let health = Health::of(record.as_ref(), now);
+        let record = record.unwrap_or_default();
+        let (last_error_at, last_error) = record.last_error.unzip();
+        Self {
+            source,
+            health,
+            cadence: Some(record.cadence).filter(|cadence| !cadence.is_empty()),
+            collecting,
+            next_at: record.next.map(|next| next.at).filter(|at| now < *at),
+            owed_since: record.owed_at.filter(|at| *at <= now),
+            last_at: record.last.map(|(at, ..)| at),
+            last_status: record.last.map(|(_, status, _)| status),
+            last_duration_ms: record.last.map(|(.., duration)| duration),
+            last_success: record.last_success,
+            last_error,
+            last_error_at,
+            failures_in_a_row: record.failures_in_a_row,
+            warning: record.warning,
+            counts: record.counts,
+        }
+    }
+}

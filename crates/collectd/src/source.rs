@@ -1,0 +1,135 @@
+//! Getting one source's output: from a command, a URL or PostgreSQL.
+
+mod command;
+pub(crate) mod postgres;
+pub(crate) mod url;
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use timewindow::duration;
+use timewindow_http::Client;
+use timewindow_process::Stopper;
+
+pub(crate) use self::command::Command;
+use self::postgres::Postgres;
+use self::url::Endpoint;
+use crate::snapshot::Status;
+
+/// What is collected, with its variables expanded.
+pub(crate) enum Source {
+    Command(Command),
+    Url(Box<Endpoint>),
+    Postgres(Box<Postgres>),
+}
+
+/// The bounds on one collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limits {
+    pub timeout: Duration,
+    /// Between SIGTERM and SIGKILL.
+    pub kill_grace: Duration,
+    pub max_output: ByteSize,
+}
+
+/// What a collection brought back. Output is never cut short: it is whole, or absent.
+#[derive(Debug)]
+pub(crate) struct Collected {
+    pub status: Status,
+    pub error: Option<String>,
+    pub output: Option<Vec<u8>>,
+}
+
+impl Source {
+    /// Collects once, within `limits`.
+    pub(crate) async fn collect(
+        &self,
+        limits: Limits,
+        client: &Client,
+        stopper: &Stopper,
+    ) -> Collected {
+        // Boxed, so that a slot which waits for its turn is small.
+        let collecting = async {
+            match self {
+                Self::Command(command) => Box::pin(command.collect(limits, stopper)).await,
+                Self::Url(endpoint) => Box::pin(endpoint.collect(limits, client)).await,
+                Self::Postgres(postgres) => Box::pin(postgres.collect(limits)).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            collected = collecting => collected,
+            // A command is told of the signal, and is given its grace.
+            _ = stopper.stopped(), if !matches!(self, Self::Command(_)) => Collected::stopped(),
+        }
+    }
+}
+
+impl Limits {
+    fn output_bytes(self) -> usize {
+        usize::try_from(self.max_output.as_u64()).unwrap_or(usize::MAX)
+    }
+
+    fn too_large(self) -> String {
+        format!(
+            "the output is over `max_output` ({}), so it was not kept",
+            self.max_output
+        )
+    }
+}
+
+impl Collected {
+    pub(crate) fn skipped() -> Self {
+        Self {
+            status: Status::Skipped,
+            ..Self::failed("the previous collection was still running")
+        }
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::failed("stopped by a signal")
+    }
+
+    fn ok(output: Vec<u8>) -> Self {
+        Self {
+            status: Status::Ok,
+            error: None,
+            output: Some(output),
+        }
+    }
+
+    fn failed(error: impl ToString) -> Self {
+        Self {
+            status: Status::Failed,
+            error: Some(error.to_string()),
+            output: None,
+        }
+    }
+
+    fn timed_out(limits: Limits) -> Self {
+        let error = format!("timed out after {}", duration::format(limits.timeout));
+        Self {
+            status: Status::TimedOut,
+            ..Self::failed(error)
+        }
+    }
+
+    /// Adds what the source itself said to the error.
+    fn saying(mut self, said: &str) -> Self {
+        if let Some(error) = self.error.as_mut().filter(|_| !said.is_empty()) {
+            error.push_str(": ");
+            error.push_str(said);
+        }
+        self
+    }
+
+    fn keeping(self, output: Vec<u8>) -> Self {
+        Self {
+            output: Some(output).filter(|output| !output.is_empty()),
+            ..self
+        }
+    }
+}
+
+/// How many characters of a source's own complaint go into an error.
+const EXCERPT: usize = 500;

@@ -1,0 +1,57 @@
+//! The body that a URL answers a GET with.
+
+use timewindow_cli::text;
+use timewindow_http::{Client, Error, HeaderMap, Method, Request, Url, header};
+
+use super::{Collected, EXCERPT, Limits};
+
+/// A URL, and the headers to send it.
+pub(crate) struct Endpoint {
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+/// Reads a source's `url`. The error leaves it out: it may hold a secret.
+pub(crate) fn parse(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("`url` is not an HTTP URL; write it whole, starting with https:// or http://")
+}
+
+impl Endpoint {
+    pub(super) async fn collect(&self, limits: Limits, client: &Client) -> Collected {
+        let request = Request::new(Method::GET, self.url.clone(), limits.timeout)
+            .headers(self.headers.clone())
+            .body_limit(limits.output_bytes());
+        let response = match client.send(request).await {
+            Ok(response) => response,
+            Err(Error::TimedOut(_)) => return Collected::timed_out(limits),
+            Err(error) => return Collected::failed(error),
+        };
+        let status = response.status;
+        if let Some(target) = response
+            .header(header::LOCATION)
+            .filter(|_| status.is_redirection())
+        {
+            // A login page's address often carries a token in its query.
+            let target = text::excerpt(target.as_bytes(), false, EXCERPT);
+            let target = target.split('?').next().unwrap_or_default();
+            Collected::failed(format_args!(
+                "answered {status}, and redirects are not followed; it points to {target}"
+            ))
+        } else if !status.is_success() {
+            let said = text::excerpt(&response.body, response.truncated, EXCERPT);
+            let failed = Collected::failed(format_args!("answered {status}")).saying(&said);
+            if response.truncated {
+                failed
+            } else {
+                failed.keeping(response.body)
+            }
+        } else if response.truncated {
+            Collected::failed(limits.too_large())
+        } else {
+            Collected::ok(response.body)
+        }
+    }
+}
