@@ -148,6 +148,8 @@ impl<'a> Courier<'a> {
         let last_call = plan.record.last_call.replace(Timestamp::now());
         plan.charge(call);
         self.store(route, plan);
+        // Lets the other routes that are ready queue their records, to share the one write.
+        tokio::task::yield_now().await;
         if let Some(lease) = self.lease
             && self.store_error.borrow().is_none()
             && let Err(error) = lease.flush().await
