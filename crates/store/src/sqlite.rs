@@ -1,17 +1,19 @@
 //! State in a SQLite file. The lease is a file lock beside it, so it ends with its process.
 //!
-//! The file keeps a rollback journal rather than a write-ahead log: after each commit it is whole
-//! by itself, so it can be cached or copied, and it needs no memory shared between hosts.
+//! It keeps a write-ahead log, because a tick waits for a commit before each batch of calls: that
+//! takes one sync, where a rollback journal takes five. Closing folds the log back in, so between
+//! ticks the file is whole by itself.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use jiff::Timestamp;
 use rusqlite::TransactionBehavior::Immediate;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, params};
 use tokio::sync::Mutex;
+use url::Url;
 use uuid::Uuid;
 
 use crate::backend::{Answer, Bid, Standing, Then, Write};
@@ -44,6 +46,7 @@ pub(crate) enum Access {
 pub(crate) struct Sqlite {
     /// A fair lock: steps reach the file in the order in which they were asked for.
     database: Arc<Mutex<Database>>,
+    access: Access,
     timeout: Duration,
 }
 
@@ -59,12 +62,16 @@ impl Sqlite {
         };
         Self {
             database: Arc::new(Mutex::new(database)),
+            access,
             timeout,
         }
     }
 
     pub(crate) async fn connect(&self) -> Result<(), Error> {
-        self.step(|database| database.connection().map(drop)).await
+        match self.access {
+            Access::Read => Ok(()),
+            Access::Write => self.step(|database| database.connection().map(drop)).await,
+        }
     }
 
     pub(crate) async fn acquire(&self, bid: Bid) -> Result<Answer, Error> {
@@ -144,23 +151,29 @@ impl Database {
             let connection = Connection::open_with_flags(&self.path, flags)?;
             connection.busy_timeout(self.timeout.min(Duration::from_secs(3600)))?;
             has_tables(&connection)?;
-            connection
-                .execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")?;
+            if self.access == Access::Write {
+                keep_a_log(&connection, self.timeout)?;
+            }
             self.connection = Some(connection);
         }
         Ok(self.connection.as_mut())
     }
 
-    fn writer(&mut self) -> Result<&mut Connection, Fault> {
+    /// Starts a write, whose commit is as durable as SQLite's `synchronous` setting of that name.
+    fn begin(&mut self, synchronous: &str) -> Result<Transaction<'_>, Fault> {
         let writable = self.access == Access::Write;
-        self.connection()?
+        let connection = self
+            .connection()?
             .filter(|_| writable)
-            .ok_or(Fault::ReadOnly)
+            .ok_or(Fault::ReadOnly)?;
+        connection.pragma_update(None, "synchronous", synchronous)?;
+        Ok(connection.transaction_with_behavior(Immediate)?)
     }
 
     fn acquire(&mut self, bid: &Bid) -> Result<Answer, Fault> {
         let (scope, path) = (self.scope.clone(), self.path.clone());
-        let transaction = self.writer()?.transaction_with_behavior(Immediate)?;
+        // A lease does not outlive a power cut, and the holder's first write syncs the heartbeat.
+        let transaction = self.begin("NORMAL")?;
         if !has_tables(&transaction)? {
             transaction.execute_batch(TABLES)?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -210,30 +223,29 @@ impl Database {
 
     fn read(&mut self) -> Result<Snapshot, Fault> {
         let scope = self.scope.clone();
-        let Some(connection) = self.connection()? else {
-            return Ok(Snapshot::default());
-        };
-        let transaction = connection.transaction()?;
-        if !has_tables(&transaction)? {
-            return Ok(Snapshot::default());
+        // Opened as usual, even a reader creates the log's files. With no log it can do without.
+        if self.access == Access::Read
+            && let Some(before) = at_rest(&self.path)
+        {
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+            let mut unlocked =
+                Connection::open_with_flags(format!("{}?immutable=1", before.0), flags)?;
+            let found = snapshot(&mut unlocked, &scope);
+            if at_rest(&self.path) == Some(before) {
+                return found;
+            }
         }
-        let heartbeat = scope_row(&transaction, &scope)?.map(|row| row.heartbeat);
-        let records = transaction
-            .prepare("SELECT key, value FROM records WHERE scope = ?")?
-            .query_map([&scope.id], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect::<Result<_, _>>()?;
-        Ok(Snapshot {
-            records: Records(records),
-            heartbeat,
-            published: Vec::new(),
-        })
+        self.connection()?.map_or_else(
+            || Ok(Snapshot::default()),
+            |connection| snapshot(connection, &scope),
+        )
     }
 
     fn write(&mut self, write: &Write) -> Result<Standing, Fault> {
         let scope = self.scope.clone();
         // Dropped on return: after the commit, and also if that fails.
         let _released = self.lock.take_if(|_| write.then == Then::Release);
-        let transaction = self.writer()?.transaction_with_behavior(Immediate)?;
+        let transaction = self.begin("FULL")?;
         let owner = scope_row(&transaction, &scope)?.and_then(|row| row.owner);
         if owner.as_ref() != Some(&write.token) {
             return Err(Error::LeaseLost.into());
@@ -249,7 +261,58 @@ impl Database {
             };
         }
         transaction.commit()?;
+        if write.then == Then::Release {
+            // Closing writes to the disk too, so it belongs inside this step's timeout.
+            self.connection = None;
+        }
         Ok(Standing::Held)
+    }
+}
+
+/// The file's address and when it last changed, unless it has a log, and so may be changing.
+fn at_rest(path: &Path) -> Option<(Url, SystemTime)> {
+    let path = path.canonicalize().ok()?;
+    let mut log = path.clone().into_os_string();
+    log.push("-wal");
+    if Path::new(&log).exists() {
+        return None;
+    }
+    Some((
+        Url::from_file_path(&path).ok()?,
+        path.metadata().ok()?.modified().ok()?,
+    ))
+}
+
+fn snapshot(connection: &mut Connection, scope: &Scope) -> Result<Snapshot, Fault> {
+    let transaction = connection.transaction()?;
+    if !has_tables(&transaction)? {
+        return Ok(Snapshot::default());
+    }
+    let heartbeat = scope_row(&transaction, scope)?.map(|row| row.heartbeat);
+    let records = transaction
+        .prepare("SELECT key, value FROM records WHERE scope = ?")?
+        .query_map([&scope.id], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .collect::<Result<_, _>>()?;
+    Ok(Snapshot {
+        records: Records(records),
+        heartbeat,
+        published: Vec::new(),
+    })
+}
+
+/// When two processes switch a new file at once, SQLite refuses one without waiting.
+fn keep_a_log(connection: &Connection, timeout: Duration) -> rusqlite::Result<()> {
+    let began = Instant::now();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && began.elapsed() < timeout =>
+            {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            outcome => return outcome,
+        }
     }
 }
 

@@ -79,9 +79,9 @@ fn a_watch_that_has_gone_quiet_does_not_keep_ticks_green() {
     let rig = Rig::new("mirror = false\n[routes]\n'/a' = '@yearly'");
     let _watch = rig.project.command("dispatch watch").spawn();
     wait_until("its pulse is stored", || {
-        rig.project
-            .read(".timewindow/state.db")
-            .contains("stale_at")
+        let pulse = "SELECT 1 FROM records WHERE key = 'watch'";
+        rig.project.path(".timewindow/state.db").exists()
+            && state(&rig).query_one(pulse, [], |_| Ok(())).is_ok()
     });
     rig.tick("10:02").exits(0);
     edit_records(&rig, r#""stale_at":"2"#, r#""stale_at":"1"#);
@@ -119,7 +119,17 @@ fn a_damaged_record_is_not_read_as_no_record() {
 fn a_dry_run_reads_the_cursors_and_changes_nothing() {
     let rig = Rig::new(HOURLY);
     rig.tick("06:30").exits(0);
-    let before = rig.project.read(".timewindow/state.db");
+    let changed = || {
+        [".timewindow", ".timewindow/state.db"].map(|name| {
+            rig.project
+                .path(name)
+                .metadata()
+                .unwrap()
+                .modified()
+                .unwrap()
+        })
+    };
+    let before = changed();
     let dry = rig
         .command("10:30")
         .arg("--dry-run")
@@ -137,7 +147,7 @@ fn a_dry_run_reads_the_cursors_and_changes_nothing() {
         .output()
         .exits(0)
         .says("no base URL");
-    assert!(rig.called().is_empty() && before == rig.project.read(".timewindow/state.db"));
+    assert!(rig.called().is_empty() && before == changed());
 }
 
 #[test]
