@@ -54,7 +54,9 @@ impl<'a> Courier<'a> {
             plan.record
                 .failed(Timestamp::now(), format!("given up: {error}"));
         }
-        self.store(route, plan);
+        if plan.has_moved() {
+            self.store(route, plan);
+        }
         outcome
     }
 

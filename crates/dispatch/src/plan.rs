@@ -54,6 +54,8 @@ pub(crate) struct Plan<'a> {
     left: Window,
     /// What to store. It is true at every step, so a tick may die at any.
     pub(crate) record: Record,
+    /// The cursor that the store had.
+    stored_cursor: Option<Timestamp>,
     /// The route's own firings in here are due.
     pub(crate) window: Window,
     pub(crate) source: Source,
@@ -138,6 +140,7 @@ impl<'a> Plan<'a> {
             rules,
             left: window,
             record: stored.unwrap_or_else(|| Record::new(window.since())),
+            stored_cursor: cursor,
             window,
             source,
             clamped: caught_up.start == WindowStart::Clamped,
@@ -162,6 +165,7 @@ impl<'a> Plan<'a> {
             rules,
             left: window,
             record: Record::new(now),
+            stored_cursor: None,
             window,
             source: Source::Replay,
             clamped: false,
@@ -172,6 +176,11 @@ impl<'a> Plan<'a> {
                 ..Tally::default()
             },
         }
+    }
+
+    /// Whether the cursor differs from the stored one.
+    pub(crate) fn has_moved(&self) -> bool {
+        self.stored_cursor != Some(self.record.cursor)
     }
 
     /// The call to make now; `None` once nothing is owed.

@@ -83,6 +83,18 @@ fn a_daily_route_needs_a_word_on_who_fires_it() {
 }
 
 #[test]
+fn a_query_makes_another_job_unless_it_is_only_a_variable() {
+    for (route, vercel, mirrored) in [
+        ("/a?shard=2", "/a?shard=1", "none"),
+        ("/a?key=${KEY}", "/a", "all"),
+        ("/a?key=${KEY}&shard=1", "/a?shard=1", "all"),
+    ] {
+        let output = check(&DAILY.replace("/a", route), CRONS.replace("/a", vercel));
+        assert_route(&output.exits(0), route, json!({ "mirrored": mirrored }));
+    }
+}
+
+#[test]
 fn mirror_false_outranks_a_file_that_is_there() {
     assert_route(
         &check(&format!("mirror = false\n{DAILY}"), CRONS).exits(0),
@@ -122,6 +134,7 @@ fn a_file_that_cannot_be_trusted_is_refused_with_the_cause() {
         (CRONS.replace("path", "Path"), "spell it `path`"),
         (CRONS.replace("path", "url"), "has no `path`"),
         (CRONS.replace("/a", "/a/"), "spell the two alike"),
+        (CRONS.replace("/a", "/%61"), "spell the two alike"),
         (CRONS.replace("/a", "/A"), "spell the two alike"),
         (
             CRONS.replace("0 8", "0 88"),

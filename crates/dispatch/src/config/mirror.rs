@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 use timewindow::Schedule;
 use timewindow_cli::config::{Checked, Node, Place, Table, Value};
@@ -37,7 +38,8 @@ impl Mirror {
 
     /// When Vercel calls `path`. Problems are reported at the route's `place`.
     pub(super) fn schedules(&self, path: &str, place: &Place) -> Checked<Vec<Schedule>> {
-        let alike = self.0.get(&likeness(path)).map_or(&[][..], Vec::as_slice);
+        let path = without_variables(path);
+        let alike = self.0.get(&likeness(&path)).map_or(&[][..], Vec::as_slice);
         let same = || alike.iter().filter(|job| job.path == path);
         if let (None, Some(other)) = (same().next(), alike.first()) {
             // One of the two may be a redirect, which Vercel does not follow, or both may work.
@@ -55,10 +57,23 @@ impl Mirror {
     }
 }
 
-/// The same for paths that differ only in letter case, or in a slash at either end.
+/// The same for paths that differ only in letter case, in percent-encoding, or in a slash at
+/// either end.
 fn likeness(route: &str) -> String {
     let (path, query) = route.split_once('?').unwrap_or((route, ""));
+    let path = percent_decode_str(path).decode_utf8_lossy();
     format!("{}?{query}", path.trim_matches('/').to_lowercase())
+}
+
+/// A parameter such as `key=${KEY}` is a credential that Vercel has no way to send, not another job.
+fn without_variables(route: &str) -> String {
+    let (path, query) = route.split_once('?').unwrap_or((route, ""));
+    let fixed = Vec::from_iter(query.split('&').filter(|pair| !pair.contains("${")));
+    match fixed.join("&") {
+        _ if !query.contains("${") => route.to_owned(),
+        query if query.is_empty() => path.to_owned(),
+        query => format!("{path}?{query}"),
+    }
 }
 
 enum Choice {

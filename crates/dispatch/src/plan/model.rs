@@ -144,6 +144,7 @@ impl World {
             return;
         }
 
+        assert_eq!(plan.has_moved(), plan.record != self.stored);
         let mut tally = self.pass_over_what_cannot_be_sent();
         let mut owed = self.config.own(self.closed, self.now);
         loop {
