@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, packed};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
@@ -128,7 +128,7 @@ impl Redactor {
         let undecided = self
             .held
             .len()
-            .saturating_sub(matcher.max_pattern_len() - 1);
+            .saturating_sub(matcher.every.max_pattern_len() - 1);
         let line_end = memchr::memrchr(b'\n', &self.held[undecided..]);
         Cow::Owned(self.release(
             &matcher,
@@ -165,7 +165,7 @@ impl Redactor {
         released
     }
 
-    fn release(&mut self, matcher: &AhoCorasick, cut: usize) -> Vec<u8> {
+    fn release(&mut self, matcher: &Matcher, cut: usize) -> Vec<u8> {
         let mut found = find(matcher, &self.held, self.masked);
         found.retain(|range| range.start < cut.max(self.masked));
         let mut released = mask(&self.held[..cut], &found);
@@ -228,7 +228,7 @@ pub(crate) fn sounds_secret(name: &str) -> bool {
 struct Register {
     forms: BTreeSet<String>,
     /// Built on first use, so that registering many secrets costs one build.
-    matcher: Option<Arc<AhoCorasick>>,
+    matcher: Option<Arc<Matcher>>,
 }
 
 fn the_register() -> MutexGuard<'static, Register> {
@@ -239,16 +239,32 @@ fn the_register() -> MutexGuard<'static, Register> {
     REGISTER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn matcher() -> Option<Arc<AhoCorasick>> {
+struct Matcher {
+    every: AhoCorasick,
+    /// Cannot find overlapping secrets, but uses vector instructions. Not every machine has one.
+    quick: Option<packed::Searcher>,
+}
+
+impl Matcher {
+    fn is_match(&self, bytes: &[u8]) -> bool {
+        self.quick.as_ref().map_or_else(
+            || self.every.is_match(bytes),
+            |quick| quick.find(bytes).is_some(),
+        )
+    }
+}
+
+fn matcher() -> Option<Arc<Matcher>> {
     let mut register = the_register();
     if register.matcher.is_none() && !register.forms.is_empty() {
-        let built = AhoCorasick::builder()
+        let every = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::ContiguousNFA))
             .build(&register.forms)
             .expect(
                 "secrets come from the environment and size-limited files, far below the limit",
             );
-        register.matcher = Some(Arc::new(built));
+        let quick = packed::Searcher::new(&register.forms);
+        register.matcher = Some(Arc::new(Matcher { every, quick }));
     }
     register.matcher.clone()
 }
@@ -262,11 +278,11 @@ fn changed(text: &str) -> Option<String> {
 
 /// The ranges to mask, in order, counting the first `masked` bytes as one. Overlapping secrets
 /// merge, so that masking one leaves no piece of another.
-fn find(matcher: &AhoCorasick, bytes: &[u8], masked: usize) -> Vec<Range<usize>> {
+fn find(matcher: &Matcher, bytes: &[u8], masked: usize) -> Vec<Range<usize>> {
     let mut ranges = Vec::from_iter((masked != 0).then_some(0..masked));
     // The plain search is much the faster, and nearly all text has no secret.
     if matcher.is_match(bytes) {
-        for found in matcher.find_overlapping_iter(bytes) {
+        for found in matcher.every.find_overlapping_iter(bytes) {
             let mut range = found.range();
             while let Some(earlier) = ranges.pop_if(|earlier| range.start < earlier.end) {
                 range = earlier.start.min(range.start)..earlier.end.max(range.end);

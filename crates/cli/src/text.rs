@@ -115,27 +115,56 @@ fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
     if is_plain(text.as_bytes(), keep_lines) {
         return Cow::Borrowed(text);
     }
-    let mut safe = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\n' if keep_lines => safe.push(c),
-            '\r' if keep_lines && chars.peek() == Some(&'\n') => {}
-            // A runner obeys `##[name]` anywhere in a line.
-            '[' if safe.ends_with("##") => safe.push_str("\\["),
-            _ if is_active(c) => safe.extend(c.escape_default()),
-            _ => safe.push(c),
+    let mut safe = String::with_capacity(text.len() + text.len() / 4);
+    let mut copied = 0;
+    // Each of these bytes starts a character, and no other character can need a change.
+    let suspects = text
+        .bytes()
+        .enumerate()
+        .filter(|(_, byte)| matches!(byte, ..b' ' | b'[' | 0x7f | 0xc2 | 0xe2));
+    for (at, _) in suspects {
+        let (before, rest) = text.split_at(at);
+        let Some(c) = rest.chars().next() else { break };
+        // A runner obeys `##[name]` anywhere in a line.
+        let command = c == '[' && before.ends_with("##");
+        if command || (is_active(c) && !(keep_lines && c == '\n')) {
+            safe.push_str(&before[copied..]);
+            copied = at + c.len_utf8();
+            match c {
+                '[' => safe.push_str("\\["),
+                '\r' if keep_lines && rest.starts_with("\r\n") => {}
+                _ => safe.extend(c.escape_default()),
+            }
         }
     }
+    safe.push_str(&text[copied..]);
     Cow::Owned(safe)
 }
 
-/// A quick test that passes most text. It has no early exit, so that it compiles to vector code.
+/// A quick test that passes UTF-8 with nothing [active](is_active) in it, and no `##[`. Its loops
+/// have no early exit, so that they compile to vector code.
 fn is_plain(text: &[u8], keep_lines: bool) -> bool {
     let allowed = if keep_lines { b'\n' } else { b'\t' };
-    let odd = |byte: u8| !(b' '..=b'~').contains(&byte) & (byte != b'\t') & (byte != allowed);
-    !text.iter().fold(false, |found, &byte| found | odd(byte))
+    let control = |byte: u8| ((byte < b' ') & (byte != b'\t') & (byte != allowed)) | (byte == 0x7f);
+    !text
+        .iter()
+        .fold(false, |found, &byte| found | control(byte))
         && memchr::memmem::find(text, b"##[").is_none()
+        && (text.is_ascii() || (simdutf8::basic::from_utf8(text).is_ok() && !has_wide_active(text)))
+}
+
+/// Looks for the UTF-8 forms of the [active](is_active) characters that take two or three bytes.
+fn has_wide_active(text: &[u8]) -> bool {
+    let from = |skipped: usize| text.get(skipped..).unwrap_or_default();
+    let pairs = text.iter().zip(from(1));
+    pairs
+        .clone()
+        .fold(false, |found, (&a, &b)| found | ((a == 0xc2) & (b < 0xa0)))
+        | pairs.zip(from(2)).fold(false, |found, ((&a, &b), &c)| {
+            let separates = (b == 0x80) & (0xa8..=0xae).contains(&c);
+            let isolates = (b == 0x81) & (0xa6..=0xa9).contains(&c);
+            found | ((a == 0xe2) & (separates | isolates))
+        })
 }
 
 /// Control characters, line separators, and those that reorder what follows.
@@ -167,6 +196,15 @@ mod tests {
             &*inert_lines(b"a\r\nb\rc\xff\n"),
             "a\nb\\rc\u{fffd}\n".as_bytes()
         );
+    }
+
+    #[test]
+    fn the_quick_test_and_the_rewrite_agree_on_which_characters_are_active() {
+        for c in ('\0'..='\u{3100}').chain(['\u{1f600}', char::MAX]) {
+            let text = format!("é{c}");
+            assert_eq!(is_plain(text.as_bytes(), false), !is_active(c), "{c:?}");
+            assert_eq!(inert(&text) == text, !is_active(c), "{c:?}");
+        }
     }
 
     #[test]
