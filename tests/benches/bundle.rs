@@ -119,8 +119,11 @@ fn relay() {
         Some(16.0),
     );
     race_cat(
-        "bundle, the same with a secret to mask",
-        &project.env("GITHUB_TOKEN", "ghs_0123456789abcdefghij"),
+        "bundle, the same with three secrets",
+        &project
+            .env("GITHUB_TOKEN", "ghs_0123456789abcdefghij")
+            .env("PGPASSWORD", "t0p/secret+value")
+            .env("CRON_SECRET", "e3b0c44298fc1c14"),
     );
     race_cat(
         "bundle, 200 MB of lines, not ASCII",

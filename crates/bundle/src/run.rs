@@ -2,6 +2,7 @@
 
 mod child;
 mod clock;
+mod lines;
 mod preflight;
 mod relay;
 mod report;
@@ -39,6 +40,7 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let stopper = signals::forward()?;
     let clock = Clock::start(config.plan.budget);
     console::detach();
+    relay::prime_allocator();
     monitor.start();
 
     let mut report = tick(config, &location, parts, &clock, &stopper).await;

@@ -183,6 +183,8 @@ impl<'a, S: Sink> Output<'a, S> {
             pipe.receiver = None;
             return Poll::Pending;
         }
+        #[cfg(target_os = "linux")]
+        pipe.widen_if_full(buffer.filled().len());
         let stream = pipe.stream;
         self.deliver(stream, buffer.filled());
         Poll::Ready(())
@@ -193,8 +195,8 @@ impl<'a, S: Sink> Output<'a, S> {
     }
 }
 
-/// A pipe's usual capacity.
-const CHUNK: usize = 64 * 1024;
+/// The most that one read takes, and the capacity that a busy pipe is given.
+const CHUNK: usize = 256 * 1024;
 
 struct Pipe {
     stream: Stream,
@@ -214,5 +216,15 @@ impl Pipe {
             },
             writer,
         ))
+    }
+
+    /// A child that fills its pipe gets a wider one, so that the two of us take turns less often.
+    /// Not every child does, since the kernel rations a user's pipe memory.
+    #[cfg(target_os = "linux")]
+    fn widen_if_full(&self, read: usize) {
+        const USUAL_CAPACITY: usize = 64 * 1024;
+        if let (Some(receiver), USUAL_CAPACITY) = (&self.receiver, read) {
+            _ = rustix::pipe::fcntl_setpipe_size(receiver, CHUNK);
+        }
     }
 }

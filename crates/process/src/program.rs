@@ -29,4 +29,29 @@ impl Program {
             }
         }
     }
+
+    /// What a shell would do with a line that is only a path and plain words, without the cost of
+    /// starting the shell. If that fails to start, run the line itself: a shell also runs scripts
+    /// that have no `#!`.
+    ///
+    /// ```
+    /// use timewindow_process::Program::{Direct, Shell};
+    ///
+    /// let words = ["./export", "--since=2h"].map(String::from);
+    /// assert_eq!(Shell("./export  --since=2h".into()).without_shell(), Some(Direct(words.into())));
+    /// for line in ["./export $HOME", "./export *", "./a\n./b", "A=/b ./c", "exit 3"] {
+    ///     assert_eq!(Shell(line.into()).without_shell(), None);
+    /// }
+    /// ```
+    pub fn without_shell(&self) -> Option<Self> {
+        let Self::Shell(line) = self else { return None };
+        let words = Vec::from_iter(line.split_ascii_whitespace().map(str::to_owned));
+        let is_path = words
+            .first()
+            .is_some_and(|first| first.contains('/') && !first.contains('='));
+        let is_plain = line
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b" +,-./:=@_".contains(&byte));
+        (is_path && is_plain).then_some(Self::Direct(words))
+    }
 }

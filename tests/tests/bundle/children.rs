@@ -43,6 +43,22 @@ fn a_child_gets_the_configs_folder_its_own_group_no_stdin_and_the_ticks_start() 
 }
 
 #[test]
+fn a_string_that_is_only_a_path_behaves_as_under_a_shell() {
+    let project = bundle(
+        "[sections.bare]\ncommand = './bare one two'\n[sections.absent]\ncommand = './absent'",
+    );
+    project.write("bare", "echo no interpreter line, $# words");
+    project
+        .program("chmod")
+        .args(["+x", "bare"])
+        .output()
+        .exits(0);
+    tick(&project, "", 1, "failed bare:ran absent:failed")
+        .says("line, 2 words")
+        .says("exit 127");
+}
+
+#[test]
 fn each_way_of_failing_is_named() {
     let project = bundle(
         "[sections.code]\ncommand = 'exit 3'

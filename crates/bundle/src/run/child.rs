@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use timewindow_cli::secrets;
-use timewindow_process::{Deadline, Ending, Stopper};
+use timewindow_process::{Deadline, Ending, Program, Stopper};
 
 use super::clock::Clock;
 use super::relay::{self, Relay};
@@ -20,25 +20,38 @@ pub(super) async fn run(
 ) -> (Exited, Duration) {
     let (job, section) = (&config.jobs[section], &config.plan.sections[section]);
     let name = &section.name;
-    let mut command = job.program.command();
-    command
-        .current_dir(&config.common.folder)
-        .env("PWD", &config.common.folder)
-        .envs(job.env.iter().map(|(name, value)| (name, value)))
-        .env(
-            "BUNDLE_RUN_STARTED_AT_MS",
-            clock.began().as_millisecond().to_string(),
-        );
-    let program = command.get_program().to_owned();
-
+    let command = |program: &Program| {
+        let mut command = program.command();
+        command
+            .current_dir(&config.common.folder)
+            .env("PWD", &config.common.folder)
+            .envs(job.env.iter().map(|(name, value)| (name, value)))
+            .env(
+                "BUNDLE_RUN_STARTED_AT_MS",
+                clock.began().as_millisecond().to_string(),
+            );
+        command
+    };
     let mut relay = Relay::new(section, deadline.grace);
-    let outcome = match timewindow_process::run(command, deadline, stopper, &mut relay).await {
+    let mut attempt = async |program| {
+        timewindow_process::run(command(program), deadline, stopper, &mut relay).await
+    };
+    let shortcut = job.program.without_shell();
+    let outcome = if let Some(direct) = &shortcut
+        && let Ok(outcome) = attempt(direct).await
+    {
+        Ok(outcome)
+    } else {
+        attempt(&job.program).await
+    };
+    let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(error) => {
-            return (
-                Exited::NeverStarted(format!("cannot start `{}`: {error}", program.display())),
-                Duration::ZERO,
+            let cause = format!(
+                "cannot start `{}`: {error}",
+                job.program.command().get_program().display()
             );
+            return (Exited::NeverStarted(cause), Duration::ZERO);
         }
     };
     relay.finish(
