@@ -10,7 +10,7 @@ use timewindow_cli::console::{self, Grid, Line, Tone};
 use timewindow_cli::{Exit, Failure, text};
 
 use crate::config::Config;
-use crate::plan::{Known, LastError, Section, Standing, Status, Timing};
+use crate::plan::{Due, Known, LastError, Section, Standing, Status, Timing};
 use crate::state::{self, State};
 use crate::words::relative;
 
@@ -151,7 +151,9 @@ impl Row<'_> {
             .standing
             .due
             .as_ref()
-            .filter(|_| self.standing.overdue || record.misses != 0)
+            .filter(|due| {
+                self.standing.overdue || record.misses != 0 || matches!(due, Due::Key { .. })
+            })
             .map(|due| {
                 let queued = if record.queued {
                     ", and is in line to go first"

@@ -189,11 +189,13 @@ fn json_logs_carry_each_line_with_its_section_and_stream() {
     let output = job("", r#"echo 'say "hi"' >&2"#)
         .run("bundle run --log-format json")
         .exits(0);
-    assert!(
-        output
-            .stdout
-            .lines()
-            .all(|line| serde_json::from_str::<Value>(line).is_ok())
+    let events = output
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["event"].take());
+    assert_eq!(
+        Value::from_iter(events),
+        serde_json::json!(["start", "ran", null])
     );
     let line: Value = serde_json::from_str(&output.stderr).unwrap();
     assert_eq!(

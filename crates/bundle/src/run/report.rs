@@ -1,19 +1,21 @@
 //! What a tick tells: a line for each event, then its verdict as text, JSON and metrics.
 
+mod document;
+mod monitor;
+
 use std::fmt::Display;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
 use timewindow::duration::approximate;
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Exit, Metrics};
+use timewindow_cli::Exit;
+use timewindow_cli::console::{self, Line, Tone};
+use timewindow_cli::log::{self, LogFormat};
+use tracing::Level;
 
 use super::preflight::Obstacle;
 use crate::config::Config;
-use crate::plan::{
-    Exited, Facts, Halt, Outcome, Reason, Record, Section, Status, Tally, Tick, Verdict,
-};
+use crate::plan::{Exited, Facts, Halt, Outcome, Reason, Record, Section, Status, Tally, Tick};
 use crate::words;
 
 /// A tick's results, gathered as it goes.
@@ -30,18 +32,16 @@ pub(super) struct Report<'a> {
     pub(super) dropped_bytes: usize,
 }
 
-/// One line about a section.
-pub(super) fn event(word: Line, name: &str, detail: impl Display) -> Line {
-    const WIDEST_WORD: usize = "timed_out".len();
-    let gap = " ".repeat(WIDEST_WORD.saturating_sub(word.width()) + 1);
-    word.plain(gap)
-        .with(Tone::Strong, name)
-        .with(Tone::Dim, format_args!(": {detail}"))
-}
-
-/// Prints a section's outcome as it comes.
-pub(super) fn announce(name: &str, outcome: &Outcome) {
-    console::say(event(outcome.status().line(), name, &outcome.reason));
+/// Prints what has just happened to a section: its status, or `start`.
+pub(super) fn announce(word: Line, name: &str, detail: impl Display) {
+    match console::log_format() {
+        LogFormat::Plain => console::say(event(word, name, detail)),
+        LogFormat::Json => {
+            let fields = [("section", name.into()), ("event", word.to_string().into())];
+            let line = log::json_line(Level::INFO, &detail.to_string(), fields) + "\n";
+            console::relay(console::Stream::Out, line.into_bytes());
+        }
+    }
 }
 
 impl<'a> Report<'a> {
@@ -136,68 +136,6 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub(super) fn for_monitor(&self) -> timewindow_cli::Report {
-        let mut grid = Grid::new(&["section", "status", "detail"]);
-        let mut metrics = Metrics::new(&self.config.common.name);
-        let verdict = self.facts.ruling().verdict.to_string();
-        metrics.gauge(
-            "bundle_verdict",
-            "1, labelled with the last tick's verdict.",
-            &[("verdict", &verdict)],
-            1.0,
-        );
-        metrics.gauge(
-            "bundle_tick_duration_seconds",
-            "How long the last tick took.",
-            &[],
-            self.took.as_secs_f64(),
-        );
-        for (section, outcome, record) in &self.sections {
-            let (name, status) = (("section", &*section.name), outcome.status());
-            let detail = outcome
-                .complaint()
-                .unwrap_or_else(|| outcome.reason.to_string());
-            grid.push([name.1.into(), status.line(), detail.into()]);
-            let help = "1, labelled with the section's status on the last tick.";
-            metrics.gauge(
-                "bundle_section_status",
-                help,
-                &[name, ("status", &status.to_string())],
-                1.0,
-            );
-            let help = "Ticks in a row on which the section was due and did not succeed.";
-            metrics.gauge("bundle_section_misses", help, &[name], record.misses.into());
-            if let Some(at) = record.last_success {
-                let help = "When the section's last successful run started.";
-                metrics.time(
-                    "bundle_section_last_success_timestamp_seconds",
-                    help,
-                    &[name],
-                    at,
-                );
-            }
-            if let Some(run) = record.last_run.filter(|run| run.status.is_some()) {
-                let help = "How long the section's last run took.";
-                metrics.gauge(
-                    "bundle_section_duration_seconds",
-                    help,
-                    &[name],
-                    run.took.as_secs_f64(),
-                );
-            }
-        }
-        let headline = [self.headline().to_string()]
-            .into_iter()
-            .chain(self.errors.iter().cloned())
-            .chain(self.alarms());
-        timewindow_cli::Report {
-            exit: self.exit(),
-            headline: Vec::from_iter(headline).join("; "),
-            grid,
-            metrics,
-        }
-    }
-
     fn store_failed(&mut self, error: String) {
         tracing::error!("{error}");
         self.facts.store_failed = true;
@@ -277,68 +215,12 @@ impl<'a> Report<'a> {
             _ => outcome.reason.to_string(),
         }
     }
-
-    fn document(&self) -> Document<'_> {
-        let ruling = self.facts.ruling();
-        let sections = self
-            .sections
-            .iter()
-            .map(|(section, outcome, _)| SectionDocument {
-                name: &section.name,
-                status: self.status(outcome),
-                reason: self.reason(outcome),
-                due: outcome.due.as_ref().map(ToString::to_string),
-                duration_ms: outcome
-                    .took()
-                    .filter(|_| !self.dry_run)
-                    .map(|took| took.as_millis()),
-                exit_code: match outcome.reason {
-                    Reason::Exited {
-                        how: Exited::Code(code),
-                        ..
-                    } if !self.dry_run => Some(code),
-                    _ => None,
-                },
-                unpublished: outcome.unpublished,
-                stalled: outcome.stalled,
-            });
-        Document {
-            name: &self.config.common.name,
-            verdict: ruling.verdict,
-            reason: Some(ruling.why).filter(|why| !why.is_empty()),
-            errors: &self.errors,
-            dry_run: self.dry_run,
-            started_at: self.began,
-            duration_ms: self.took.as_millis(),
-            dropped_bytes: self.dropped_bytes,
-            counts: self.counts(),
-            sections: sections.collect(),
-        }
-    }
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    name: &'a str,
-    verdict: Verdict,
-    reason: Option<&'static str>,
-    errors: &'a [String],
-    dry_run: bool,
-    started_at: Timestamp,
-    duration_ms: u128,
-    dropped_bytes: usize,
-    counts: Tally,
-    sections: Vec<SectionDocument<'a>>,
-}
-
-#[derive(Serialize)]
-struct SectionDocument<'a> {
-    name: &'a str,
-    status: Status,
-    reason: String,
-    due: Option<String>,
-    duration_ms: Option<u128>,
-    exit_code: Option<i32>,
-    unpublished: bool,
-    stalled: bool,
+fn event(word: Line, name: &str, detail: impl Display) -> Line {
+    const WIDEST_WORD: usize = "timed_out".len();
+    let gap = " ".repeat(WIDEST_WORD.saturating_sub(word.width()) + 1);
+    word.plain(gap)
+        .with(Tone::Strong, name)
+        .with(Tone::Dim, format_args!(": {detail}"))
 }

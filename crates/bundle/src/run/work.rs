@@ -35,7 +35,7 @@ pub(super) async fn work(
             stored[section].clone_from(record);
         }
         tick.outcome(section)
-            .inspect(|outcome| announce(name, outcome));
+            .inspect(|outcome| announce(outcome.status().line(), name, &outcome.reason));
     };
     let mut children = FuturesUnordered::new();
     let mut running_since = BTreeMap::new();
@@ -56,11 +56,7 @@ pub(super) async fn work(
             }) => {
                 publish(tick, section);
                 let detail = format_args!("{due}; timeout {}", format(sections[section].timeout));
-                console::say(super::report::event(
-                    Tone::Active.line("start"),
-                    &sections[section].name,
-                    detail,
-                ));
+                announce(Tone::Active.line("start"), &sections[section].name, detail);
                 let deadline = Deadline {
                     at: clock.instant(at.elapsed + allowed),
                     grace: config.kill_grace,
