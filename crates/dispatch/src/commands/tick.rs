@@ -1,4 +1,4 @@
-//! Bare `dispatch`: one tick, a dry run of one, or one route by hand.
+//! Bare `dispatch`: one tick.
 
 use std::time::Duration;
 
@@ -8,19 +8,20 @@ use timewindow::{Window, duration};
 use timewindow_cli::config::OnStateError;
 use timewindow_cli::console::{self, Tone};
 use timewindow_cli::{Exit, Failure, Monitor, started};
-use timewindow_http::Client;
 use timewindow_store::Holder;
 
+use super::{by_hand, dry_run};
 use crate::args::TickArgs;
 use crate::call::{Caller, Endpoint};
 use crate::config::{Config, Route};
 use crate::courier::Courier;
 use crate::outcome::{Outcome, Status};
-use crate::plan::{self, Plan, Policy, Source, Tick};
+use crate::plan::{self, Plan, Policy, Tick};
+use crate::planning::{self, plan_all};
 use crate::report::{Printer, Report};
 use crate::state::{State, Stored, Turn};
 use crate::stop::Stop;
-use crate::{TOOL, github, hints};
+use crate::{TOOL, github};
 
 const BLIND: &str = "this scheduled run has no record of the one before, so it covered only the last \
     tick, and GitHub starts runs hours late; pass GITHUB_TOKEN with the permission `actions: read`, \
@@ -29,8 +30,8 @@ const BLIND: &str = "this scheduled run has no record of the one before, so it c
 pub(crate) async fn run(config: &Config, args: &TickArgs) -> Result<Exit, Failure> {
     let tick = moment(args)?;
     match &args.route {
-        Some(path) => by_hand(config, config.route(path)?, tick.now, args.dry_run).await,
-        None if args.dry_run => dry_run(config, tick).await,
+        Some(path) => by_hand::run(config, config.route(path)?, tick.now, args.dry_run).await,
+        None if args.dry_run => dry_run::run(config, tick).await,
         None => for_real(config, tick).await,
     }
 }
@@ -53,81 +54,6 @@ fn moment(args: &TickArgs) -> Result<Tick, Failure> {
         replay: args.since,
         ..Tick::at(clock)
     })
-}
-
-async fn dry_run(config: &Config, tick: Tick) -> Result<Exit, Failure> {
-    let mut report = Report::new(config, tick.now, Status::NotDue);
-    let stored = if config.has_origin() {
-        match State::new(config, &config.origin()?)?.peek().await {
-            Ok(stored) => stored,
-            Err(error) if config.common.on_state_error == OnStateError::Fail => {
-                return Err(error.into());
-            }
-            Err(error) => {
-                report.fail(error);
-                Stored::nothing(config)
-            }
-        }
-    } else {
-        tracing::info!("there is no base URL, so no cursors were read");
-        Stored::nothing(config)
-    };
-    let plans = plan_all(config, stored, tick, &Client::new()).await;
-    for ((route, plan), outcome) in config.routes.iter().zip(&plans).zip(&mut report.routes) {
-        *outcome = Outcome {
-            calls: plan.calls_left(),
-            ..Outcome::planned(route, plan)
-        };
-    }
-    Printer::new(config).print(&report.routes);
-    let exit = report.exit(None);
-    report.print(exit);
-    Ok(exit)
-}
-
-/// Needs no state, and does not tell the monitors: it says nothing of whether ticks arrive.
-async fn by_hand(
-    config: &Config,
-    route: &Route,
-    now: Timestamp,
-    dry_run: bool,
-) -> Result<Exit, Failure> {
-    // A slot of its own, or the app would take the call for a repeat of the latest firing.
-    let mut plan = Plan::by_hand(
-        &route.rules,
-        Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
-    );
-    let mut outcome = Outcome {
-        boundary: None,
-        boundary_source: None,
-        ..Outcome::planned(route, &plan)
-    };
-    let stop = Stop::listen()?;
-    if dry_run {
-        outcome.calls = plan.calls_left();
-    } else {
-        let caller = Caller::new(config)?;
-        for endpoint in caller.endpoints([route])? {
-            Courier::new(config, &caller, None, &stop)
-                .deliver(&endpoint, &mut plan, &mut outcome)
-                .await;
-        }
-    }
-    // No later tick knows of this call.
-    outcome.tally.owed = 0;
-    Printer::new(config).print([&outcome]);
-
-    let mut report = Report::new(config, now, Status::NotDue);
-    if let Some(entry) = report
-        .routes
-        .iter_mut()
-        .find(|entry| entry.route == route.name())
-    {
-        *entry = outcome;
-    }
-    let exit = report.exit(stop.signal());
-    report.print(exit);
-    Ok(exit)
 }
 
 async fn for_real(config: &Config, tick: Tick) -> Result<Exit, Failure> {
@@ -168,7 +94,7 @@ async fn for_real(config: &Config, tick: Tick) -> Result<Exit, Failure> {
             .store_error
             .take()
             .inspect(|error| report.fail(error));
-        if github::is_scheduled_run() && !remembers && !hints::on_offer() {
+        if github::is_scheduled_run() && !remembers && !planning::has_hint_source() {
             report.fail(BLIND);
         }
     }
@@ -200,49 +126,13 @@ fn locked<'a>(config: &'a Config, tick: &Tick, holder: &Holder) -> Report<'a> {
             "the lease is held by {holder_is}, which is past its worst case; end that process"
         ));
     } else if tick.replay.is_some() {
-        report.fail(format_args!("the lease is held by {holder_is}, which will not make this replay; try again when it ends"));
+        report.fail(format_args!(
+            "the lease is held by {holder_is}, so nothing was replayed; try again when it ends"
+        ));
     } else {
         tracing::info!("leaving the work to the tick that holds the lease: {holder_is}");
     }
     report
-}
-
-/// Judges every route, and says where the boundary came from if not from the cursors.
-pub(super) async fn plan_all<'a>(
-    config: &'a Config,
-    mut stored: Stored,
-    mut tick: Tick,
-    client: &Client,
-) -> Vec<Plan<'a>> {
-    stored.discard_future(config, &tick);
-    if stored.lacks_a_cursor() && tick.replay.is_none() {
-        tick.hints = hints::gather(client, tick.now).await;
-    }
-    let routes = config.routes.iter().zip(stored.records);
-    let plans =
-        Vec::from_iter(routes.map(|(route, record)| Plan::new(&route.rules, record, &tick)));
-
-    let uncursored = plans.iter().filter(|plan| plan.source != Source::Cursor);
-    if let Some(plan) = uncursored.min_by_key(|plan| plan.window.since()) {
-        let (since, length) = (
-            plan.window.since(),
-            duration::approximate(plan.window.length()),
-        );
-        let clamped = if plan.clamped {
-            ", clamped to the cap"
-        } else {
-            ""
-        };
-        let why = match (plan.source, tick.hints.cron_since) {
-            (Source::CronSince, Some(hint)) if since < hint.at() => {
-                "CRON_SINCE, widened to one tick".to_owned()
-            }
-            (Source::Floor, _) => "one tick, for want of a cursor".to_owned(),
-            (source, _) => source.to_string(),
-        };
-        tracing::info!("looking back {length}, to {since:.0} ({why}{clamped})");
-    }
-    plans
 }
 
 async fn deliver_all<'a>(

@@ -3,14 +3,15 @@
 //! Each route is judged at its next firing, and at least once a `tick`. That retries what it owes,
 //! and keeps its cursor fresh for whoever takes over.
 
+mod rota;
+
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
-use timewindow::{Window, headroom, timestamp};
+use timewindow::{headroom, timestamp};
 use timewindow_cli::config::OnStateError;
 use timewindow_cli::text::counted;
 use timewindow_cli::{Exit, Failure, Monitor, console, log};
@@ -19,19 +20,17 @@ use timewindow_store::{Error, Lease};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use super::tick::plan_all;
+use self::rota::Rota;
 use crate::TOOL;
 use crate::call::{Caller, Endpoint};
 use crate::config::Config;
 use crate::courier::Courier;
 use crate::outcome::{Outcome, Status};
 use crate::plan::{Plan, Record, Tick};
+use crate::planning::plan_all;
 use crate::report::{self, Report};
 use crate::state::{Pulse, State, Stored, Turn};
 use crate::stop::Stop;
-
-/// How often a watch that is standing by asks for the lease.
-const ASK_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     let caller = Caller::new(config)?;
@@ -75,7 +74,7 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     );
     let unfinished = tokio::select! {
         biased;
-        unfinished = watch.keep_time(plans, Clock::system()) => unfinished,
+        unfinished = watch.keep_time(plans) => unfinished,
         () = watch.keep_reporting(&mut monitor) => false,
     };
 
@@ -104,6 +103,8 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
 
 /// Waits for the lease. `None` if a signal comes first.
 async fn stand_by(state: &State<'_>, stop: &Stop) -> Result<Option<(Lease, Stored)>, Error> {
+    // Hosted Redis charges by the command.
+    let pause = Duration::from_secs(if state.location().is_redis() { 5 } else { 1 });
     let mut known_holder = String::new();
     loop {
         match state.take(None).await? {
@@ -119,7 +120,7 @@ async fn stand_by(state: &State<'_>, stop: &Stop) -> Result<Option<(Lease, Store
         }
         if stop
             .waiting
-            .run_until_cancelled(sleep(ASK_EVERY))
+            .run_until_cancelled(sleep(pause))
             .await
             .is_none()
         {
@@ -138,45 +139,38 @@ struct Watch<'a> {
 }
 
 /// A route that has done what it could for now.
-struct Resting {
+struct Worked<'a> {
     route: usize,
-    wake: Timestamp,
-    record: Record,
+    plan: Plan<'a>,
     fell_short: bool,
 }
 
 impl<'a> Watch<'a> {
     /// Runs until a signal comes or the lease is lost. Returns whether that cut any work short.
-    async fn keep_time(&self, plans: Vec<Plan<'a>>, clock: Clock) -> bool {
+    async fn keep_time(&self, plans: Vec<Plan<'a>>) -> bool {
         let first = plans.into_iter().enumerate();
         let mut working =
             FuturesUnordered::from_iter(first.map(|(route, plan)| self.work(route, plan)));
-        let mut resting = BTreeMap::<(Timestamp, usize), Record>::new();
-        let mut judged_at = clock.now();
+        let mut rota = Rota::new(Clock::system(), self.config.tick);
         loop {
-            let next_wake = resting
-                .first_key_value()
-                .map_or(Timestamp::MAX, |((wake, _), _)| *wake);
             tokio::select! {
                 biased;
                 () = self.must_end() => break,
-                Some(Resting { route, wake, record, .. }) = working.next() => {
-                    resting.insert((wake, route), record);
+                Some(Worked { route, plan, .. }) = working.next() => {
+                    let timetable = &self.config.routes[route].rules.timetable;
+                    rota.rest(route, timetable, plan.window.until(), plan.record);
                 }
-                now = clock.sleep_while(judged_at..next_wake) => {
-                    // Once the clock is set back, every wake-up time is too late.
-                    let up_to = if now < judged_at { Timestamp::MAX } else { now };
-                    judged_at = now;
+                (now, woken) = rota.wake() => {
                     // The store may have recovered.
                     self.courier.store_error.take();
-                    for ((_, route), record) in resting.extract_if(..=(up_to, usize::MAX), |_, _| true) {
+                    for (route, record) in woken {
                         working.push(self.work(route, self.plan(route, record, now)));
                     }
                 }
             }
         }
         working
-            .fold(false, async |any, resting| any | resting.fell_short)
+            .fold(false, async |any, worked| any | worked.fell_short)
             .await
     }
 
@@ -201,7 +195,7 @@ impl<'a> Watch<'a> {
         Plan::new(&route.rules, checked.is_ok().then_some(record), &tick)
     }
 
-    async fn work(&self, route: usize, mut plan: Plan<'a>) -> Resting {
+    async fn work(&self, route: usize, mut plan: Plan<'a>) -> Worked<'a> {
         let endpoint = &self.endpoints[route];
         let mut outcome = self.courier.begin(endpoint.route, &mut plan);
         if plan.calls_left() != 0 {
@@ -213,19 +207,9 @@ impl<'a> Watch<'a> {
         let fell_short = outcome.status.falls_short();
         report::log(&outcome);
         self.note(route, outcome);
-
-        let judged_at = plan.window.until();
-        let coming = Window::new(judged_at, timestamp::add(judged_at, self.config.tick));
-        let wake = endpoint
-            .route
-            .rules
-            .timetable
-            .first_own(coming)
-            .unwrap_or(coming.until());
-        Resting {
+        Worked {
             route,
-            wake,
-            record: plan.record,
+            plan,
             fell_short,
         }
     }
