@@ -32,7 +32,8 @@ impl Client {
         let timeout = request.timeout;
         let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
         let pool = self.pool_for(&request)?;
-        let exchange = DEADLINE.scope(deadline, exchange(pool, request));
+        // Boxed, so that every caller's future does not carry reqwest's.
+        let exchange = DEADLINE.scope(deadline, Box::pin(exchange(pool, request)));
         match timeout_at(deadline, exchange).await {
             Ok(result) => result.map_err(Error::from_reqwest),
             Err(_) => Err(Error::TimedOut(timeout)),
