@@ -36,8 +36,7 @@ pub fn main() -> ExitCode {
 async fn run(cli: Cli) -> Result<Exit, Failure> {
     let load = || Config::load(&cli.shared);
     let Some(command) = &cli.command else {
-        // Boxed, or its future nests deeper than the compiler will lay out.
-        return Box::pin(tick::run(&load()?.config, &cli.tick)).await;
+        return tick::run(&load()?.config, &cli.tick).await;
     };
     if let Some(flag) = cli.tick.first_given() {
         // `dispatch --dry-run watch` must not call routes.
@@ -46,7 +45,7 @@ async fn run(cli: Cli) -> Result<Exit, Failure> {
         )));
     }
     match command {
-        Command::Watch => Box::pin(watch::run(&load()?.config)).await,
+        Command::Watch => watch::run(&load()?.config).await,
         Command::Check => Ok(check::run(&load()?)),
         Command::Status(args) => status::run(&load()?.config, args).await,
         Command::Simulate(args) => simulate::run(&load()?.config, args),

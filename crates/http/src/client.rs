@@ -32,8 +32,7 @@ impl Client {
         let timeout = request.timeout;
         let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
         let pool = self.pool_for(&request)?;
-        // Boxed, so that every caller's future does not carry reqwest's.
-        let exchange = DEADLINE.scope(deadline, Box::pin(exchange(pool, request)));
+        let exchange = DEADLINE.scope(deadline, exchange(pool, request));
         match timeout_at(deadline, exchange).await {
             Ok(result) => result.map_err(Error::from_reqwest),
             Err(_) => Err(Error::TimedOut(timeout)),

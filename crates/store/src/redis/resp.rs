@@ -85,7 +85,8 @@ impl Resp {
     }
 
     async fn attempt(&self, commands: &[Command]) -> RedisResult<Vec<Reply>> {
-        let connection = self.connection().await?;
+        // Boxed: connecting is rare, and its future would nest every caller's past the compiler's limit.
+        let connection = Box::pin(self.connection()).await?;
         let commands = commands.iter().map(|words| Cmd::new().arg(words).take());
         let values = match connection {
             _ if commands.len() == 0 => Vec::new(),
