@@ -100,3 +100,21 @@ impl Status {
         }
     }
 }
+
+#[cfg(test)]
+impl Snapshot {
+    /// Of the scheduled slot `at`.
+    pub(crate) fn example(source: &str, status: Status, at: Timestamp) -> Self {
+        Self {
+            id: None,
+            source: source.to_owned(),
+            trigger: Trigger::Schedule,
+            slot: Some(at),
+            started_at: at,
+            duration_ms: 12,
+            status,
+            error: (status != Status::Ok).then(|| format!("it {}", status.name())),
+            warning: None,
+        }
+    }
+}

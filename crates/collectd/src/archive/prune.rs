@@ -57,7 +57,7 @@ impl Pruner {
         let limit = self.retention.bytes;
         // Going a little below the limit spares the next writes a pruning each.
         while let Some(excess) = (Space::of(db)?.used() + incoming).checked_sub(limit)
-            && delete_oldest(db, Timestamp::MAX, excess + limit / 64 + 1)?
+            && delete_oldest(db, Timestamp::MAX, excess + limit / 32 + 1)?
         {
             pruned = true;
             if !std::mem::replace(&mut self.warned, true) {
@@ -90,7 +90,8 @@ fn delete_oldest(db: &mut Connection, cutoff: Timestamp, bytes: u64) -> rusqlite
             && let Some(row) = found.next()?
         {
             doomed.push(row.get(0)?);
-            freed += ROW_BYTES + row.get::<_, u64>(1)?;
+            // A row can leave as much of its pages empty as it fills. Guessing low would delete too many.
+            freed += 2 * (ROW_BYTES + row.get::<_, u64>(1)?);
         }
         drop(found);
         let mut delete = db.prepare_cached("DELETE FROM snapshots WHERE id = ?")?;

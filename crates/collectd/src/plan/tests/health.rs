@@ -1,0 +1,172 @@
+//! Records, and the health that follows from them.
+
+use super::*;
+use crate::snapshot::{Snapshot, Status};
+
+const ALLOWANCE: Duration = Duration::from_secs(70);
+
+fn due(time: &str) -> Option<Due> {
+    Some(Due {
+        slot: at(time),
+        at: at(time),
+    })
+}
+
+fn planned(now: &str, next: &str) -> Event {
+    Event::Planned {
+        cadence: "0 * * * *".into(),
+        allowance: ALLOWANCE,
+        next: due(next),
+        now: at(now),
+    }
+}
+
+fn collected(status: Status, time: &str, next: &str) -> Event {
+    Event::Collected {
+        snapshot: Snapshot::example("a", status, at(time)),
+        next: due(next),
+    }
+}
+
+/// The record of a source that was loaded at 01:30, after `events`.
+fn after(events: &[Event]) -> Record {
+    let mut record = Record::default();
+    [planned("01:30", "02:00")]
+        .iter()
+        .chain(events)
+        .for_each(|event| record.apply(event));
+    record
+}
+
+fn health(events: &[Event], time: &str) -> Health {
+    Health::of(Some(&after(events)), at(time))
+}
+
+#[test]
+fn a_slot_is_overdue_one_nanosecond_past_its_allowance() {
+    let record = after(&[]);
+    assert_eq!(Health::of(Some(&record), at("02:01:10")), Health::Pending);
+    assert_eq!(
+        Health::of(Some(&record), at("02:01:10") + NANOSECOND),
+        Health::Overdue
+    );
+    assert_eq!(Health::of(None, at("00:00")), Health::NotLoaded);
+}
+
+#[test]
+fn a_restart_forgives_nothing_and_a_collection_does() {
+    assert_eq!(
+        health(&[planned("01:59:59", "03:00")], "02:30"),
+        Health::Pending
+    );
+    assert_eq!(
+        health(&[planned("02:00", "03:00")], "02:30"),
+        Health::Overdue
+    );
+    let restart = || planned("02:10", "03:00");
+    assert_eq!(
+        health(&[restart(), Event::Missed(1)], "02:30"),
+        Health::Overdue
+    );
+    assert_eq!(
+        health(
+            &[restart(), collected(Status::Ok, "02:20", "03:00")],
+            "02:30"
+        ),
+        Health::Ok
+    );
+    assert_eq!(
+        health(
+            &[restart(), Event::Elsewhere { next: due("03:00") }],
+            "02:30"
+        ),
+        Health::Ok
+    );
+    assert_eq!(
+        health(&[Event::PassedOver { next: due("03:00") }], "02:30"),
+        Health::Pending
+    );
+}
+
+#[test]
+fn a_source_is_failing_until_it_succeeds_here_or_on_another_replica() {
+    for status in [Status::Failed, Status::TimedOut] {
+        let then = |event| health(&[collected(status, "02:00", "03:00"), event], "03:30");
+        assert_eq!(
+            then(collected(Status::Skipped, "03:00", "04:00")),
+            Health::Failing
+        );
+        assert_eq!(then(collected(Status::Ok, "03:00", "04:00")), Health::Ok);
+        assert_eq!(then(Event::Elsewhere { next: due("04:00") }), Health::Ok);
+    }
+}
+
+#[test]
+fn a_record_sums_up_its_events() {
+    let unclaimed = Snapshot {
+        warning: Some("down".into()),
+        ..Snapshot::example("a", Status::Ok, at("02:00"))
+    };
+    let demand = Snapshot {
+        trigger: Trigger::Demand,
+        slot: None,
+        ..Snapshot::example("a", Status::Failed, at("06:30"))
+    };
+    let unclaimed = Event::Collected {
+        snapshot: unclaimed,
+        next: None,
+    };
+    let demand = Event::Collected {
+        snapshot: demand,
+        next: due("07:00"),
+    };
+    assert_eq!(
+        after(&[unclaimed.clone(), demand.clone()])
+            .warning
+            .as_deref(),
+        Some("down")
+    );
+
+    let record = after(&[
+        Event::Elsewhere { next: None },
+        unclaimed,
+        Event::Missed(2),
+        Event::Missed(3),
+        collected(Status::Skipped, "06:00", "07:00"),
+        collected(Status::TimedOut, "05:00", "07:00"),
+        demand,
+    ]);
+    let expected = Record {
+        cadence: "0 * * * *".into(),
+        allowance_ms: 70_000,
+        next: due("07:00"),
+        owed_at: Some(at("07:00")),
+        latest_slot: Some(at("06:00")),
+        last: Some((at("06:30"), Status::Failed, 12)),
+        last_success: Some(at("02:00")),
+        last_error: Some((at("06:30"), "it failed".into())),
+        warning: None,
+        failures_in_a_row: 2,
+        counts: Counts {
+            ok: 1,
+            failed: 1,
+            timed_out: 1,
+            skipped: 1,
+            missed: 5,
+            elsewhere: 1,
+            unclaimed: 1,
+        },
+    };
+    assert_eq!(record, expected);
+}
+
+#[test]
+fn only_ok_and_pending_pass_a_probe_and_each_has_one_name() {
+    assert_eq!(
+        Health::ALL.map(Health::is_fine),
+        [true, true, false, false, false]
+    );
+    for health in Health::ALL {
+        assert_eq!(serde_json::to_value(health).unwrap(), health.name());
+    }
+}
