@@ -3,6 +3,7 @@
 mod lock;
 mod prune;
 mod read;
+mod room;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -65,6 +66,8 @@ enum Cause {
     Newer(u32),
     #[error("it is some other database, so it was left untouched; point `data` at a new file")]
     Foreign,
+    #[error("the disk is full")]
+    Full,
     #[error("its writer has stopped")]
     Stopped,
 }

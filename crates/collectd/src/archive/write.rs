@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use zstd::bulk::Compressor;
 
 use super::prune::Pruner;
-use super::{APPLICATION_ID, Cause, Error, FORMAT, Lock, Retention, SCHEMA, connect};
+use super::{APPLICATION_ID, Cause, Error, FORMAT, Lock, Retention, SCHEMA, connect, room};
 use crate::data;
 use crate::plan::{Event, Record};
 use crate::snapshot::Status;
@@ -170,10 +170,7 @@ impl Writer {
             return;
         };
         let outcome = self.commit(&writes, now).map_err(|cause| self.error(cause));
-        if outcome.is_err() {
-            // On a full disk, the log's own space may be enough for the next attempt.
-            _ = self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-        }
+
         for (index, write) in writes.into_iter().enumerate() {
             _ = write
                 .reply
@@ -192,6 +189,7 @@ impl Writer {
             tracing::warn!("old snapshots could not be pruned: {}", self.error(error));
         }
 
+        room::ensure(&self.db, incoming)?;
         let transaction = self
             .db
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
