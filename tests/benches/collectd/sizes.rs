@@ -1,0 +1,156 @@
+//! Each command at a usual size, and at ten and a hundred times that.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, kill_process};
+use timewindow_tests::{Project, Signal, bench};
+
+use crate::{project, verdict};
+
+pub fn export() {
+    let [small, large] = [10_000, 1_000_000].map(|count| {
+        let project = with_snapshots(count);
+        let peak = bench::peak_megabytes(project.command("collectd export")).unwrap_or(f64::NAN);
+        (peak, bench::time(project.command("collectd export")))
+    });
+    println!(
+        "{:<46} {:>9.2?}, {:.1} MB ({:.1} MB for 10,000); constant memory: {}",
+        "collectd export, a million snapshots",
+        large.1,
+        large.0,
+        small.0,
+        verdict(large.0 <= small.0 + 2.0),
+    );
+}
+
+pub fn sources() {
+    print_rows("sources", [100, 1_000, 10_000], |count| {
+        let project = project("schedule_timezone = 'Europe/Berlin'", count, |index| {
+            format!(
+                "command = 'true'\nschedule = '{} {} {} 2 *'",
+                index % 60,
+                index / 60 % 24,
+                1 + index / 1440
+            )
+        });
+        let (started, reloaded, asked) = start_and_reload(&project, || {
+            bench::median(5, || project.command("collectd status"))
+        });
+        let mut row = vec![
+            ("start", started),
+            ("reload", reloaded),
+            ("status, from the daemon", asked),
+        ];
+        row.extend(["status", "check", "next"].map(|line| (line, time(&project, line))));
+        row
+    });
+}
+
+pub fn snapshots() {
+    print_rows("snapshots", [10_000, 100_000, 1_000_000], |count| {
+        let project = with_snapshots(count);
+        let lines = [
+            "status",
+            "show s3",
+            "show s3 --last-good",
+            "export --since 10m",
+            "export --source s3",
+            "export",
+            "now s3",
+        ];
+        let mut row = Vec::from(lines.map(|line| (line, time(&project, line))));
+        let size = project.path(DATA).metadata().unwrap().len();
+        for (work, limit) in [
+            ("prune half by age", format!("retention = '{}s'", count / 2)),
+            (
+                "prune half of the rest by size",
+                format!("max_size = '{}B'", size / 4),
+            ),
+        ] {
+            project.write(
+                "collectd.toml",
+                format!("{limit}\n{}", project.read("collectd.toml")),
+            );
+            row.push((work, start_and_reload(&project, || ()).0));
+        }
+        assert!(project.path(DATA).metadata().unwrap().len() < size / 3);
+        row
+    });
+}
+
+const DATA: &str = ".timewindow/collectd.snapshots.db";
+
+/// Ten sources' real snapshots, copied so that there is one for each of the last `count` seconds.
+fn with_snapshots(count: usize) -> Project {
+    let project = project("schedule = '@yearly'", 10, |index| {
+        format!("command = 'df -P . ; seq {}'", index * 10)
+    });
+    project.run("collectd now").exits(0);
+    let copy = format!(
+        "PRAGMA synchronous = OFF;
+         WITH RECURSIVE ages (age) AS (SELECT {count} - 10 UNION ALL SELECT age - 1 FROM ages WHERE 1 < age)
+         INSERT INTO snapshots (source, trigger, started_at, duration_ms, status, size, data)
+         SELECT source, trigger, started_at - age * 1000000, duration_ms, status, size, data
+         FROM ages CROSS JOIN snapshots ON id = 1 + age % 10"
+    );
+    rusqlite::Connection::open(project.path(DATA))
+        .unwrap()
+        .execute_batch(&copy)
+        .unwrap();
+    project
+}
+
+fn time(project: &Project, line: &str) -> Duration {
+    bench::median(3, || project.command(&format!("collectd {line}")))
+}
+
+/// How long a daemon takes to be ready and to reload, and what `meanwhile` gives.
+fn start_and_reload<T>(
+    project: &Project,
+    meanwhile: impl FnOnce() -> T,
+) -> (Duration, Duration, T) {
+    let began = Instant::now();
+    let mut daemon = project
+        .command("collectd run")
+        .into_command()
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(daemon.stderr.take().unwrap()).lines();
+    let mut until = |word: &str, began: Instant| {
+        log.find(|line| line.as_ref().unwrap().contains(word))
+            .unwrap()
+            .unwrap();
+        began.elapsed()
+    };
+    let started = until(" ready ", began);
+    let began = Instant::now();
+    kill_process(Pid::from_child(&daemon), Signal::HUP).unwrap();
+    let times = (started, until(" reloaded ", began), meanwhile());
+    kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
+    assert!(daemon.wait().unwrap().success());
+    times
+}
+
+fn print_rows(
+    unit: &str,
+    sizes: [usize; 3],
+    measure: impl Fn(usize) -> Vec<(&'static str, Duration)>,
+) {
+    let [usual, tenfold, hundredfold] = sizes.map(measure);
+    println!(
+        "{:<46} {:>9} {:>9} {:>9}",
+        format!("collectd, by number of {unit}"),
+        sizes[0],
+        sizes[1],
+        sizes[2]
+    );
+    for (index, (work, usual)) in usual.into_iter().enumerate() {
+        println!(
+            "  {work:<44} {usual:>9.2?} {:>9.2?} {:>9.2?}",
+            tenfold[index].1, hundredfold[index].1
+        );
+    }
+}

@@ -1,0 +1,203 @@
+//! A real PostgreSQL server on loopback.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+
+use crate::{Ca, Project, Run, free_port, require, wait_until};
+
+/// A server that lives until it is dropped. It offers TLS, and has these members of `pg_monitor`:
+///
+/// | Role | May connect |
+/// |---|---|
+/// | `monitor` | with or without TLS |
+/// | `encrypted` | only with TLS |
+/// | `plain` | only without |
+/// | `certified` | only with a client certificate from the same authority |
+pub struct Postgres {
+    programs: PathBuf,
+    port: u16,
+    server: Option<Child>,
+    project: Project,
+}
+
+/// The server refuses to run as root.
+const NOBODY: u32 = 65534;
+
+const ACCESS: &str = "
+    local     all all                     trust
+    host      all monitor,postgres samehost scram-sha-256
+    hostssl   all encrypted        samehost scram-sha-256
+    hostnossl all plain            samehost scram-sha-256
+    hostssl   all certified        samehost scram-sha-256 clientcert=verify-ca
+";
+
+impl Postgres {
+    /// Every role's, so that each test can check that it is never printed.
+    pub const PASSWORD: &str = "postgres-pa55word";
+
+    /// Starts one with `ca`'s server certificate. Where PostgreSQL is not installed, records a skip
+    /// and returns `None`.
+    pub fn start(ca: &Ca) -> Option<Self> {
+        let mut this = Self {
+            programs: programs()?,
+            port: free_port(),
+            server: None,
+            project: Project::new(&[]),
+        };
+        this.give(".", 0o700);
+        this.project.write("access", ACCESS);
+        this.give("access", 0o600);
+        for (name, path) in [
+            ("root.pem", ca.root()),
+            ("server.pem", ca.certificate()),
+            ("server.key", ca.key()),
+        ] {
+            fs::copy(path, this.project.path(name)).unwrap();
+            this.give(name, 0o600);
+        }
+        let options = "--pgdata=data --username=postgres --no-sync --no-locale --encoding=UTF8";
+        let created = this
+            .unprivileged("initdb")
+            .args(options.split(' '))
+            .output()
+            .unwrap();
+        assert!(
+            created.status.success(),
+            "{}",
+            String::from_utf8_lossy(&created.stderr)
+        );
+
+        this.restart();
+        let password = Self::PASSWORD;
+        let roles = ["monitor", "encrypted", "plain", "certified"].map(|role| {
+            format!("CREATE ROLE {role} LOGIN PASSWORD '{password}' IN ROLE pg_monitor;")
+        });
+        this.run(&format!(
+            "{} ALTER ROLE postgres PASSWORD '{password}'",
+            roles.concat()
+        ));
+        Some(this)
+    }
+
+    /// The connection string of `role`.
+    pub fn url(&self, role: &str) -> String {
+        format!(
+            "postgres://{role}:{}@127.0.0.1:{}/postgres",
+            Self::PASSWORD,
+            self.port
+        )
+    }
+
+    /// The connection string of `monitor` through the server's socket.
+    pub fn socket(&self) -> String {
+        format!(
+            "host='{}' port={} user=monitor dbname=postgres",
+            self.project.folder().display(),
+            self.port
+        )
+    }
+
+    /// Runs `sql` as the superuser, and returns its rows as text.
+    #[track_caller]
+    pub fn run(&self, sql: &str) -> String {
+        self.psql(sql).output().exits(0).stdout.trim().to_owned()
+    }
+
+    /// The command that runs `sql` as the superuser.
+    pub fn psql(&self, sql: &str) -> Run {
+        let psql = self.project.program(self.programs.join("psql"));
+        psql.args([
+            "-XAtq",
+            "--command",
+            sql,
+            "--dbname",
+            &format!("{} user=postgres", self.socket()),
+        ])
+    }
+
+    /// Stops it, ending its sessions. Its data stays.
+    pub fn stop(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            // A fast shutdown; SIGKILL would leave its children and shared memory behind.
+            let _ = kill_process(Pid::from_child(&server), Signal::INT);
+            let _ = server.wait();
+        }
+    }
+
+    /// Starts it again on the same port.
+    pub fn restart(&mut self) {
+        self.stop();
+        let folder = self.project.folder().display();
+        let settings = [
+            format!("--port={}", self.port),
+            format!("--unix_socket_directories={folder}"),
+            format!("--hba_file={folder}/access"),
+            format!("--ssl_ca_file={folder}/root.pem"),
+            format!("--ssl_cert_file={folder}/server.pem"),
+            format!("--ssl_key_file={folder}/server.key"),
+        ];
+        let mut command = self.unprivileged("postgres");
+        command.args([
+            "-D",
+            "data",
+            "--listen_addresses=127.0.0.1",
+            "--ssl=on",
+            "--fsync=off",
+            "--shared_buffers=8MB",
+        ]);
+        command
+            .args(settings)
+            .stderr(File::create(self.project.path("log")).unwrap());
+        let server = self.server.insert(command.spawn().unwrap());
+        wait_until("PostgreSQL is ready", || {
+            let log = self.project.read("log");
+            assert!(server.try_wait().unwrap().is_none(), "{log}");
+            log.contains("ready to accept connections")
+        });
+    }
+
+    fn unprivileged(&self, program: &str) -> Command {
+        let mut command = self
+            .project
+            .program(self.programs.join(program))
+            .into_command();
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// Makes a file the server's own.
+    fn give(&self, name: &str, mode: u32) {
+        let path = self.project.path(name);
+        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+        if geteuid().is_root() {
+            chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// The server's folder of programs, which Debian keeps off the PATH.
+fn programs() -> Option<PathBuf> {
+    let versions = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let debian = versions
+        .map(|version| version.path().join("bin/initdb"))
+        .filter(|initdb| initdb.is_file())
+        .max();
+    let initdb = debian.or_else(|| require("initdb", "apt-get install postgresql"))?;
+    Some(initdb.canonicalize().unwrap().parent().unwrap().to_owned())
+}

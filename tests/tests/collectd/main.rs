@@ -1,0 +1,12 @@
+//! `collectd`, through its real binary. The loop's tests on an injected clock are in its crate.
+
+mod api;
+mod commands;
+mod daemon;
+mod durability;
+mod kit;
+mod monitoring;
+mod postgres;
+mod replicas;
+mod schedule;
+mod sources;

@@ -1,0 +1,213 @@
+//! Replicas on real Redis.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use timewindow_tests::{Fault, Project, Proxy, Redis, wait_until};
+
+use crate::kit::*;
+
+const PERIOD_MS: i64 = 250;
+
+fn replica(state: &str, lines: &[&str]) -> Project {
+    project(&["name = 'fleet'", "state = '${STATE}'", &lines.join("\n")]).env("STATE", state)
+}
+
+fn count(project: &Project, what: &str) -> u64 {
+    status(project)["counts"][what].as_u64().unwrap()
+}
+
+fn slot_number(snapshot: &Value) -> i64 {
+    time(&snapshot["slot"]).as_millisecond() / PERIOD_MS
+}
+
+#[test]
+fn three_collectors_share_every_slot_once_while_two_are_killed_in_turn() {
+    let Some(redis) = Redis::start() else { return };
+    // Whichever replica next finds the file is killed in the middle of that slot.
+    let shared = Project::new(&[]);
+    let source = "sources.a.command = 'if rm $TRAP 2>/dev/null; then kill -KILL $PPID; fi; echo 1'";
+    let lines = [
+        "schedule = '@every 250ms'",
+        "schedule_jitter = '50ms'",
+        "store_timeout = '2s'",
+        source,
+    ];
+    let projects = [(); 3].map(|()| replica(&redis.url(), &lines).env("TRAP", shared.path("trap")));
+    let mut daemons = projects.each_ref().map(Daemon::start);
+    let began = jiff::Timestamp::now().as_millisecond() / PERIOD_MS + 1;
+    let collected = |daemons: &[Daemon]| {
+        daemons
+            .iter()
+            .map(|daemon| daemon.process.printed().matches("collected").count())
+            .sum::<usize>()
+    };
+
+    for kills in 1..=2 {
+        let before = collected(&daemons);
+        wait_until("more slots are shared", || {
+            before + 4 <= collected(&daemons)
+        });
+        shared.write("trap", "");
+        wait_until("a claimant is killed", || {
+            daemons
+                .iter_mut()
+                .map(|daemon| usize::from(daemon.process.has_ended()))
+                .sum::<usize>()
+                == kills
+        });
+    }
+    let slots = began..=jiff::Timestamp::now().as_millisecond() / PERIOD_MS;
+    let survivor = daemons
+        .iter_mut()
+        .position(|daemon| !daemon.process.has_ended())
+        .unwrap();
+    let holders = || {
+        let mut holders = BTreeMap::<i64, Vec<Value>>::new();
+        for snapshot in projects
+            .iter()
+            .flat_map(export)
+            .filter(|snapshot| slots.contains(&slot_number(snapshot)))
+        {
+            holders
+                .entry(slot_number(&snapshot))
+                .or_default()
+                .push(snapshot);
+        }
+        holders
+    };
+    daemons[survivor].until_said("taking over", 1);
+    // Only a machine so busy that it stalls for a whole period makes the survivor miss any.
+    wait_until("every slot is held", || {
+        slots.clone().count() as u64
+            <= holders().len() as u64 + count(&projects[survivor], "missed")
+    });
+
+    // A replica that dies between storing its last slot and saying so has that one repeated.
+    let victims = projects
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| *index != survivor);
+    let last_words = Vec::from_iter(victims.filter_map(|(_, project)| export(project).pop()));
+    for snapshots in holders().values() {
+        assert!(
+            snapshots
+                .iter()
+                .filter(|snapshot| !last_words.contains(snapshot))
+                .count()
+                <= 1,
+            "{snapshots:?}"
+        );
+        assert!(
+            snapshots
+                .iter()
+                .all(|snapshot| snapshot["warning"].is_null()),
+            "{snapshots:?}"
+        );
+    }
+}
+
+#[test]
+fn a_slow_claimant_renews_its_claim_and_then_settles_it() {
+    let Some(redis) = Redis::start() else { return };
+    let project = replica(
+        &redis.url(),
+        &["schedule = '@every 1s'", "store_timeout = '2s'", HELD],
+    );
+    let daemon = Daemon::start(&project);
+    until_exists(&project, "started");
+    let key = redis
+        .run::<Vec<String>>(&["KEYS", "*claim*"])
+        .into_iter()
+        .min()
+        .unwrap();
+    let expiry = || redis.run::<i64>(&["PEXPIRETIME", &key]);
+    let first = expiry();
+    wait_until("the claim is renewed", || first < expiry());
+
+    project.write("go", "");
+    daemon.stop();
+    assert_eq!(redis.run::<String>(&["GET", &key]), "done");
+}
+
+#[test]
+fn while_redis_is_down_each_replica_collects_and_says_so() {
+    let Some(mut redis) = Redis::start() else {
+        return;
+    };
+    redis.stop();
+    let projects = [(); 2].map(|()| replica(&redis.url(), &["schedule = '@every 250ms'", ONE]));
+    let daemons = projects.each_ref().map(Daemon::start);
+    wait_until("both have one slot", || {
+        let [first, second] = projects.each_ref().map(export);
+        first
+            .iter()
+            .any(|ours| second.iter().any(|theirs| ours["slot"] == theirs["slot"]))
+    });
+    for project in &projects {
+        assert!(
+            export(project)[0]["warning"]
+                .as_str()
+                .unwrap()
+                .contains("without a claim")
+        );
+        project
+            .run("collectd status")
+            .exits(0)
+            .says("without a claim");
+        assert_ne!(count(project, "unclaimed"), 0);
+    }
+
+    redis.restart();
+    wait_until("they share again", || {
+        projects
+            .iter()
+            .any(|project| count(project, "elsewhere") != 0)
+    });
+    wait_until("the warnings end", || {
+        projects
+            .iter()
+            .all(|project| status(project)["warning"].is_null())
+    });
+    for daemon in daemons {
+        daemon
+            .stop()
+            .says("without a claim")
+            .never_says(Redis::PASSWORD);
+    }
+}
+
+#[test]
+fn a_frozen_redis_delays_a_slot_only_by_the_store_timeout() {
+    let Some(redis) = Redis::start() else { return };
+    let proxy = Proxy::start(redis.port(), |_| Fault::Frozen);
+    let project = replica(
+        &Redis::url_at(proxy.port()),
+        &["schedule = '@every 250ms'", "store_timeout = '100ms'", ONE],
+    );
+    let daemon = Daemon::start(&project);
+    daemon.until_said("status=ok", 1);
+    daemon
+        .stop()
+        .says("did not answer within 100ms")
+        .never_says(Redis::PASSWORD);
+}
+
+#[test]
+fn a_slot_missed_here_is_owed_unless_another_replica_has_it() {
+    let Some(redis) = Redis::start() else { return };
+    let project = replica(&redis.url(), &[NEVER, ONE]);
+    let health_after_downtime = || {
+        backdate(&project);
+        Daemon::start(&project).stop();
+        status(&project)["health"].take()
+    };
+    Daemon::start(&project).stop();
+    assert_eq!(health_after_downtime(), "overdue");
+    redis.run::<()>(&[
+        "SET",
+        "timewindow:{collectd:fleet}:claim:a@1970-01-01T00:00:00Z",
+        "done",
+    ]);
+    assert_eq!(health_after_downtime(), "ok");
+}

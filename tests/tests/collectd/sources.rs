@@ -1,0 +1,220 @@
+//! Commands and URLs.
+
+use std::time::Duration;
+
+use serde_json::json;
+use timewindow_tests::{App, Ca, Reply, wait_until};
+
+use crate::kit::*;
+
+#[test]
+fn each_way_that_a_command_ends_is_its_own_snapshot() {
+    let project = project(&[
+        "[sources]",
+        r#"json.command = ['printf', '{\n "n": 12345678901234567890 }']"#,
+        "here.command = 'ls collectd.toml; echo noise >&2'",
+        "code.command = 'echo half; echo why >&2; exit 3'",
+        "signal.command = 'kill -KILL $$'",
+        "absent.command = ['./no-such-program']",
+        "slow = { command = 'echo half; sleep 1000', timeout = '100ms' }",
+        "fits = { command = 'head -c 1000 /dev/zero | tr \"\\0\" x', max_output = '1kB' }",
+        "over = { command = 'head -c 1001 /dev/zero', max_output = '1kB' }",
+        "endless = { command = 'yes', max_output = '1MB' }",
+    ]);
+    std::fs::create_dir(project.path("elsewhere")).unwrap();
+    let mut now = project
+        .command("collectd now -c ../collectd.toml")
+        .into_command();
+    assert_eq!(
+        now.current_dir(project.path("elsewhere"))
+            .output()
+            .unwrap()
+            .status
+            .code(),
+        Some(1)
+    );
+    for (source, status, error, data) in [
+        (
+            "json",
+            "ok",
+            "",
+            json!({ "n": 12_345_678_901_234_567_890_u64 }),
+        ),
+        ("here", "ok", "", json!("collectd.toml\n")),
+        ("code", "failed", "exited with 3: why", json!("half\n")),
+        ("signal", "failed", "died of signal 9", json!(null)),
+        (
+            "absent",
+            "failed",
+            "cannot start `./no-such-program`",
+            json!(null),
+        ),
+        ("slow", "timed_out", "timed out after 100ms", json!(null)),
+        ("fits", "ok", "", json!("x".repeat(1000))),
+        ("over", "failed", "over `max_output`", json!(null)),
+        ("endless", "failed", "over `max_output`", json!(null)),
+    ] {
+        let snapshot = show(&project, source);
+        assert_eq!(
+            (&snapshot["status"], &snapshot["data"]),
+            (&json!(status), &data),
+            "{snapshot}"
+        );
+        assert!(
+            snapshot["error"]
+                .as_str()
+                .unwrap_or_default()
+                .contains(error),
+            "{snapshot}"
+        );
+    }
+}
+
+#[test]
+fn a_hung_script_ends_with_its_whole_group_and_the_next_slot_runs() {
+    let script = "test -e pid && exit; trap \"\" TERM; sleep 10000 & echo $! > pid; wait";
+    let project = project(&[
+        "schedule = '@every 300ms'",
+        "timeout = '1s'",
+        "kill_grace = '100ms'",
+        &format!("sources.a.command = '{script}'"),
+    ]);
+    let daemon = Daemon::start(&project);
+    daemon.until_said("status=ok", 1);
+    let stat = format!("/proc/{}/stat", project.read("pid").trim());
+    wait_until("the grandchild is dead", || {
+        std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "))
+    });
+    daemon
+        .stop()
+        .says("status=timed_out")
+        .says("status=skipped");
+}
+
+#[test]
+fn each_way_that_a_url_answers_is_its_own_snapshot() {
+    let ca = Ca::for_loopback();
+    let app = App::start_tls(&ca, |call| match call.path.as_str() {
+        "/json" => Reply::ok(format!("{{\"team\": \"{}\"}}", call.header("x-team"))),
+        "/error" => Reply::status(500).body("it broke"),
+        "/moved" => Reply::status(302).header("location", "/login?nonce=abcdef"),
+        "/hung" => Reply::hang(),
+        "/drip" => Reply::status(200).endless("x", Duration::from_millis(20)),
+        _ => Reply::status(200).endless(vec![b'x'; 4096], Duration::ZERO),
+    });
+    let cases = [
+        ("json", "", "ok", "", json!({ "team": "db" })),
+        (
+            "error",
+            "",
+            "failed",
+            "500 Internal Server Error: it broke",
+            json!("it broke"),
+        ),
+        ("moved", "", "failed", "it points to /login", json!(null)),
+        (
+            "hung",
+            ", timeout = '2s'",
+            "timed_out",
+            "after 2s",
+            json!(null),
+        ),
+        (
+            "drip",
+            ", timeout = '2s'",
+            "timed_out",
+            "after 2s",
+            json!(null),
+        ),
+        (
+            "huge",
+            ", max_output = '10kB'",
+            "failed",
+            "over `max_output`",
+            json!(null),
+        ),
+    ];
+    let sources = cases.each_ref().map(|(name, more, ..)| {
+        format!(
+            "sources.{name} = {{ url = '${{APP}}/{name}', headers = {{ X-Team = 'db' }}{more} }}"
+        )
+    });
+    let project = project(&[&sources.join("\n")]).env("APP", app.url());
+    project
+        .run("collectd now json")
+        .exits(1)
+        .says("certificate");
+
+    let project = project.env("SSL_CERT_FILE", ca.root());
+    project
+        .run("collectd now json error moved huge")
+        .exits(1)
+        .never_says("nonce");
+    project.run("collectd now hung drip").exits(1);
+    for (source, _, status, error, data) in cases {
+        let snapshot = show(&project, source);
+        assert_eq!(
+            (&snapshot["status"], &snapshot["data"]),
+            (&json!(status), &data),
+            "{snapshot}"
+        );
+        assert!(
+            snapshot["error"]
+                .as_str()
+                .unwrap_or_default()
+                .contains(error),
+            "{snapshot}"
+        );
+    }
+    assert!(
+        app.calls()
+            .iter()
+            .all(|call| !call.path.starts_with("/login"))
+    );
+}
+
+#[test]
+fn secrets_reach_no_log_snapshot_or_file() {
+    let secret = "s3cr3t-of-the-header";
+    let app = App::start(|call| {
+        Reply::status(403).body(format!(
+            "{}{}",
+            "x".repeat(485),
+            call.header("authorization")
+        ))
+    });
+    let project = project(&[
+        NEVER,
+        "metrics_file = 'metrics.prom'",
+        &format!(
+            "sources.web = {{ url = '{}', headers = {{ Authorization = 'Bearer ${{KEY}}' }} }}",
+            app.url()
+        ),
+        "sources.env.command = 'env; echo $KEY >&2; exit 1'",
+    ]);
+    let project = project.env("KEY", secret).env("COLLECTD_TOKEN", TOKEN);
+    let alone = project.run("collectd now env").exits(1);
+    let daemon = Daemon::start(&project);
+    let outputs = [
+        alone,
+        project.run("collectd now --json").exits(1),
+        project.run("collectd status"),
+        daemon.stop(),
+    ];
+    assert_eq!(
+        app.calls()[0].header("authorization"),
+        format!("Bearer {secret}")
+    );
+
+    let exported = project
+        .run("collectd export")
+        .says("KEY=***")
+        .never_says("COLLECTD_TOKEN");
+    for output in outputs.into_iter().chain([exported]) {
+        output.never_says("s3cr").never_says(TOKEN);
+    }
+    for file in std::fs::read_dir(project.path(".timewindow")).unwrap() {
+        let text = project.read(file.unwrap().path().to_str().unwrap());
+        assert!(!text.contains("s3cr") && !text.contains(TOKEN));
+    }
+}
