@@ -186,7 +186,6 @@ impl<'a> Plan<'a> {
     /// The call to make now; `None` once nothing is owed.
     pub(crate) fn next_call(&self) -> Option<Call> {
         let (slot, firings) = match self.calls_left() {
-            0 => return None,
             1 => (self.slot?, self.tally.owed),
             _ => (self.rules.timetable.first_own(self.left)?, 1),
         };

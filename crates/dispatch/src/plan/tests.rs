@@ -54,7 +54,7 @@ fn answer(plan: &mut Plan, effect: Effect) -> (Timestamp, Fate) {
 #[test]
 fn twelve_hours_of_minutes_are_one_call_for_720_firings() {
     let rules = rules("* * * * *", Policy::Once);
-    let mut plan = plan(&rules, "00:00:30", "12:00:30");
+    let mut plan = plan(&rules, "00:00", "12:00");
     let call = Call {
         slot: at("12:00"),
         firings: 720,
@@ -62,7 +62,7 @@ fn twelve_hours_of_minutes_are_one_call_for_720_firings() {
     assert_eq!((plan.next_call(), plan.calls_left()), (Some(call), 1));
     answer(&mut plan, Effect::Done);
     assert_eq!((plan.next_call(), plan.calls_left()), (None, 0));
-    assert_eq!(plan.record, Record::new(at("12:00:30")));
+    assert_eq!(plan.record, Record::new(at("12:00")));
 }
 
 #[test]
@@ -251,6 +251,17 @@ fn a_mirrored_firing_is_never_the_slot() {
             ..Tally::default()
         }
     );
+}
+
+/// Listing these firings would take hours.
+#[test]
+fn a_mirror_that_repeats_the_schedule_is_counted_without_listing_it() {
+    let window = Window::new(
+        Timestamp::UNIX_EPOCH,
+        Timestamp::constant(200_000_000_000, 0),
+    );
+    let count = timetable(&["@every 1s", "@every 1s"], &["@every 1s"]).count(window);
+    assert_eq!((count.own, count.mirrored), (0, 200_000_000_000));
 }
 
 #[test]
