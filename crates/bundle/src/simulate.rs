@@ -129,11 +129,9 @@ impl<'a> Simulation<'a> {
                         runs, timed_out, ..
                     } = fortunes[section];
                     let turn = (runs + timed_out).checked_rem(recorded[section].len());
-                    match turn.map_or(allowed, |turn| {
-                        Duration::from_millis(recorded[section][turn])
-                    }) {
-                        took if took <= allowed => (Exited::Code(0), took),
-                        _ => (Exited::TimedOut, allowed),
+                    match turn.map(|turn| Duration::from_millis(recorded[section][turn])) {
+                        Some(took) if allowed <= took => (Exited::TimedOut, allowed),
+                        took => (Exited::Code(0), took.unwrap_or(allowed)),
                     }
                 });
                 for (section, fortune) in fortunes.iter_mut().enumerate() {

@@ -107,3 +107,17 @@ fn simulate_replays_a_file_of_ticks_and_shows_those_that_would_be_red_or_locked(
         json!({ "ok": 2, "locked": 1, "stalled": 1 })
     );
 }
+
+#[test]
+fn a_recorded_timeout_is_simulated_as_one_and_earns_a_longer_suggestion() {
+    let project = bundle("[sections.job]\ncommand = 'sleep 600'\ntimeout = '100ms'");
+    project.run("bundle run").exits(1);
+    let report = project.run("bundle simulate --json --for 10m").json();
+    assert_eq!(report["verdicts"], json!({ "failed": 2 }));
+    let status = project.run("bundle status --json").json();
+    assert!(
+        100 < status["sections"][0]["suggested_timeout_ms"]
+            .as_u64()
+            .unwrap()
+    );
+}

@@ -4,22 +4,28 @@ use std::time::Duration;
 
 use timewindow_cli::secrets;
 use timewindow_process::{Deadline, Ending, Program, Stopper};
+use tokio::time::Instant;
 
 use super::clock::Clock;
 use super::relay::{self, Relay};
 use crate::config::{Config, Job};
 use crate::plan::Exited;
 
-/// Runs the section, and returns how it ended and after how long.
+/// Runs the section, and returns how it ended and how long after it was `admitted`.
 pub(super) async fn run(
     config: &Config,
     section: usize,
-    deadline: Deadline,
+    admitted: Instant,
+    allowed: Duration,
     clock: &Clock,
     stopper: &Stopper,
 ) -> (Exited, Duration) {
     let (job, section) = (&config.jobs[section], &config.plan.sections[section]);
     let name = &section.name;
+    let deadline = Deadline {
+        at: admitted + allowed,
+        grace: config.kill_grace,
+    };
     let command = |program: &Program| {
         let mut command = program.command();
         command
@@ -54,6 +60,7 @@ pub(super) async fn run(
             return (Exited::NeverStarted(cause), Duration::ZERO);
         }
     };
+    let took = admitted.elapsed();
     relay.finish(
         matches!(outcome.ending, Ending::Exited(_)) && !outcome.leftovers && !outcome.held_pipes,
     );
@@ -76,7 +83,7 @@ pub(super) async fn run(
         // The relay refuses nothing.
         Ending::TimedOut | Ending::Refused => Exited::TimedOut,
     };
-    (how, outcome.took)
+    (how, took)
 }
 
 /// Masks the credentials that the config hands to a job, in case the job prints them.

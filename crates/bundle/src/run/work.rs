@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use timewindow::duration::format;
 use timewindow_cli::console::{self, Line, Tone};
-use timewindow_process::{Deadline, Stopper};
+use timewindow_process::Stopper;
 use timewindow_store::Lease;
 
 use super::child;
@@ -57,15 +57,12 @@ pub(super) async fn work(
                 publish(tick, section);
                 let detail = format_args!("{due}; timeout {}", format(sections[section].timeout));
                 announce(Tone::Active.line("start"), &sections[section].name, detail);
-                let deadline = Deadline {
-                    at: clock.instant(at.elapsed + allowed),
-                    grace: config.kill_grace,
-                };
+                let admitted = clock.instant(at.elapsed);
                 running_since.insert(section, at.elapsed);
                 children.push(async move {
                     (
                         section,
-                        child::run(config, section, deadline, clock, stopper).await,
+                        child::run(config, section, admitted, allowed, clock, stopper).await,
                     )
                 });
             }
