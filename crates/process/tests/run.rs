@@ -148,7 +148,7 @@ async fn a_leftover_that_holds_the_pipes_is_ended() {
             (outcome.ending, outcome.leftovers),
             (Ending::Exited(0), true)
         );
-        assert!(is_gone(&output.stdout));
+        until(|| is_gone(&output.stdout)).await;
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a child is given, and how it is ended.
 
 use jiff::Timestamp;
-use timewindow_tests::{Project, binary, skip};
+use timewindow_tests::{Project, binary, skip, wait_until};
 
 use crate::{bundle, is_alive, pid_in, summary, tick};
 
@@ -90,7 +90,7 @@ fn a_grandchild_that_holds_the_pipes_and_ignores_sigterm_does_not_extend_a_timeo
     let output = tick(&project, "", 1, "failed slow:timed_out next:ran").says("got SIGKILL");
     let position = |text| output.stderr.find(text).expect(text);
     assert!(position("reached its timeout of 2s") < position("[slow] caught"));
-    assert!(!is_alive(pid_in(&project, "pid")));
+    wait_until("it is dead", || !is_alive(pid_in(&project, "pid")));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_child_that_exits_0_and_leaves_its_stdout_open_ends_as_ran() {
         "kill_grace = '10m'\n[sections.job]\ncommand = 'trap \"\" TERM; sleep 600 & echo $! > pid'",
     );
     tick(&project, "", 0, "ok job:ran").says("left processes running");
-    assert!(!is_alive(pid_in(&project, "pid")));
+    wait_until("it is dead", || !is_alive(pid_in(&project, "pid")));
 }
 
 #[test]

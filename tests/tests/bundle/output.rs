@@ -1,12 +1,13 @@
 //! Relaying what children print.
 
-use std::io::{self, Read};
+use std::io;
 use std::process::{Child, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 use timewindow_tests::{Project, binary, wait_until};
 
-use crate::{bundle, pid_in, tick};
+use crate::{bundle, is_alive, pid_in, tick};
 
 fn job(top: &str, command: &str) -> Project {
     bundle(&format!(
@@ -53,17 +54,17 @@ fn lines_arrive_live_under_their_sections_name_on_their_own_stream() {
 
 #[test]
 fn a_slow_reader_holds_the_child_back_and_loses_nothing() {
-    let project = job("", "echo $$ > pid; seq 300000; touch finished");
+    let project = job("", "echo $$ > pid; exec seq 300000");
     let mut runner = piped(&project, "bundle run");
-    pid_in(&project, "pid");
-    let (mut stdout, mut text) = (runner.stdout.take().unwrap(), String::new());
-    stdout
-        .by_ref()
-        .take(100_000)
-        .read_to_string(&mut text)
-        .unwrap();
-    assert!(!project.path("finished").exists());
-    stdout.read_to_string(&mut text).unwrap();
+    let child = pid_in(&project, "pid");
+    let written = || std::fs::read_to_string(format!("/proc/{child}/io")).ok();
+    wait_until("the child writes no more", || {
+        let before = written();
+        std::thread::sleep(Duration::from_millis(100));
+        written() == before
+    });
+    assert!(is_alive(child));
+    let text = io::read_to_string(runner.stdout.take().unwrap()).unwrap();
     assert!(runner.wait().unwrap().success());
     let numbers = text
         .lines()

@@ -20,9 +20,10 @@ fn a_signal_reaches_the_child_ends_its_group_and_leaves_the_work_due() {
             "kill_grace = '10m'
             [sections.done]\ncommand = 'true'\ninterval = '1h'
             [sections.busy]\ninterval = '1h'
-            command = '[ -e pid ] && exit; trap \"echo caught {name}; exit 0\" {name}; sleep 600 & echo $! > pid; wait'
+            command = '[ -e pid ] && exit; trap \"echo caught {name}; exit 0\" {name}; sh nap & wait'
             [sections.next]\ncommand = 'true'"
         ));
+        project.write("nap", "echo $$ > pid; exec sleep 600");
         // Whatever started the tests may have had the signal ignored.
         let runner = project
             .program("env")

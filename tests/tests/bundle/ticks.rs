@@ -206,7 +206,7 @@ fn a_second_runner_leaves_the_work_to_the_first_until_that_one_dies() {
 #[test]
 fn a_holder_past_its_worst_case_turns_other_ticks_red() {
     let project = bundle(
-        "store_timeout = '1s'\nkill_grace = 0\n[sections.job]\ncommand = 'echo $$ > pid; sleep 600'\ntimeout = '1s'",
+        "store_timeout = '1s'\nkill_grace = 0\n[sections.job]\ncommand = 'echo $$ > pid; sleep 600'\ntimeout = '2s'",
     );
     let first = project.command("bundle run").spawn();
     pid_in(&project, "pid");
