@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow::{CatchUp, Window, WindowStart, timestamp};
+use timewindow::{Boundary, CatchUp, CatchUpWindow, Window, WindowStart, duration, timestamp};
 
 pub(crate) use self::boundary::{Hints, Source, Tick};
 pub(crate) use self::record::{LastError, Record};
@@ -28,7 +28,8 @@ pub(crate) struct Rules {
     pub(crate) policy: Policy,
     /// The floor: how far back a tick looks when it has no boundary.
     pub(crate) tick: Duration,
-    pub(crate) cap: Duration,
+    /// `None` derives it from the timetable.
+    pub(crate) cap: Option<Duration>,
     /// How many calls that may have done work one slot gets.
     pub(crate) attempts: u32,
 }
@@ -107,11 +108,28 @@ pub(crate) enum Fate {
     GivenUp,
 }
 
+impl Rules {
+    /// How old a firing may be and still be sent.
+    pub(crate) fn cap(&self) -> Duration {
+        self.cap.unwrap_or_else(|| self.timetable.default_cap())
+    }
+
+    fn catch_up(&self, boundary: Option<Boundary>, now: Timestamp) -> CatchUpWindow {
+        let under = |cap| CatchUp::new(self.tick, cap).window(boundary, now);
+        // A derived cap takes a search to find, and is never under a day.
+        let usual = under(self.cap.unwrap_or(duration::DAY));
+        if usual.dropped.is_empty() {
+            usual
+        } else {
+            under(self.cap())
+        }
+    }
+}
+
 impl<'a> Plan<'a> {
     /// Judges a route at `tick`. `stored` is its record, unless [`Tick::check`] refused that.
     pub(crate) fn new(rules: &'a Rules, stored: Option<Record>, tick: &Tick) -> Self {
         let timetable = &rules.timetable;
-        let limits = CatchUp::new(rules.tick, rules.cap);
         let cursor = stored.as_ref().map(|record| record.cursor);
         // A replay is deliberate, so it is sent whatever became of earlier calls.
         let spent = stored
@@ -120,11 +138,11 @@ impl<'a> Plan<'a> {
             .and_then(|record| record.spent(rules.attempts));
 
         let (boundary, source) = tick.boundary(spent.map(Window::until).or(cursor), timetable);
-        let caught_up = limits.window(boundary, tick.now);
+        let caught_up = rules.catch_up(boundary, tick.now);
         let window = match rules.policy {
             Policy::Once | Policy::Each => caught_up.window,
             Policy::None => {
-                let floor = limits.floor_window(tick.now).since();
+                let floor = Window::ending_at(tick.now, rules.tick).since();
                 caught_up.window.split_at(floor).1
             }
         };

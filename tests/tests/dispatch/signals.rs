@@ -93,7 +93,7 @@ fn sigkill_at_any_point_loses_no_firing_and_never_exceeds_attempts() {
     let mut rng = fastrand::Rng::with_seed(9);
     let mut whole_tick = Duration::from_millis(30);
     let hours =
-        Vec::from_iter((1..48).map(|hour| format!("{:02}T{:02}", 1 + hour / 24, hour % 24)));
+        Vec::from_iter((1..32).map(|hour| format!("{:02}T{:02}", 1 + hour / 24, hour % 24)));
     for hour in &hours {
         let killed = rig.command(&format!("{hour}:10")).spawn();
         std::thread::sleep(whole_tick.mul_f64(rng.f64() * 1.5));

@@ -86,7 +86,7 @@ impl<'a> Summary<'a> {
                 _ => Mirrored::Some,
             },
             catch_up: rules.policy,
-            cap: duration::format(rules.cap),
+            cap: duration::format(rules.cap()),
             attempts: rules.attempts,
             timeout: duration::format(route.timeout),
         }

@@ -186,7 +186,12 @@ fn worst_case(config: &Config, now: Timestamp) -> Duration {
     };
     let longest_route = |Route { rules, timeout, .. }: &Route| {
         let calls = match rules.policy {
-            Policy::Each => rules.timetable.count(Window::ending_at(now, rules.cap)).own,
+            Policy::Each => {
+                rules
+                    .timetable
+                    .count(Window::ending_at(now, rules.cap()))
+                    .own
+            }
             Policy::Once | Policy::None => 1,
         };
         times(timeout.saturating_add(config.store_timeout), calls)

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{CatchUp, Schedule, Zone};
+use timewindow::{Schedule, Zone};
 use timewindow_cli::config::{Checked, Headers, OneOrMany, Place, Table};
 use timewindow_http::Method;
 
@@ -151,7 +151,7 @@ impl Draft {
                 Some(Choice::SubDaily) | None => Policy::Once,
             },
             tick: defaults.tick,
-            cap: cap.unwrap_or_else(|| CatchUp::default_cap_together(timetable.schedules())),
+            cap,
             attempts: inherit(own.attempts, &file.attempts)?.map_or(default_attempts, NonZero::get),
             timetable,
         };

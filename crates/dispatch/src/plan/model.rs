@@ -84,7 +84,7 @@ impl Config {
             timetable: Timetable::new(parse(&schedules), parse(&mirror)),
             policy: [Policy::Once, Policy::Each, Policy::None][rng.usize(..3)],
             tick: Duration::from_mins([5, 60][rng.usize(..2)]),
-            cap: Duration::from_hours([2, 24, 168][rng.usize(..3)]),
+            cap: Some(Duration::from_hours([2, 24, 168][rng.usize(..3)])),
             attempts: rng.u32(1..=3),
         };
         Self {
@@ -219,6 +219,7 @@ impl World {
             attempts,
             ..
         } = self.config.rules;
+        let cap = cap.unwrap();
         let all = self.config.firings(self.closed, self.now);
         let mirrored = all.filter(|(_, mirrored)| *mirrored).count() as u64;
         let spent = if attempts <= self.tried.1 {

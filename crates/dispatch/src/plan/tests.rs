@@ -24,7 +24,7 @@ fn rules(schedule: &str, policy: Policy) -> Rules {
         timetable: timetable(&[schedule], &[]),
         policy,
         tick: TICK,
-        cap: Duration::from_hours(24),
+        cap: None,
         attempts: 2,
     }
 }
@@ -94,11 +94,20 @@ fn none_keeps_a_firing_for_just_under_one_tick() {
 #[test]
 fn a_cap_keeps_a_firing_for_just_under_its_length() {
     let mut rules = rules("0 16 * * FRI", Policy::Once);
-    rules.cap = Duration::from_hours(2);
+    rules.cap = Some(Duration::from_hours(2));
     for (now, owed, expired) in [("17:59:59.999", 1, 0), ("18:00", 0, 1)] {
         let plan = plan(&rules, "12:00", now);
         assert_eq!((plan.tally.owed, plan.tally.expired), (owed, expired));
         assert!(plan.clamped);
+    }
+}
+
+#[test]
+fn the_derived_cap_is_a_day_or_the_longest_gap_so_it_never_drops_a_route() {
+    for (schedule, owed, expired) in [("@hourly", 24, 26 * 24 - 24), ("0 16 * * FRI", 1, 3)] {
+        let rules = rules(schedule, Policy::Once);
+        let plan = plan(&rules, "04T12:30", "30T12:30");
+        assert_eq!((plan.tally.owed, plan.tally.expired), (owed, expired));
     }
 }
 

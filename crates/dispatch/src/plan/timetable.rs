@@ -1,9 +1,11 @@
 //! A route's firings: those of all its schedules, split between dispatch and the mirror.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{Schedule, Window};
+use timewindow::{CatchUp, Schedule, Window};
 
 /// How many firings of a schedule stand for all of them: over four years of a daily one.
 const SAMPLE: usize = 1500;
@@ -14,6 +16,7 @@ pub(crate) struct Timetable {
     schedules: Vec<Schedule>,
     mirror: Vec<Schedule>,
     sub_daily: bool,
+    default_cap: OnceCell<Duration>,
 }
 
 /// How many firings lie in a window.
@@ -28,6 +31,7 @@ impl Timetable {
     pub(crate) fn new(schedules: Vec<Schedule>, mirror: Vec<Schedule>) -> Self {
         Self {
             sub_daily: Schedule::is_sub_daily_together(&schedules),
+            default_cap: OnceCell::new(),
             schedules,
             mirror,
         }
@@ -44,6 +48,13 @@ impl Timetable {
     /// Whether it fires more than once a day.
     pub(crate) fn is_sub_daily(&self) -> bool {
         self.sub_daily
+    }
+
+    /// A day, or the longest gap if that is longer, so that clamping cannot drop the route.
+    pub(super) fn default_cap(&self) -> Duration {
+        *self
+            .default_cap
+            .get_or_init(|| CatchUp::default_cap_together(&self.schedules))
     }
 
     /// Whether the mirror makes every firing after `now`.
