@@ -1,23 +1,26 @@
 //! Carries out the plan: each step becomes a task, so that no source waits for another.
 
 mod collect;
+mod lanes;
 mod replicas;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use timewindow_cli::{Failure, text};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
 use timewindow_process::{Signal, Stopper};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::lanes::Lanes;
+pub(crate) use self::lanes::select;
 pub(crate) use self::replicas::Replicas;
 use crate::archive::{self, Archive, Change, Lock, Reader};
 use crate::config::Config;
@@ -68,25 +71,8 @@ pub(crate) enum Refusal {
 
 struct State {
     planner: Planner,
-    /// In the config's order.
-    order: Vec<Arc<str>>,
-    lanes: HashMap<Arc<str>, Arc<Lane>>,
-    /// Outlive a source's removal for as long as its collection does.
-    turns: HashMap<Arc<str>, Weak<Turn>>,
-    permits: (usize, Arc<Semaphore>),
+    lanes: Lanes,
     daemon: Daemon,
-}
-
-/// Held while a source is collected.
-type Turn = tokio::sync::Mutex<()>;
-
-/// One source, as the config was when its collection began.
-struct Lane {
-    name: Arc<str>,
-    source: Source,
-    limits: Limits,
-    turn: Arc<Turn>,
-    cadence: String,
 }
 
 impl Engine {
@@ -101,10 +87,7 @@ impl Engine {
         let archive = Archive::open(lock, config.retention)?;
         let state = State {
             planner: Planner::new(archive.seed()),
-            order: Vec::new(),
-            lanes: HashMap::new(),
-            turns: HashMap::new(),
-            permits: (0, Arc::new(Semaphore::new(0))),
+            lanes: Lanes::new(),
             daemon: Daemon::running(clock.now()),
         };
         Ok(Arc::new(Self {
@@ -134,7 +117,7 @@ impl Engine {
         self.archive.retain(config.retention);
         let changes = {
             let mut state = self.state();
-            state.replace(config, sources);
+            state.lanes.replace(config, sources);
             let cadences = config
                 .sources
                 .iter()
@@ -196,10 +179,8 @@ impl Engine {
             return Err(Refusal::Draining);
         }
         let state = self.state();
-        let chosen = select(&state.order, names).map_err(Refusal::Unknown)?;
-        let lanes = chosen
-            .iter()
-            .filter_map(|name| state.lanes.get(name).cloned());
+        let chosen = select(&state.lanes.names, names).map_err(Refusal::Unknown)?;
+        let lanes = chosen.iter().filter_map(|name| state.lanes.get(name));
         Ok(lanes
             .map(|lane| self.spawn(|engine| engine.collect_on_demand(lane)))
             .collect())
@@ -259,7 +240,7 @@ impl Engine {
         };
         let sources = {
             let state = self.state();
-            Vec::from_iter(state.order.iter().map(|name| live(&state, name)))
+            Vec::from_iter(state.lanes.names.iter().map(|name| live(&state, name)))
         };
         let (name, daemon, now) = (self.name.clone(), self.daemon(), self.clock.now());
         self.read(move |reader| {
@@ -291,7 +272,7 @@ impl Engine {
     fn take(self: &Arc<Self>, state: &State, steps: Vec<Step>) -> Vec<Change> {
         let mut changes = Vec::new();
         for Step { source, action } in steps {
-            let lane = state.lanes.get(&source).cloned();
+            let lane = state.lanes.get(&source);
             let change = |event| Change {
                 source: Arc::clone(&source),
                 event,
@@ -372,56 +353,5 @@ impl Engine {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl State {
-    fn replace(&mut self, config: &Config, mut sources: Sources) {
-        let concurrency = config.concurrency.get() as usize;
-        if self.permits.0 != concurrency {
-            self.permits = (
-                concurrency,
-                Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS))),
-            );
-        }
-        self.order = config.source_names().cloned().collect();
-        let lanes = config.sources.iter().filter_map(|config| {
-            let (name, source) = sources.remove_entry(&config.name)?;
-            let turn = self
-                .turns
-                .get(&name)
-                .and_then(Weak::upgrade)
-                .unwrap_or_default();
-            self.turns.insert(Arc::clone(&name), Arc::downgrade(&turn));
-            let lane = Lane {
-                name: Arc::clone(&name),
-                source,
-                limits: config.limits,
-                turn,
-                cadence: config.cadence.to_string(),
-            };
-            Some((name, Arc::new(lane)))
-        });
-        self.lanes = lanes.collect();
-        self.turns.retain(|_, turn| turn.strong_count() != 0);
-    }
-}
-
-/// Those of `known` that `names` lists, each once; all of them if it is empty.
-pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
-    let mut wanted: std::collections::BTreeSet<&str> = names.iter().map(String::as_str).collect();
-    let chosen = known
-        .iter()
-        .filter(|name| names.is_empty() || wanted.remove(&***name))
-        .cloned()
-        .collect();
-    match wanted.first() {
-        None => Ok(chosen),
-        Some(name) => Err(
-            match text::closest(name, known.iter().map(|name| &**name)) {
-                Some(meant) => format!("there is no source `{name}`; did you mean `{meant}`?"),
-                None => format!("there is no source `{name}`; `collectd status` lists them"),
-            },
-        ),
     }
 }

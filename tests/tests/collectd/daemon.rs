@@ -158,3 +158,24 @@ fn systemd_hears_of_readiness_reloads_and_the_stop_and_children_hear_nothing() {
     hear("STOPPING=1\n");
     daemon.wait().exits(0).says("trigger=demand");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn systemd_is_also_reached_at_an_abstract_address() {
+    use std::os::linux::net::SocketAddrExt;
+
+    let project = project(&[NEVER, ONE]);
+    let name = project.folder().display().to_string();
+    let address = std::os::unix::net::SocketAddr::from_abstract_name(&name).unwrap();
+    let socket = UnixDatagram::bind_addr(&address).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(90)))
+        .unwrap();
+    let _daemon = project
+        .command("collectd run")
+        .env("NOTIFY_SOCKET", format!("@{name}"))
+        .spawn();
+    let mut message = [0; 8];
+    socket.recv(&mut message).unwrap();
+    assert_eq!(&message, b"READY=1\n");
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use timewindow_cli::Failure;
-use timewindow_http::{Method, Request, StatusCode, Url, header};
+use timewindow_http::{Error, Method, Request, StatusCode, Url, header};
 
 use super::{Demanded, Token};
 use crate::report::Report;
@@ -29,11 +29,16 @@ pub(crate) enum ClientError {
     /// Nothing was started, and it will soon be gone.
     #[error("the daemon is shutting down")]
     Leaving,
+    /// Nothing was started.
+    #[error("the daemon cannot be reached: {0}")]
+    Unreached(Error),
     #[error("the daemon did not answer: {0}")]
-    Silent(#[from] timewindow_http::Error),
+    Silent(Error),
     #[error("the daemon answered: {0}")]
     Other(String),
 }
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Client {
     pub(crate) fn new(address: SocketAddr, data: &Path) -> Result<Self, Failure> {
@@ -44,13 +49,12 @@ impl Client {
     }
 
     pub(crate) async fn status(&self) -> Result<Report, ClientError> {
-        const PATIENCE: Duration = Duration::from_secs(10);
         self.call(Method::GET, "status", &[], PATIENCE).await
     }
 
     pub(crate) async fn collect_now(&self, sources: &[String]) -> Result<Demanded, ClientError> {
         // Collections may queue for any length of time, so it is first seen to be answering at all.
-        self.call::<serde::de::IgnoredAny>(Method::GET, "health", &[], Duration::from_secs(10))
+        self.call::<serde::de::IgnoredAny>(Method::GET, "health", &[], PATIENCE)
             .await?;
         self.call(Method::POST, "collect/now", sources, Duration::MAX)
             .await
@@ -69,6 +73,7 @@ impl Client {
             error: String,
             status: String,
         }
+        let only_reads = method == Method::GET;
         let parameters = sources.iter().map(|source| ("source", source));
         let url = Url::parse_with_params(&format!("http://{}/{route}", self.address), parameters);
         let url = url.map_err(|error| ClientError::Other(error.to_string()))?;
@@ -81,7 +86,14 @@ impl Client {
             .direct()
             .headers(authorization.into_iter().collect())
             .body_limit(usize::MAX);
-        let response = timewindow_http::Client::new().send(request).await?;
+        let response = timewindow_http::Client::new()
+            .send(request)
+            .await
+            .map_err(|error| match error {
+                Error::Connect(_) => ClientError::Unreached(error),
+                Error::Broken(_) if only_reads => ClientError::Unreached(error),
+                _ => ClientError::Silent(error),
+            })?;
 
         let refusal = || serde_json::from_slice::<Refusal>(&response.body).unwrap_or_default();
         match response.status {

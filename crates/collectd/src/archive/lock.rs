@@ -68,11 +68,11 @@ impl Lock {
         .map_err(|error| Error::at(&path, error))
     }
 
-    /// Whether the daemon that has `data` lets it go soon, as it does once it has stopped listening.
-    pub(crate) async fn is_given_up(data: &Path) -> Result<bool, Error> {
+    /// Whether `holder` lets `data` go soon, as a daemon does once it has stopped listening.
+    pub(crate) async fn is_given_up(data: &Path, holder: Holder) -> Result<bool, Error> {
         const PATIENCE: Duration = Duration::from_secs(10);
-        let (first, began) = (Self::holder(data)?, Instant::now());
-        while first.is_some() && Self::holder(data)? == first {
+        let began = Instant::now();
+        while Self::holder(data)? == Some(holder) {
             if PATIENCE < began.elapsed() {
                 return Ok(false);
             }

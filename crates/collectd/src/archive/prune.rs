@@ -49,24 +49,20 @@ impl Pruner {
             .get_or_insert(Calendar::new(reading))
             .date(reading);
         let cutoff = timestamp::sub(today, self.retention.age);
-        let mut pruned = false;
-        while delete_oldest(db, cutoff, u64::MAX)? {
-            pruned = true;
-        }
+        while delete_oldest(db, cutoff, u64::MAX)? {}
 
         let limit = self.retention.bytes;
         // Going a little below the limit spares the next writes a pruning each.
         while let Some(excess) = (Space::of(db)?.used() + incoming).checked_sub(limit)
             && delete_oldest(db, Timestamp::MAX, excess + limit / 32 + 1)?
         {
-            pruned = true;
             if !std::mem::replace(&mut self.warned, true) {
                 tracing::warn!(
                     "`max_size` is reached, so the oldest snapshots go before `retention` ends"
                 );
             }
         }
-        if pruned { shrink(db, limit) } else { Ok(()) }
+        shrink(db, limit)
     }
 }
 
@@ -105,7 +101,7 @@ fn delete_oldest(db: &mut Connection, cutoff: Timestamp, bytes: u64) -> rusqlite
 /// Gives free pages back to the disk, unless they are few enough to be reused soon.
 fn shrink(db: &mut Connection, limit: u64) -> rusqlite::Result<()> {
     let space = Space::of(db)?;
-    if space.file <= limit && space.free <= space.file / 4 {
+    if space.free == 0 || (space.file <= limit && space.free <= space.file / 4) {
         return Ok(());
     }
     while 0 < Space::of(db)?.free {

@@ -150,7 +150,9 @@ impl Filter {
                     .map(|age| timestamp::sub(now, age))
             };
             timestamp::parse(text).or_else(|error| {
-                counted_back().ok_or(format!("`since`: {error}, or a duration such as 2h"))
+                counted_back().ok_or(format!(
+                    "`since` takes a time, or a duration such as 2h: {error}"
+                ))
             })
         };
         Ok(Self {

@@ -29,13 +29,12 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
                     return here(&config, lock, sources, monitor, names).await;
                 }
             }
-            Some(Holder::Daemon { address, .. }) => {
+            Some(holder @ Holder::Daemon { address, .. }) => {
                 match Client::new(address, &config.data)?.collect_now(names).await {
                     Ok(demanded) => return Ok(print(&demanded)),
                     Err(ClientError::Leaving) => {}
-                    Err(ClientError::Silent(error))
-                        if !error.may_have_been_received()
-                            && Lock::is_given_up(&config.data).await? => {}
+                    Err(ClientError::Unreached(_))
+                        if Lock::is_given_up(&config.data, holder).await? => {}
                     Err(error @ (ClientError::Unauthorized | ClientError::UnknownSource(_))) => {
                         return Err(Failure::usage(error));
                     }

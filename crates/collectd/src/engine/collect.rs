@@ -8,8 +8,9 @@ use timewindow::duration;
 use timewindow_cli::secrets;
 use tokio::sync::MutexGuard;
 
+use super::lanes::Lane;
 use super::replicas::Share;
-use super::{Engine, Lane, Mode};
+use super::{Engine, Mode};
 use crate::archive::Change;
 use crate::plan::{Due, Event, Slot};
 use crate::snapshot::{Snapshot, Status, Trigger};
@@ -104,7 +105,7 @@ impl Engine {
         occasion: Occasion,
     ) -> Snapshot {
         // Held until the output is stored, so that it also bounds memory when the disk is slow.
-        let permits = Arc::clone(&self.state().permits.1);
+        let permits = Arc::clone(&self.state().lanes.permits);
         let _permit = if turn.is_some() {
             permits.acquire().await.ok()
         } else {

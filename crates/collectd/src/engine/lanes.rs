@@ -1,0 +1,94 @@
+//! The loaded sources, and what keeps their collections apart.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+
+use timewindow_cli::text;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::Sources;
+use crate::config::Config;
+use crate::source::{Limits, Source};
+
+pub(super) struct Lanes {
+    /// In the config's order.
+    pub(super) names: Vec<Arc<str>>,
+    /// One for each collection that may run.
+    pub(super) permits: Arc<Semaphore>,
+    concurrency: usize,
+    by_name: HashMap<Arc<str>, Arc<Lane>>,
+    /// Outlive a source's removal for as long as its collection does.
+    turns: HashMap<Arc<str>, Weak<Mutex<()>>>,
+}
+
+/// One source, as the config was when its collection began.
+pub(super) struct Lane {
+    pub(super) name: Arc<str>,
+    pub(super) source: Source,
+    pub(super) limits: Limits,
+    pub(super) cadence: String,
+    /// Held while the source is collected.
+    pub(super) turn: Arc<Mutex<()>>,
+}
+
+/// Those of `known` that `names` lists, each once; all of them if it is empty.
+pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
+    let mut wanted: BTreeSet<&str> = names.iter().map(String::as_str).collect();
+    let chosen = known
+        .iter()
+        .filter(|name| names.is_empty() || wanted.remove(&***name))
+        .cloned()
+        .collect();
+    match wanted.first() {
+        None => Ok(chosen),
+        Some(name) => Err(
+            match text::closest(name, known.iter().map(|name| &**name)) {
+                Some(meant) => format!("there is no source `{name}`; did you mean `{meant}`?"),
+                None => format!("there is no source `{name}`; `collectd status` lists them"),
+            },
+        ),
+    }
+}
+
+impl Lanes {
+    pub(super) fn new() -> Self {
+        Self {
+            names: Vec::new(),
+            permits: Arc::new(Semaphore::new(0)),
+            concurrency: 0,
+            by_name: HashMap::new(),
+            turns: HashMap::new(),
+        }
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Arc<Lane>> {
+        self.by_name.get(name).cloned()
+    }
+
+    pub(super) fn replace(&mut self, config: &Config, mut sources: Sources) {
+        let concurrency = (config.concurrency.get() as usize).min(Semaphore::MAX_PERMITS);
+        if std::mem::replace(&mut self.concurrency, concurrency) != concurrency {
+            self.permits = Arc::new(Semaphore::new(concurrency));
+        }
+        self.names = config.source_names().cloned().collect();
+        let lanes = config.sources.iter().filter_map(|config| {
+            let (name, source) = sources.remove_entry(&config.name)?;
+            let turn = self
+                .turns
+                .get(&name)
+                .and_then(Weak::upgrade)
+                .unwrap_or_default();
+            self.turns.insert(Arc::clone(&name), Arc::downgrade(&turn));
+            let lane = Lane {
+                name: Arc::clone(&name),
+                source,
+                limits: config.limits,
+                turn,
+                cadence: config.cadence.to_string(),
+            };
+            Some((name, Arc::new(lane)))
+        });
+        self.by_name = lanes.collect();
+        self.turns.retain(|_, turn| turn.strong_count() != 0);
+    }
+}
