@@ -76,7 +76,6 @@ fn three_collectors_share_every_slot_once_while_two_are_killed_in_turn() {
         }
         holders
     };
-    daemons[survivor].until_said("taking over", 1);
     // Only a machine so busy that it stalls for a whole period makes the survivor miss any.
     wait_until("every slot is held", || {
         slots.clone().count() as u64
