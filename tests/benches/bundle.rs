@@ -131,15 +131,21 @@ fn relay() {
     );
 }
 
+/// Linear would be ten times the time for ten times the line.
 fn line() {
-    for bytes in [OUTPUT_BYTES / 10, OUTPUT_BYTES] {
-        let (project, work) = (
-            printing(bytes, |_| "x".repeat(1000)),
-            format!("bundle, one {} MB line", bytes / 1_000_000),
-        );
-        race_cat(&work, &project);
-        print_peak(&work, project.command("bundle run"), Some(16.0));
-    }
+    let [short, long] =
+        [OUTPUT_BYTES / 10, OUTPUT_BYTES].map(|bytes| printing(bytes, |_| "x".repeat(1000)));
+    let times = race(
+        7,
+        || long.command("bundle run"),
+        || short.command("bundle run"),
+    );
+    print_ratio("bundle, one 200 MB line", "one of 20 MB", times, 12.0);
+    print_peak(
+        "bundle, one 200 MB line",
+        long.command("bundle run"),
+        Some(16.0),
+    );
 }
 
 fn check() {
