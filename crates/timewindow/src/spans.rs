@@ -124,13 +124,33 @@ mod tests {
 
     #[test]
     fn a_second_change_inside_a_repeat_remembers_how_far_the_clock_had_been() {
-        // On 2 January 1970 the clock goes from 12:00 back to 09:00, then from 10:00 on to 13:00.
-        let zone = TimeZone::posix("AAA0BBB3,J2/12,J2/10").unwrap();
-        let span = Span::around(&zone, 37 * HOUR);
+        // On 2 January 1970 the clock goes back 46 hours from 23:00, and 40 hours later forward again.
+        let zone = TimeZone::posix("AAA-23BBB23,J2/23,J2/17").unwrap();
+        let span = Span::around(&zone, 64 * HOUR);
         assert_eq!(
             (span.start, span.offset, span.unreached),
-            (37 * HOUR, 0, 36 * HOUR)
+            (64 * HOUR, 23 * HOUR, 47 * HOUR)
         );
+        assert!(!span.is_last());
+    }
+
+    #[test]
+    fn a_zone_with_no_changes_is_one_span() {
+        assert_eq!(Span::around(&TimeZone::UTC, 0), Span::UTC);
+        assert!(Span::UTC.is_last());
+    }
+
+    #[test]
+    fn a_wall_time_is_sure_to_come_once_only_26_hours_inside_a_span() {
+        let span = Span {
+            start: HOUR,
+            end: 101 * HOUR,
+            offset: HOUR,
+            unreached: HOUR,
+        };
+        let instants = [27 * HOUR - 1, 27 * HOUR, 75 * HOUR - 1, 75 * HOUR]
+            .map(|wall| span.sole_instant(wall));
+        assert_eq!(instants, [None, Some(26 * HOUR), Some(74 * HOUR - 1), None]);
     }
 
     #[test]

@@ -107,3 +107,21 @@ fn split(wall: i64) -> (Day, u32) {
 fn join(day: Day, minute: u32) -> i64 {
     i64::from(day) * 86_400 + i64::from(minute) * 60 - UNIX_EPOCH_SECOND
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shortcuts_apply_where_they_should() {
+        let times = Times::new(1 << 30, 1 << 6 | 1 << 18).unwrap();
+        let calendar = Calendar {
+            times,
+            days: Days::weekly(0x7f),
+        };
+        let (morning, evening) = (6 * 3600 + 1800, 18 * 3600 + 1800);
+        assert_eq!(calendar.day_opened_by(morning), Some(evening));
+        assert_eq!(calendar.day_opened_by(evening), None);
+        assert!(calendar.days.is_daily() && !Days::weekly(0x3f).is_daily());
+    }
+}

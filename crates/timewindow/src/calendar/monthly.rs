@@ -155,3 +155,19 @@ fn tabulate(chosen: u64, matching: impl Fn(u32, u32) -> u64) -> [u32; SHAPES] {
 fn before(day: Day, first: Day, days: u64) -> u64 {
     below(days, day.saturating_sub(first).min(31))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_dates_that_some_year_lacks_skip_years() {
+        let skips = |month: u32, day: u32| {
+            Monthly::new(1 << month, |_, _| 1 << (day - 1))
+                .unwrap()
+                .skips_years()
+        };
+        assert!(skips(2, 29));
+        assert!(!skips(2, 28) && !skips(12, 31));
+    }
+}
