@@ -122,6 +122,7 @@ mod tests {
         let (morning, evening) = (6 * 3600 + 1800, 18 * 3600 + 1800);
         assert_eq!(calendar.day_opened_by(morning), Some(evening));
         assert_eq!(calendar.day_opened_by(evening), None);
+        assert!(!calendar.days.skips_years());
         assert!(calendar.days.is_daily() && !Days::weekly(0x3f).is_daily());
     }
 }
