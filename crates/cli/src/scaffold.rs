@@ -1,8 +1,9 @@
 //! The commands that help a newcomer start: `init`, `schema` and `completions`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use clap_complete::Shell;
 use serde_json::{Value, json};
@@ -52,7 +53,13 @@ pub fn schema(schema: &Value) -> Exit {
 /// Prints the script that completes the command line `C` in `shell`.
 pub fn completions<C: clap::CommandFactory>(shell: Shell) -> Exit {
     let (mut command, mut script) = (C::command(), Vec::new());
-    let name = command.get_name().to_owned();
+    // Installed under a prefix, it must not take over the completions of the program that it avoids.
+    let run_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = run_as
+        .file_name()
+        .and_then(OsStr::to_str)
+        .unwrap_or(command.get_name())
+        .to_owned();
     clap_complete::generate(shell, &mut command, name, &mut script);
     if console::wants_json() {
         console::json(&json!({ "script": String::from_utf8_lossy(&script) }));
