@@ -3,5 +3,7 @@
 mod contract;
 mod faults;
 mod fleet;
+mod manual;
 mod stores;
 mod ticks;
+mod untidy;
