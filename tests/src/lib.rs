@@ -21,3 +21,8 @@ pub use proxy::{Fault, Proxy};
 pub use redis_server::{Redis, RedisCluster};
 pub use rustix::process::Signal;
 pub use upstash::Upstash;
+
+/// Runs the Rust in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;
