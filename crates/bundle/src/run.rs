@@ -25,7 +25,7 @@ use self::report::Report;
 use crate::TOOL;
 use crate::args::RunFlags;
 use crate::config::Config;
-use crate::plan::{Exited, Facts, Known, Part, Tick, replay};
+use crate::plan::{Exited, Known, Part, Tick, replay};
 use crate::state::{self, State};
 
 pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
@@ -81,17 +81,10 @@ async fn tick<'a>(
         // Records that start from a blank would overwrite the true ones.
         let recorder = lease.as_ref().filter(|_| !report.facts.store_failed);
         work::work(config, &mut tick, clock, stopper, lease.as_ref(), recorder).await;
-        report.facts = Facts {
-            forgetful: !config.common.state.is_set()
-                && lease.as_ref().and_then(Lease::previous_heartbeat).is_none(),
-            ..report.facts
-        };
+        let unproven = !config.common.state.is_set()
+            && lease.as_ref().and_then(Lease::previous_heartbeat).is_none();
+        report.facts.forgetful = unproven || matches!(location, Location::None);
         report.add(tick);
-        if matches!(location, Location::None) && report.facts.tally.deferred != 0 {
-            tracing::warn!(
-                "with no state, the deferred sections will not go first next time; set `state`"
-            );
-        }
     }
     if let Some(lease) = lease {
         let within = clock.for_closing(Duration::MAX);

@@ -178,8 +178,8 @@ fn a_deferred_section_goes_first_next_time_and_is_red_where_that_may_be_forgotte
             tick(&project, "", 1, "stalled a:graceful b:deferred");
         });
         scope.spawn(|| {
-            tick(&two_hogs("state = 'none'", 0), "", 0, "ok a:ran b:deferred")
-                .says("will not go first")
+            let project = two_hogs("state = 'none'", 0);
+            tick(&project, "", 1, "starved a:ran b:deferred").says("set `state`");
         });
     });
 }

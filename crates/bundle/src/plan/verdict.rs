@@ -31,7 +31,8 @@ pub(crate) struct Facts {
     pub(crate) store_failed: bool,
     /// A signal left work unfinished.
     pub(crate) stopped: bool,
-    /// `state` was never set and no earlier heartbeat exists, so the disk may be a throwaway one.
+    /// The next tick may know nothing of this one: the state is `none`, or it was never set and no
+    /// earlier heartbeat shows that the disk lasts.
     pub(crate) forgetful: bool,
 }
 
@@ -87,8 +88,8 @@ const TABLE: [Row; 8] = [
     (
         |facts| 0 < facts.tally.deferred && facts.forgetful,
         Verdict::Starved,
-        "work was deferred and no earlier tick is on record, so on a throwaway disk it would lose \
-         every time; set `state` to a place that lasts",
+        "work was deferred and no earlier tick is on record, so with no state or a throwaway \
+         disk it would lose every time; set `state` to a place that lasts",
     ),
     (
         |facts| 0 < facts.tally.stalled,
