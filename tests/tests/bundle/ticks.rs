@@ -240,3 +240,16 @@ fn records_are_scoped_by_name() {
     tick(&project, "-c two.toml", 0, "ok job:ran");
     tick(&project, "-c one.toml", 0, "ok job:skipped");
 }
+
+#[test]
+fn a_section_that_is_removed_and_put_back_is_not_run_again() {
+    let kept = "[sections.kept]\ncommand = 'true'";
+    let both = format!("{kept}\n[sections.mail]\ncommand = 'true'\ninterval = '1d'");
+    let project = bundle(&both);
+    tick(&project, "", 0, "ok kept:ran mail:ran");
+    project.write("bundle.toml", kept);
+    tick(&project, "", 0, "ok kept:ran");
+    project.run("bundle status").exits(0).never_says("mail");
+    project.write("bundle.toml", both);
+    tick(&project, "", 0, "ok kept:ran mail:skipped");
+}
