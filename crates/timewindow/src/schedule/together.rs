@@ -14,6 +14,9 @@ const SAMPLE: usize = 400;
 impl Schedule {
     /// Whether any of `schedules` is sub-daily, or two fire at different times on one local date.
     ///
+    /// A shared date is found if it is among the first 400 firings of either schedule from 2025 on.
+    /// The rarer a schedule is, the further those reach.
+    ///
     /// ```
     /// use timewindow::Schedule;
     ///
@@ -29,7 +32,15 @@ impl Schedule {
             let mut firings = schedule
                 .firings_after(era(PRESENT_RULES.start))
                 .take(SAMPLE);
-            firings.any(|at| next_of(schedules, at).is_some_and(|next| date(next) == date(at)))
+            // Both ways, since the rarer schedule may be the one that fires later in the day.
+            firings.any(|at| {
+                let neighbours = [
+                    last_of(schedules, timestamp::just_before(at)),
+                    next_of(schedules, at),
+                ];
+                let mut dates = neighbours.into_iter().flatten().map(date);
+                dates.any(|other| other == date(at))
+            })
         };
         schedules.iter().any(Self::is_sub_daily)
             || (!matches!(schedules, [_]) && schedules.iter().any(shares_a_date))
@@ -55,10 +66,7 @@ impl Schedule {
             longest = longest.max(timestamp::age(at, next));
             // No gap that ends within `longest` of here is a longer one.
             let reach = timestamp::add(at, longest);
-            let each = schedules
-                .iter()
-                .filter_map(|schedule| schedule.last_at_or_before(reach));
-            firing = each.max().filter(|&later| later != at);
+            firing = last_of(schedules, reach).filter(|&later| later != at);
         }
         longest
     }
@@ -69,6 +77,13 @@ fn next_of(schedules: &[Schedule], after: Timestamp) -> Option<Timestamp> {
         .iter()
         .filter_map(|schedule| schedule.next_after(after))
         .min()
+}
+
+fn last_of(schedules: &[Schedule], at_or_before: Timestamp) -> Option<Timestamp> {
+    schedules
+        .iter()
+        .filter_map(|schedule| schedule.last_at_or_before(at_or_before))
+        .max()
 }
 
 fn era(second: i64) -> Timestamp {
@@ -118,6 +133,9 @@ mod tests {
             (&["0 6 * * *"], false),
             (&["0 6 * * *", "0 6 * * 1"], false),
             (&["0 6 * * *", "0 7 * * 1"], true),
+            (&["0 6 * * *", "0 7 29 2 *"], true),
+            (&["0 6 * * *", "0 5 29 2 *"], true),
+            (&["0 6 1-28 * *", "0 7 29 2 *"], false),
             (&["0 23 * * 0", "0 1 * * 1"], false),
         ] {
             let found = Schedule::is_sub_daily_together(&parse(expressions));
