@@ -19,6 +19,9 @@ pub const MASK: &str = "***";
 /// Shorter values are not masked: they turn up in any text by chance, and the holes would spell them.
 pub const SHORTEST: usize = 4;
 
+/// A shorter value that only might be a secret is taken for a mere setting.
+pub const SHORTEST_CREDENTIAL: usize = 8;
+
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -59,7 +62,6 @@ pub fn register_url_part(part: &str) {
 /// Masks what is secret in a variable that is handed to a child: the password, if it is a URL, and
 /// all of it if its name says so and it is too long to be a mere setting.
 pub fn register_variable(name: &str, value: &str) {
-    const SHORTEST_CREDENTIAL: usize = 8;
     register_password_in(value);
     if sounds_secret(name) && SHORTEST_CREDENTIAL <= value.len() {
         register(value);

@@ -288,3 +288,17 @@ fn results_print_as_they_arrive_and_concurrency_bounds_the_calls_in_flight() {
     );
     assert_eq!(statuses, ["ok", "failed", "failed", "deferred"]);
 }
+
+#[test]
+fn a_long_variable_in_a_route_is_a_secret_whatever_its_name() {
+    let rig = Rig::answering("[routes]\n'/${AREA}/${HOOK}' = '@hourly'", |call| {
+        Reply::status(308).header("location", format!("{}/", call.path))
+    });
+    let run = rig.command("10:01").env("AREA", "billing");
+    run.env("HOOK", "Zq81Xw47")
+        .output()
+        .exits(1)
+        .says("/billing/***/")
+        .never_says("Zq81Xw47");
+    rig.project.run("dispatch status").never_says("Zq81Xw47");
+}

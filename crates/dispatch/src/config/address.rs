@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use timewindow_cli::Failure;
 use timewindow_cli::config::Template;
+use timewindow_cli::{Failure, env, secrets};
 use timewindow_http::{Url, is_loopback};
 
 /// An HTTPS origin, or an HTTP one on loopback, in its one canonical spelling.
@@ -73,6 +73,12 @@ impl RoutePath {
     pub(crate) fn on(&self, origin: &Origin) -> Result<Url, Failure> {
         let refuse =
             |cause: &dyn fmt::Display| Failure::usage(format_args!("`{}`: {cause}", self.written));
+        // An app has many ways to quote a path, and its answers are shown and stored.
+        let variables = self.template.iter().flat_map(Template::variables);
+        variables
+            .filter_map(env::var)
+            .filter(|value| secrets::SHORTEST_CREDENTIAL <= value.len())
+            .for_each(|value| secrets::register_url_part(&value));
         let expanded = self
             .template
             .as_ref()
