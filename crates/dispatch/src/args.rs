@@ -9,8 +9,8 @@ use timewindow_cli::scaffold::Shell;
 
 const EXAMPLES: &str = "\
 Examples:
-  dispatch init                       Write a config and a workflow, from vercel.json if there is one
-  dispatch check                      Validate the config, and say when each route fires
+  dispatch init                       Write a config and a GitHub workflow
+  dispatch check                      Validate it, and say when each route fires
   dispatch --dry-run                  List what is due, and call nothing
   CRON_SECRET=… dispatch              One tick: call what is due
   dispatch --route /api/cron/sweep    Call one route now
@@ -21,8 +21,8 @@ Environment:
   CRON_BASE_URL  The app's origin; it wins over base_url
   CRON_SINCE     When the previous tick ran, for routes that have no cursor
 
-Exit codes:
-  0 the due work happened   1 some did not   2 bad usage or config   128+n stopped by signal n";
+Exit codes: 0 done, or nothing was due; 1 work failed or did not happen;
+2 bad usage or config; 128+n stopped by signal n.";
 
 /// Calls the HTTP cron routes that fell due since the last tick.
 ///
