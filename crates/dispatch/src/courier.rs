@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::call::{Answer, Caller, Endpoint};
 use crate::config::{Config, Route};
 use crate::outcome::{Outcome, Status};
-use crate::plan::{Call, Effect, Fate, Plan};
+use crate::plan::{Call, Effect, Fate, Plan, Tally};
 use crate::stop::Stop;
 
 /// The least waits before the two retries of a refusal that may soon pass.
@@ -76,7 +76,10 @@ impl<'a> Courier<'a> {
         if outcome.status == Status::Due {
             outcome.status = Status::Ok;
         }
-        outcome.tally = plan.tally;
+        outcome.tally = Tally {
+            owed: plan.left_to_later_ticks(),
+            ..plan.tally
+        };
         outcome.last_success = plan.record.last_success;
         outcome.duration_ms = u64::try_from(began.elapsed().as_millis())
             .ok()

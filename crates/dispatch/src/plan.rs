@@ -218,6 +218,13 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// How many of the owed firings a later tick will find. A replay, or a call by hand, may fail on
+    /// some that are behind the cursor.
+    pub(crate) fn left_to_later_ticks(&self) -> u64 {
+        let ahead = self.left.split_at(self.record.cursor).1;
+        self.rules.timetable.count(ahead).own
+    }
+
     /// Uses up one of the slot's attempts. That comes before sending, because a tick that dies
     /// cannot say afterwards what it sent.
     pub(crate) fn charge(&mut self, call: Call) {

@@ -159,3 +159,20 @@ fn what_does_not_fit_the_budget_stays_owed_and_goes_first_next_time() {
             .eq(["/b", "/slow"])
     );
 }
+
+#[test]
+fn a_failed_replay_calls_owed_only_what_a_later_tick_will_send() {
+    let rig = Rig::answering("catch_up = 'each'\n[routes]\n'/a' = '@hourly'", |_| {
+        Reply::status(404)
+    });
+    rig.tick("09:30").exits(0);
+    for (time, firings, owed) in [("09:40", 2, 0), ("10:30", 3, 1)] {
+        let since = format!("--since={}", at("07:30"));
+        assert_route(
+            &rig.command(time).arg(since).output().exits(1),
+            "/a",
+            json!({ "status": "failed", "firings": firings, "owed": owed }),
+        );
+    }
+    assert_route(&rig.tick("10:31"), "/a", json!({ "firings": 1 }));
+}

@@ -30,6 +30,7 @@ pub(super) async fn run(
     let stop = Stop::listen()?;
     if dry_run {
         outcome.calls = plan.calls_left();
+        outcome.tally.owed = plan.left_to_later_ticks();
     } else {
         let caller = Caller::new(config)?;
         for endpoint in caller.endpoints([route])? {
@@ -38,8 +39,6 @@ pub(super) async fn run(
                 .await;
         }
     }
-    // No later tick knows of this call.
-    outcome.tally.owed = 0;
     Printer::new(config).print([&outcome]);
 
     let mut report = Report::new(config, now, Status::NotDue);
