@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::SignedDuration;
 use serde_json::json;
-use timewindow_tests::{App, Reply, Signal, wait_until};
+use timewindow_tests::{App, Redis, Reply, Signal, wait_until};
 
-use crate::rig::{Rig, assert_route, slot};
+use crate::rig::{Rig, assert_route, slot, with_status};
 
 const EVERY_SECOND: &str = "tick = '1s'\ncatch_up = 'each'\n[routes]\n'/a' = '@every 1s'";
 
@@ -104,4 +104,47 @@ fn an_owed_firing_is_retried_each_tick_and_the_monitors_hear_of_it() {
         "/a",
         json!({ "status": "ok", "delivered": 1 }),
     );
+}
+
+#[test]
+fn a_watch_that_loses_its_redis_lease_stops_and_its_successor_misses_nothing() {
+    let Some(redis) = Redis::start() else { return };
+    let rig = Rig::new(&format!("state = '{}'\n{EVERY_SECOND}", redis.url()));
+    let mut first = rig.project.command("dispatch watch").spawn();
+    first.wait_for("watching 1 route");
+    assert_unbroken(&rig, 2);
+    let locked = rig.project.run("dispatch --json").exits(0);
+    assert_eq!(with_status(&locked, "locked"), ["/a"]);
+
+    let leases: Vec<String> = redis.run(&["KEYS", "*:lease"]);
+    assert_eq!(redis.run::<u8>(&["DEL", &leases[0]]), 1);
+    first
+        .wait()
+        .exits(1)
+        .says("the lease was lost")
+        .never_says(Redis::PASSWORD);
+
+    let made = rig.app.calls().len();
+    let _second = rig.project.command("dispatch watch").spawn();
+    assert_unbroken(&rig, made + 2);
+}
+
+#[test]
+fn a_watch_without_state_goes_back_to_it_when_it_answers() {
+    let rig = Rig::new(&format!(
+        "state = 'state.db'\non_state_error = 'run'\n{EVERY_SECOND}"
+    ));
+    rig.project.write(
+        "state.db",
+        "not a database, and long enough to be read as one",
+    );
+    let mut watch = rig.project.command("dispatch watch").spawn();
+    watch.wait_for("state.db");
+    assert_unbroken(&rig, 2);
+
+    std::fs::remove_file(rig.project.path("state.db")).unwrap();
+    watch.wait_for("the store is back");
+    wait_until("ticks leave the work to the watch", || {
+        with_status(&rig.project.run("dispatch --json"), "locked") == ["/a"]
+    });
 }

@@ -6,6 +6,7 @@
 mod rota;
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -40,13 +41,30 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     let stop = Stop::listen()?;
     log::show_times();
     console::detach();
+    loop {
+        let stint = stint(config, &caller, &endpoints, &state, &stop, &mut monitor);
+        if let Some(exit) = stint.await? {
+            return Ok(exit);
+        }
+        tracing::info!("the store is back, so this watch returns to its lease and cursors");
+    }
+}
 
+/// Watches under one lease, or without state. `None` if it had none, and the store is back.
+async fn stint(
+    config: &Config,
+    caller: &Caller,
+    endpoints: &[Endpoint<'_>],
+    state: &State<'_>,
+    stop: &Stop,
+    monitor: &mut Monitor,
+) -> Result<Option<Exit>, Failure> {
     let mut report = Report::new(config, Timestamp::now(), Status::NotDue);
-    let (lease, stored) = match stand_by(&state, &stop).await {
+    let (lease, stored) = match stand_by(state, stop).await {
         Ok(Some((lease, stored))) => (Some(lease), stored),
         Ok(None) => {
             Report::new(config, report.at, Status::Locked).print(Exit::Done);
-            return Ok(Exit::Done);
+            return Ok(Some(Exit::Done));
         }
         Err(error) if config.common.on_state_error == OnStateError::Fail => {
             return Err(error.into());
@@ -59,9 +77,10 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     let watch = Watch {
         config,
         endpoints,
+        state,
         courier: Courier {
             budget: None,
-            ..Courier::new(config, &caller, lease.as_ref(), &stop)
+            ..Courier::new(config, caller, lease.as_ref(), stop)
         },
         lanes: Semaphore::new(config.concurrency),
         latest: RefCell::new(report),
@@ -75,8 +94,11 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     let unfinished = tokio::select! {
         biased;
         unfinished = watch.keep_time(plans) => unfinished,
-        () = watch.keep_reporting(&mut monitor) => false,
+        () = watch.keep_reporting(monitor) => false,
     };
+    if lease.is_none() && stop.signal().is_none() {
+        return Ok(None);
+    }
 
     let mut report = watch.latest.into_inner();
     if let Some(lease) = &lease {
@@ -98,13 +120,11 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
             .finish(report.for_monitor(config, exit), Monitor::PATIENCE)
             .await;
     }
-    Ok(exit)
+    Ok(Some(exit))
 }
 
 /// Waits for the lease. `None` if a signal comes first.
 async fn stand_by(state: &State<'_>, stop: &Stop) -> Result<Option<(Lease, Stored)>, Error> {
-    // Hosted Redis charges by the command.
-    let pause = Duration::from_secs(if state.location().is_redis() { 5 } else { 1 });
     let mut known_holder = String::new();
     loop {
         match state.take(None).await? {
@@ -120,7 +140,7 @@ async fn stand_by(state: &State<'_>, stop: &Stop) -> Result<Option<(Lease, Store
         }
         if stop
             .waiting
-            .run_until_cancelled(sleep(pause))
+            .run_until_cancelled(pause(state))
             .await
             .is_none()
         {
@@ -129,9 +149,28 @@ async fn stand_by(state: &State<'_>, stop: &Stop) -> Result<Option<(Lease, Store
     }
 }
 
+/// Waits until the store answers a bid for the lease, whoever gets it.
+async fn recovery(state: &State<'_>) {
+    loop {
+        pause(state).await;
+        match state.take(None).await {
+            Ok(Turn::Ours(lease, _)) if lease.release().await.is_ok() => return,
+            Ok(Turn::Theirs(_)) => return,
+            Ok(Turn::Ours(..)) | Err(_) => {}
+        }
+    }
+}
+
+/// Between two bids for the lease. Hosted Redis charges by the command.
+async fn pause(state: &State<'_>) {
+    let seconds = if state.location().is_redis() { 5 } else { 1 };
+    sleep(Duration::from_secs(seconds)).await;
+}
+
 struct Watch<'a> {
     config: &'a Config,
-    endpoints: Vec<Endpoint<'a>>,
+    endpoints: &'a [Endpoint<'a>],
+    state: &'a State<'a>,
     courier: Courier<'a>,
     lanes: Semaphore,
     /// Each route's latest outcome that was news.
@@ -146,16 +185,18 @@ struct Worked<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// Runs until a signal comes or the lease is lost. Returns whether that cut any work short.
+    /// Runs until a signal comes, the lease is lost or, with no lease, the store is back. Returns
+    /// whether that cut any work short.
     async fn keep_time(&self, plans: Vec<Plan<'a>>) -> bool {
         let first = plans.into_iter().enumerate();
         let mut working =
             FuturesUnordered::from_iter(first.map(|(route, plan)| self.work(route, plan)));
         let mut rota = Rota::new(Clock::system(), self.config.tick);
+        let mut must_end = pin!(self.must_end());
         loop {
             tokio::select! {
                 biased;
-                () = self.must_end() => break,
+                () = &mut must_end => break,
                 Some(Worked { route, plan, .. }) = working.next() => {
                     let timetable = &self.config.routes[route].rules.timetable;
                     rota.rest(route, timetable, plan.window.until(), plan.record);
@@ -175,13 +216,13 @@ impl<'a> Watch<'a> {
     }
 
     async fn must_end(&self) {
-        let lost = async {
+        let change = async {
             match self.courier.lease {
                 Some(lease) => lease.lost().await,
-                None => std::future::pending().await,
+                None => recovery(self.state).await,
             }
         };
-        self.courier.stop.waiting.run_until_cancelled(lost).await;
+        self.courier.stop.waiting.run_until_cancelled(change).await;
     }
 
     fn plan(&self, route: usize, record: Record, now: Timestamp) -> Plan<'a> {
