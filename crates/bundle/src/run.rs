@@ -69,6 +69,14 @@ async fn tick<'a>(
     let mut report = Report::new(config, clock.began());
     let state = match preflight::preflight(config, location, clock, stopper, &mut lease).await {
         Ok(state) => Some(state),
+        Err(Obstacle::Held(holder)) if !holder.overdue && parts.contains(&Part::Forced) => {
+            // The holder runs only what is due, so the work cannot be left to it.
+            report.obstacle(&Obstacle::Store(format!(
+                "the lease is held by {}, so nothing was forced; try again when it ends",
+                holder.description
+            )));
+            None
+        }
         Err(obstacle) => {
             let go_on = matches!(obstacle, Obstacle::Store(_))
                 && config.common.on_state_error == OnStateError::Run;

@@ -197,6 +197,7 @@ fn a_second_runner_leaves_the_work_to_the_first_until_that_one_dies() {
     tick(&project, "", 0, "locked")
         .says(&format!("process {}", first.id()))
         .says("ran:0 skipped:0");
+    tick(&project, "--force", 1, "failed").says("nothing was forced");
     assert_eq!(project.read("log"), "run\n");
     first.signal(Signal::KILL);
     first.wait();

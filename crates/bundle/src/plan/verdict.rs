@@ -63,7 +63,7 @@ const TABLE: [Row; 8] = [
     (
         |facts| facts.store_failed,
         Verdict::Failed,
-        "the store failed",
+        "the store failed, or the lease could not be had",
     ),
     (
         |facts| facts.stopped,
