@@ -41,10 +41,10 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let clock = Clock::start(config.plan.budget);
     console::detach();
     relay::prime_allocator();
-    monitor.start();
 
-    let mut report = tick(config, &location, parts, &clock, &stopper).await;
-    if monitor.is_watched() {
+    let mut report = tick(config, &location, parts, &clock, &stopper, &mut monitor).await;
+    // A tick that left the work to another must not vouch for it.
+    if monitor.is_watched() && !report.facts.locked {
         monitor
             .finish(report.for_monitor(), clock.for_closing(Monitor::PATIENCE))
             .await;
@@ -64,6 +64,7 @@ async fn tick<'a>(
     parts: Vec<Part>,
     clock: &Clock,
     stopper: &Stopper,
+    monitor: &mut Monitor,
 ) -> Report<'a> {
     let mut lease = None;
     let mut report = Report::new(config, clock.began());
@@ -85,6 +86,7 @@ async fn tick<'a>(
         }
     };
     if let Some(state) = state {
+        monitor.start();
         let mut tick = Tick::new(&config.plan, with_parts(state, parts));
         // Records that start from a blank would overwrite the true ones.
         let recorder = lease.as_ref().filter(|_| !report.facts.store_failed);

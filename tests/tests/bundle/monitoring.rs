@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use timewindow_tests::{App, Reply};
+use timewindow_tests::{App, Reply, wait_until};
 
-use crate::{bundle, tick};
+use crate::{bundle, pid_in, tick};
 
 #[test]
 fn a_tick_is_reported_by_ping_metrics_and_step_summary() {
@@ -57,4 +57,20 @@ fn a_hung_ping_neither_blocks_work_nor_outlasts_the_budget() {
     tick(&project, "", 0, "ok job:ran").says("`ping_url` was not reached");
     // The tick must end by 3 s. Left to themselves, the pings would take 5 s.
     assert!(began.elapsed() < Duration::from_secs(5));
+}
+
+#[test]
+fn a_tick_that_leaves_the_work_to_another_does_not_vouch_for_it() {
+    let app = App::ok();
+    let project = bundle(&format!(
+        "ping_url = '{}/check'\nmetrics_file = 'bundle.prom'
+        [sections.job]\ncommand = 'echo $$ > pid; sleep 600'",
+        app.url()
+    ));
+    let _first = project.command("bundle run").spawn();
+    pid_in(&project, "pid");
+    wait_until("its start is pinged", || !app.calls().is_empty());
+    tick(&project, "", 0, "locked");
+    assert_eq!(app.calls().len(), 1, "{:?}", app.calls());
+    assert!(!project.path("bundle.prom").exists());
 }
