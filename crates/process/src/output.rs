@@ -1,5 +1,6 @@
 //! Carrying a child's output to the caller, in bounded memory.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io::{self, PipeWriter};
 use std::mem::MaybeUninit;
@@ -130,18 +131,17 @@ impl<'a, S: Sink> Output<'a, S> {
     /// Relays what the pipes hold now, and no more: a process that left the group may write
     /// forever. Returns whether such a process still holds one.
     pub(crate) fn finish(&mut self) -> bool {
-        let held = [0, 1].map(|index| self.empty(index));
+        let held = [0, 1].map(|index| with_buffer(|buffer| self.empty(index, buffer)));
         held.contains(&true)
     }
 
-    fn empty(&mut self, index: usize) -> bool {
+    fn empty(&mut self, index: usize, buffer: &mut Buffer) -> bool {
         let Some(receiver) = self.pipes[index].receiver.take() else {
             return false;
         };
-        let mut buffer = [MaybeUninit::uninit(); CHUNK];
         let mut unread = rustix::io::ioctl_fionread(&receiver).unwrap_or(0);
         // Read directly: the runtime may not have noticed the last write yet.
-        while let Ok((bytes, _)) = rustix::io::read(&receiver, &mut buffer) {
+        while let Ok((bytes, _)) = rustix::io::read(&receiver, &mut *buffer) {
             if bytes.is_empty() {
                 return false;
             }
@@ -158,7 +158,9 @@ impl<'a, S: Sink> Output<'a, S> {
         self.sink.ready().await;
         poll_fn(|context| {
             // Both get a turn, so that a flood on one does not starve the other.
-            let ready = [0, 1].map(|index| self.poll_read(index, context).is_ready());
+            let ready = [0, 1].map(|index| {
+                with_buffer(|buffer| self.poll_read(index, buffer, context)).is_ready()
+            });
             if ready.contains(&true) {
                 Poll::Ready(())
             } else {
@@ -170,10 +172,13 @@ impl<'a, S: Sink> Output<'a, S> {
         tokio::task::yield_now().await;
     }
 
-    fn poll_read(&mut self, index: usize, context: &mut Context<'_>) -> Poll<()> {
-        // On the stack and outside any future, so that a waiting child holds no buffer.
-        let mut buffer = [MaybeUninit::uninit(); CHUNK];
-        let mut buffer = ReadBuf::uninit(&mut buffer);
+    fn poll_read(
+        &mut self,
+        index: usize,
+        buffer: &mut Buffer,
+        context: &mut Context<'_>,
+    ) -> Poll<()> {
+        let mut buffer = ReadBuf::uninit(buffer);
         let pipe = &mut self.pipes[index];
         let Some(receiver) = &mut pipe.receiver else {
             return Poll::Pending;
@@ -197,6 +202,18 @@ impl<'a, S: Sink> Output<'a, S> {
 
 /// The most that one read takes, and the capacity that a busy pipe is given.
 const CHUNK: usize = 256 * 1024;
+
+type Buffer = [MaybeUninit<u8>];
+
+/// Lends the thread's one buffer, so that a waiting child holds none. It is not on the stack, where
+/// every page of it would be touched however little is read.
+fn with_buffer<T>(read: impl FnOnce(&mut Buffer) -> T) -> T {
+    thread_local!(static SPARE: Cell<Option<Box<Buffer>>> = const { Cell::new(None) });
+    let mut buffer = SPARE.take().unwrap_or_else(|| Box::new_uninit_slice(CHUNK));
+    let result = read(&mut buffer);
+    SPARE.set(Some(buffer));
+    result
+}
 
 struct Pipe {
     stream: Stream,
