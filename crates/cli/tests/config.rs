@@ -156,3 +156,20 @@ fn the_schema_lists_the_keys_that_are_read() {
         (&json!("string"), &json!(false))
     );
 }
+
+#[test]
+fn a_value_that_strays_among_the_entries_is_never_quoted() {
+    let problems = parse("[jobs]\na = 'x'\nurl = 'https://hc.example/hunter2'").unwrap_err();
+    assert_eq!(
+        problems.to_string(),
+        "tool.toml:3: unknown key `url`; it applies to the whole file, so move it above the first [heading]"
+    );
+    assert!(parse("[jobs.url]\nabout = 'a table may have any name'").is_ok());
+
+    let tables = |table: &mut Table| table.entries("jobs", "", None, |_, _| Ok(()));
+    for text in ["jobs = 'x://:hunter2@db'", "jobs.a = 'x://:hunter2@db'"] {
+        let problems = config::parse("tool.toml".as_ref(), text, tables).unwrap_err();
+        let listed = serde_json::to_string(&problems).unwrap();
+        assert!(listed.contains("a table") && !listed.contains("hunter2"));
+    }
+}

@@ -31,6 +31,8 @@ struct Unknown {
     known: Vec<&'static str>,
 }
 
+const MOVE_UP: &str = "it applies to the whole file, so move it above the first [heading]";
+
 impl<'a> Table<'a> {
     /// The setting at `key`. `help` describes it in the schema.
     pub fn get<T: Value>(&mut self, key: &'static str, help: &str) -> Setting<T> {
@@ -110,11 +112,14 @@ impl<'a> Table<'a> {
             let place = node.place.hidden();
             let contents = match (node.value, shorthand) {
                 (DeValue::Table(keys), _) => Contents::Keys(keys),
+                // A key that was added at the end of the file lands here, and may hold a secret.
+                _ if self.asked.contains(&name) => {
+                    return Err(place.report(format_args!("unknown key `{name}`"), MOVE_UP));
+                }
                 (_, Some(short)) => Contents::Shorthand(short, node),
                 (_, None) => {
-                    return Err(
-                        node.expected(format_args!("a table, as under a [{key}.{name}] heading"))
-                    );
+                    let wanted = format_args!("a table, as under a [{key}.{name}] heading");
+                    return Err(node.hidden().expected(wanted));
                 }
             };
             Table {
@@ -148,7 +153,7 @@ impl<'a> Table<'a> {
         let config = root.read(read);
         for Unknown { key, place, known } in unknown.take() {
             let remedy = if root.asked.contains(&key.as_str()) {
-                "it applies to the whole file, so move it above the first [heading]".to_owned()
+                MOVE_UP.to_owned()
             } else {
                 suggest(&key, &known)
             };

@@ -87,13 +87,18 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn for_type<T: Value>(&self) -> Self {
+        if T::SECRET {
+            self.hidden()
+        } else {
+            self.clone()
+        }
+    }
+
+    /// This value, which problems will not quote.
+    pub(super) fn hidden(&self) -> Self {
         Self {
             value: self.value,
-            place: if T::SECRET {
-                self.place.hidden()
-            } else {
-                self.place.clone()
-            },
+            place: self.place.hidden(),
         }
     }
 
@@ -101,7 +106,10 @@ impl<'a> Node<'a> {
         &self,
         wanted: &str,
     ) -> Checked<impl ExactSizeIterator<Item = (&'a str, Self)> + use<'a, '_>> {
-        let table = self.value.as_table().ok_or_else(|| self.expected(wanted))?;
+        let table = self
+            .value
+            .as_table()
+            .ok_or_else(|| self.hidden().expected(wanted))?;
         Ok(table.iter().map(|(name, value)| {
             let place = self.place.key(name.span()).value(value.span());
             (
