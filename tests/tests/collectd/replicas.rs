@@ -1,9 +1,11 @@
 //! Replicas on real Redis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::Value;
-use timewindow_tests::{Fault, Project, Proxy, Redis, wait_until};
+use timewindow_tests::{Fault, Project, Proxy, Redis, RedisCluster, Upstash, wait_until};
 
 use crate::kit::*;
 
@@ -209,4 +211,96 @@ fn a_slot_missed_here_is_owed_unless_another_replica_has_it() {
         "done",
     ]);
     assert_eq!(health_after_downtime(), "ok");
+}
+
+/// Two replicas, each given its state by `connect`, never hold the same slot.
+fn share_slots(connect: impl Fn(Project) -> Project) {
+    let lines = [
+        "name = 'fleet'",
+        "schedule = '@every 250ms'",
+        "store_timeout = '10s'",
+        ONE,
+    ];
+    let projects = [(); 2].map(|()| connect(project(&lines)));
+    let daemons = projects.each_ref().map(Daemon::start);
+    wait_until("slots are left to the other", || {
+        4 <= projects
+            .iter()
+            .map(|project| count(project, "elsewhere"))
+            .sum::<u64>()
+    });
+    for daemon in daemons {
+        daemon.stop().never_says("without a claim");
+    }
+    let slots = Vec::from_iter(projects.iter().flat_map(export).map(|it| slot_number(&it)));
+    assert!(4 <= slots.len(), "{slots:?}");
+    assert_eq!(BTreeSet::from_iter(&slots).len(), slots.len(), "{slots:?}");
+}
+
+#[test]
+fn replicas_share_slots_on_a_cluster() {
+    let Some(cluster) = RedisCluster::start() else {
+        return;
+    };
+    share_slots(|project| project.env("TIMEWINDOW_STATE", cluster.url()));
+}
+
+#[test]
+fn replicas_share_slots_on_upstash() {
+    let Some(redis) = Redis::start() else { return };
+    let upstash = Upstash::start(&redis);
+    share_slots(|project| on_upstash(project, &upstash));
+}
+
+fn on_upstash(project: Project, upstash: &Upstash) -> Project {
+    Upstash::variables_at(upstash.app.port())
+        .into_iter()
+        .fold(project, |project, (name, value)| project.env(name, value))
+}
+
+/// The replica collects and says so while the store fails, and claims again after `heal`.
+fn outlasts_a_fault(project: &Project, heal: impl FnOnce()) {
+    let daemon = Daemon::start(project);
+    daemon.until_said("without a claim", 2);
+    heal();
+    wait_until("it claims again", || status(project)["warning"].is_null());
+    let snapshots = export(project);
+    assert_eq!(snapshots[0]["status"], "ok");
+    assert!(snapshots[0]["warning"].is_string());
+    for output in [project.run("collectd export"), daemon.stop()] {
+        output
+            .never_says(Redis::PASSWORD)
+            .never_says(Upstash::TOKEN);
+    }
+}
+
+#[test]
+fn a_reset_or_a_lost_reply_costs_no_slot_and_heals() {
+    let Some(redis) = Redis::start() else { return };
+    for fault in [Fault::Reset, Fault::ReplyLost] {
+        let healed = Arc::new(AtomicBool::new(false));
+        let is_healed = Arc::clone(&healed);
+        // The login gets through, so that the first claim itself meets the fault.
+        let proxy = Proxy::start(redis.port(), move |trip| {
+            if trip == 0 || is_healed.load(Relaxed) {
+                Fault::None
+            } else {
+                fault
+            }
+        });
+        let project = replica(
+            &Redis::url_at(proxy.port()),
+            &["schedule = '@every 250ms'", "store_timeout = '500ms'", ONE],
+        );
+        outlasts_a_fault(&project, || healed.store(true, Relaxed));
+    }
+}
+
+#[test]
+fn an_error_inside_http_200_is_not_taken_for_another_replicas_claim() {
+    let Some(redis) = Redis::start() else { return };
+    let upstash = Upstash::start(&redis);
+    upstash.refuse(Some("claim"));
+    let project = on_upstash(project(&["schedule = '@every 250ms'", ONE]), &upstash);
+    outlasts_a_fault(&project, || upstash.refuse(None));
 }
