@@ -83,7 +83,7 @@ impl Monitor {
             .monitor
             .ping_url
             .as_ref()
-            .map(Template::expand_secret)
+            .map(|url| url.expand_secret("ping_url"))
             .transpose()?;
         let url = expanded
             .as_deref()
@@ -228,11 +228,18 @@ impl Pings {
     fn new(url: Url) -> Self {
         const SHORTEST_KEY: usize = 16;
         secrets::register(url.as_str());
-        // Whoever knows the key can fake a healthy check. Short parts are words, such as the slug.
+        // Whoever knows the key can fake a healthy check. Words after it are the slug, which often
+        // repeats a name in the config.
+        let is_words = |part: &str| {
+            part.bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_'))
+        };
         url.path()
             .split('/')
             .filter(|part| SHORTEST_KEY <= part.len())
-            .for_each(secrets::register_url_part);
+            .enumerate()
+            .filter(|(index, part)| *index == 0 || !is_words(part))
+            .for_each(|(_, part)| secrets::register_url_part(part));
         Self {
             client: Client::new(),
             url,

@@ -2,15 +2,20 @@
 //!
 //! Register a secret where it is first read. The register is process-wide because output is.
 
+mod guess;
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, packed};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
+pub(crate) use self::guess::{is_setting, sounds_secret};
 use crate::env;
 
 /// What stands in for a secret.
@@ -30,6 +35,9 @@ const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
 
 /// Masks `secret` from now on: as it is, percent-encoded and JSON-escaped.
 pub fn register(secret: &str) {
+    if guess::is_common_knowledge(secret) {
+        return register_inside_urls(secret);
+    }
     let mut register = the_register();
     // Line by line, so that a stream need never hold back a finished line.
     for line in secret
@@ -59,6 +67,16 @@ pub fn register_url_part(part: &str) {
     register(&percent_decode_str(part).decode_utf8_lossy());
 }
 
+/// Masks `user`'s password. One that repeats the name is masked only inside a URL: elsewhere that
+/// word is the user or its database, and the holes would give the password away.
+pub fn register_password(user: &str, password: &str) {
+    if user == password {
+        register_inside_urls(password);
+    } else {
+        register_url_part(password);
+    }
+}
+
 /// Masks what is secret in a variable that is handed to a child: the password, if it is a URL, and
 /// all of it if its name says so and it is too long to be a mere setting.
 pub fn register_variable(name: &str, value: &str) {
@@ -77,7 +95,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 }
 
 /// `bytes` without their secrets. Borrowed if they had none.
-pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     let found = matcher()
         .map(|matcher| find(&matcher, bytes, 0))
         .unwrap_or_default();
@@ -88,26 +106,20 @@ pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Removes secrets from the keys, strings and numbers of `value`, which stays valid JSON.
-pub fn redact_json(value: &mut Value) {
-    let masked = match value {
-        Value::Null | Value::Bool(_) => None,
-        Value::String(text) => changed(text),
-        Value::Number(number) => changed(&number.to_string()),
-        Value::Array(items) => return items.iter_mut().for_each(redact_json),
-        Value::Object(fields) => {
-            fields.values_mut().for_each(redact_json);
-            if fields.keys().any(|key| changed(key).is_some()) {
-                let renamed = std::mem::take(fields).into_iter();
-                *fields = renamed
-                    .map(|(key, value)| (redact(&key).into_owned(), value))
-                    .collect();
+/// Removes secrets from the text in one of our own documents. Its keys, numbers and times hold one
+/// only by chance, and programs depend on them, so they stay.
+pub(crate) fn redact_json(value: &mut Value) {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        Value::String(text) => {
+            if let Cow::Owned(masked) = redact(text)
+                && text.parse::<Timestamp>().is_err()
+            {
+                *text = masked;
             }
-            None
         }
-    };
-    if let Some(text) = masked {
-        *value = Value::String(text);
+        Value::Array(items) => items.iter_mut().for_each(redact_json),
+        Value::Object(fields) => fields.values_mut().for_each(redact_json),
     }
 }
 
@@ -201,30 +213,23 @@ pub(crate) fn register_environment() {
 
 /// Masks the password of `url`, even if the rest of it is malformed.
 pub(crate) fn register_password_in(url: &str) {
-    let password = match url::Url::parse(url) {
-        Ok(parsed) if parsed.has_host() => parsed.password().map(str::to_owned),
-        _ => url
+    let parsed = url::Url::parse(url).ok().filter(url::Url::has_host);
+    let credentials = match &parsed {
+        Some(parsed) => Some(parsed.username()).zip(parsed.password()),
+        None => url
             .split_once("://")
-            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'))
-            .map(|(_user, password)| password.to_owned()),
+            .and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':')),
     };
-    password.inspect(|password| register_url_part(password));
+    if let Some((user, password)) = credentials {
+        register_password(user, password);
+        // As it is sent over HTTP, and so as a server echoes it.
+        let basic = Vec::from_iter(percent_decode_str(&format!("{user}:{password}")));
+        register(&BASE64_STANDARD.encode(basic));
+    }
 }
 
-pub(crate) fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    [
-        "auth",
-        "credential",
-        "key",
-        "pass",
-        "pwd",
-        "secret",
-        "sig",
-        "token",
-    ]
-    .iter()
-    .any(|word| name.contains(word))
+fn register_inside_urls(password: &str) {
+    register(&format!(":{password}@"));
 }
 
 struct Register {
@@ -269,13 +274,6 @@ fn matcher() -> Option<Arc<Matcher>> {
         register.matcher = Some(Arc::new(Matcher { every, quick }));
     }
     register.matcher.clone()
-}
-
-fn changed(text: &str) -> Option<String> {
-    match redact(text) {
-        Cow::Owned(masked) => Some(masked),
-        Cow::Borrowed(_) => None,
-    }
 }
 
 /// The ranges to mask, in order, counting the first `masked` bytes as one. Overlapping secrets
@@ -357,11 +355,12 @@ mod tests {
     }
 
     #[test]
-    fn json_stays_json() {
+    fn a_document_keeps_its_keys_numbers_and_times() {
         register("80417");
-        let mut value = json!({ "80417": [804_170, "a80417", 5, null] });
+        let time = "2027-01-01T00:00:00.80417Z";
+        let mut value = json!({ "80417": [804_170, "a80417", time, null] });
         redact_json(&mut value);
-        assert_eq!(value, json!({ "***": ["***0", "a***", 5, null] }));
+        assert_eq!(value, json!({ "80417": [804_170, "a***", time, null] }));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use futures_util::{TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use timewindow_cli::{Failure, Metrics, console};
+use timewindow_cli::{Failure, Metrics, console, text};
 
 pub(crate) use self::client::{Client, ClientError};
 pub(crate) use self::server::Server;
@@ -84,13 +84,13 @@ async fn health(State(engine): Shared) -> Response {
         (false, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "storage_failing"),
         (false, None) => (StatusCode::OK, "ok"),
     };
-    answer(code, console::to_json(&json!({ "status": status })))
+    answer(code, to_json(&json!({ "status": status })))
 }
 
 async fn status(State(engine): Shared) -> Result<Response, Problem> {
     Ok(answer(
         StatusCode::OK,
-        engine.report(|report| console::to_json(&report)).await?,
+        engine.report(|report| to_json(&report)).await?,
     ))
 }
 
@@ -139,7 +139,7 @@ async fn collect_now(
         } else {
             StatusCode::BAD_GATEWAY
         },
-        console::to_json(&demanded),
+        to_json(&demanded),
     ))
 }
 
@@ -162,6 +162,12 @@ fn values<const N: usize>(
         values[index].push(value);
     }
     Ok(values)
+}
+
+/// Errors lost their secrets when they were recorded. Masking the rest could only damage a name or a
+/// status that local commands must read back.
+fn to_json(document: &impl Serialize) -> String {
+    text::inert_json(serde_json::to_string(document).expect("reports are plain data"))
 }
 
 fn answer(code: StatusCode, json: String) -> Response {

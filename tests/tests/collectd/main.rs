@@ -9,4 +9,5 @@ mod monitoring;
 mod postgres;
 mod replicas;
 mod schedule;
+mod secrets;
 mod sources;

@@ -24,8 +24,10 @@ impl Headers {
     /// A usage failure, when a variable is unset or holds what no header can.
     pub fn expand(&self) -> Result<HeaderMap, Failure> {
         let expand = |(name, template): &(HeaderName, Template)| {
-            let text = template.expand_secret()?;
-            if sounds_secret(name.as_str()) || name == "cookie" {
+            let text = template.expand_secret(name.as_str())?;
+            if name == "cookie" {
+                text.split(';').for_each(secrets::register);
+            } else if sounds_secret(name.as_str()) {
                 secrets::register(text.split_once(' ').map_or(&text, |(_scheme, rest)| rest));
             }
             Ok((name.clone(), value(name, &text).map_err(Failure::usage)?))

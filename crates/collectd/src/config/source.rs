@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use timewindow_cli::Failure;
 use timewindow_cli::config::{Checked, Headers, Map, Place, Setting, Table, Template};
-use timewindow_cli::{Failure, secrets};
 use timewindow_process::Program;
 
 use super::cadence::CadenceKeys;
@@ -69,9 +69,7 @@ impl SourceConfig {
                 Kind::Postgres(template, queries) => {
                     let address = Address::parse(&template.expand_url()?, &self.folder)
                         .map_err(Failure::usage)?;
-                    address
-                        .password()
-                        .inspect(|password| secrets::register(password));
+                    address.register_password();
                     Source::Postgres(Box::new(Postgres {
                         address,
                         queries: queries.clone(),

@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
+use timewindow_cli::secrets;
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
@@ -114,11 +115,12 @@ impl Address {
         })
     }
 
-    /// The password, decoded.
-    pub(crate) fn password(&self) -> Option<String> {
-        self.config
-            .get_password()
-            .map(|password| String::from_utf8_lossy(password).into_owned())
+    /// Keeps its password out of all output.
+    pub(crate) fn register_password(&self) {
+        if let Some(password) = self.config.get_password() {
+            let user = self.config.get_user().unwrap_or_default();
+            secrets::register_password(user, &String::from_utf8_lossy(password));
+        }
     }
 }
 
