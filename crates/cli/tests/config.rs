@@ -173,3 +173,10 @@ fn a_value_that_strays_among_the_entries_is_never_quoted() {
         assert!(listed.contains("a table") && !listed.contains("hunter2"));
     }
 }
+
+#[test]
+fn a_space_that_toml_refuses_is_named_since_it_cannot_be_seen() {
+    let remedy = |text| parse(text).unwrap_err().to_string();
+    assert!(remedy("timeout =\u{a0}'5s'").contains("U+00A0"));
+    assert!(!remedy("timeout\t= 5s\r\n").contains("U+"));
+}

@@ -142,8 +142,17 @@ impl Place {
                     },
                     |end| &written[..end],
                 );
-                let remedy =
-                    "write `key = \"value\"`, with text in straight quotes and each key once";
+                let unseen = written.chars().find(|c| !c.is_ascii() && c.is_whitespace());
+                let remedy = unseen.map_or(
+                    "write `key = \"value\"`, with text in straight quotes and each key once"
+                        .to_owned(),
+                    |space| {
+                        format!(
+                            "replace the U+{:04X} on this line with a plain space",
+                            u32::from(space)
+                        )
+                    },
+                );
                 self.key(span.start..span.start + key.trim_end().len())
                     .report(
                         format_args!("this is not valid TOML: {}", error.message()),
