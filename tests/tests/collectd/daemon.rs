@@ -179,3 +179,18 @@ fn systemd_is_also_reached_at_an_abstract_address() {
     socket.recv(&mut message).unwrap();
     assert_eq!(&message, b"READY=1\n");
 }
+
+#[test]
+fn now_fails_while_the_daemon_lacks_one_of_the_files_sources() {
+    let project = project(&[NEVER, ONE]);
+    let daemon = Daemon::start(&project);
+    configure(&project, &[NEVER, ONE, "sources.b.command = 'echo 2'"]);
+    let now = project.run("collectd now --json").exits(1).says("SIGHUP");
+    assert_eq!(now.json()["ok"], false);
+    project.run("collectd now a").exits(0);
+
+    daemon.process.signal(Signal::HUP);
+    daemon.until_said(" reloaded ", 1);
+    project.run("collectd now").exits(0).says("2 sources");
+    daemon.stop();
+}

@@ -31,7 +31,10 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
             }
             Some(holder @ Holder::Daemon { address, .. }) => {
                 match Client::new(address, &config.data)?.collect_now(names).await {
-                    Ok(demanded) => return Ok(print(&demanded)),
+                    Ok(mut demanded) => {
+                        demanded.ok &= !names.is_empty() || covers(&demanded, &config);
+                        return Ok(print(&demanded));
+                    }
                     Err(ClientError::Leaving) => {}
                     Err(ClientError::Unreached(_))
                         if Lock::is_given_up(&config.data, holder).await? => {}
@@ -48,6 +51,20 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
         }
         tokio::time::sleep(Lock::RETRY).await;
     }
+}
+
+/// Whether the daemon collected every source in the file. Logs those that it does not know.
+fn covers(demanded: &Demanded, config: &Config) -> bool {
+    let collected: HashSet<_> = demanded.snapshots.iter().map(|it| &*it.source).collect();
+    let unloaded = Vec::from_iter(
+        config
+            .source_names()
+            .filter(|name| !collected.contains(&***name)),
+    );
+    for source in &unloaded {
+        tracing::error!(%source, "not collected: the daemon has not loaded it; send it SIGHUP");
+    }
+    unloaded.is_empty()
 }
 
 fn expand(config: &Config, names: &[String]) -> Result<Sources, Failure> {
@@ -140,6 +157,7 @@ fn headline(demanded: &Demanded) -> Line {
         .filter(|snapshot| snapshot.error.is_some())
         .count()
     {
+        0 if !demanded.ok => Tone::Bad.line(format_args!("collected only {sources}")),
         0 => Tone::Good.line(format_args!("collected {sources}")),
         failed => Tone::Bad.line(format_args!("{failed} of {sources} failed")),
     }
