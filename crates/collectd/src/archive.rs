@@ -66,8 +66,10 @@ enum Cause {
     Newer(u32),
     #[error("it is some other database, so it was left untouched; point `data` at a new file")]
     Foreign,
-    #[error("the disk is full")]
+    #[error("the disk is full; free some space, or lower `max_size`")]
     Full,
+    #[error("it was removed or replaced while open; restart collectd")]
+    Gone,
     #[error("its writer has stopped")]
     Stopped,
 }

@@ -332,7 +332,7 @@ impl Engine {
             error,
         ) {
             (None, Some(error)) => {
-                tracing::error!("nothing can be stored: {error}; check the disk's free space")
+                tracing::error!("nothing can be stored: {error}")
             }
             (Some(_), None) => tracing::info!("snapshots can be stored again"),
             _ => {}

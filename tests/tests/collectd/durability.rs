@@ -118,7 +118,7 @@ fn a_disk_that_refuses_writes_is_reported_and_the_daemon_recovers() {
     assert_eq!(daemon.ask("GET /health").0, 200);
     daemon
         .stop()
-        .says("check the disk's free space")
+        .says("nothing can be stored")
         .says("can be stored again");
     assert_eq!(export(&project).len(), 2);
     assert_sound(&project);
@@ -172,4 +172,21 @@ fn on_a_full_disk_a_lower_limit_makes_room() {
         for round in $(seq 12); do "$COLLECTD" now > /dev/null || exit 7; done
         test "$(wc -c < disk/data.db)" -le 1100000"#;
     on_a_small_disk(script).exits(0).says("disk is full");
+}
+
+#[test]
+fn a_database_that_was_removed_under_the_daemon_takes_no_snapshot_in_silence() {
+    let project = project(&[NEVER, ONE]).env("COLLECTD_TOKEN", TOKEN);
+    let daemon = Daemon::start(&project);
+    assert_eq!(daemon.ask("POST /collect/now").0, 200);
+
+    std::fs::remove_dir_all(project.path(".timewindow")).unwrap();
+    assert_eq!(daemon.ask("POST /collect/now").0, 502);
+    // This makes a new one, which is not the one that the daemon has open.
+    project.run("collectd now").exits(0);
+    assert_eq!(daemon.ask("POST /collect/now").0, 502);
+    assert_eq!(daemon.ask("GET /health").0, 503);
+
+    daemon.stop().says("removed or replaced");
+    assert_eq!(export(&project).len(), 1);
 }

@@ -1,8 +1,9 @@
 //! Writing: one thread commits whatever has queued up, so that many snapshots share one sync.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::{io, thread};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
@@ -40,6 +41,7 @@ impl Archive {
         let start = || {
             let writer = Writer {
                 db: prepare(&lock)?,
+                identity: identity(lock.data())?,
                 pruner: Pruner::new(retention),
                 lock,
             };
@@ -129,6 +131,7 @@ struct Packed {
 
 struct Writer {
     db: Connection,
+    identity: Option<(u64, u64)>,
     pruner: Pruner,
     // Declared last, so that it is released only once the database is closed.
     lock: Lock,
@@ -179,6 +182,10 @@ impl Writer {
     }
 
     fn commit(&mut self, writes: &[Write], now: Timestamp) -> Result<Vec<Option<i64>>, Cause> {
+        // SQLite would go on writing to a file that nobody can read again.
+        if identity(self.lock.data())? != self.identity {
+            return Err(Cause::Gone);
+        }
         let packed = pack(writes.iter().flat_map(|write| &write.changes))?;
         let incoming = packed
             .iter()
@@ -234,7 +241,15 @@ fn prepare(lock: &Lock) -> Result<Connection, Cause> {
     Ok(db)
 }
 
-fn pack<'a>(changes: impl Iterator<Item = &'a Change>) -> std::io::Result<Vec<Option<Packed>>> {
+/// The device and inode at `path`, if there is a file.
+fn identity(path: &Path) -> io::Result<Option<(u64, u64)>> {
+    match path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        file => file.map(|file| Some((file.dev(), file.ino()))),
+    }
+}
+
+fn pack<'a>(changes: impl Iterator<Item = &'a Change>) -> io::Result<Vec<Option<Packed>>> {
     let mut compressor = Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
     compressor.include_checksum(true)?;
     let mut pack_one = |output: &[u8]| {
