@@ -83,7 +83,7 @@ impl Monitor {
             .monitor
             .ping_url
             .as_ref()
-            .map(|url| url.expand_secret("ping_url"))
+            .map(Template::expand_secret)
             .transpose()?;
         let url = expanded
             .as_deref()

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
-pub(crate) use self::guess::{is_setting, sounds_secret};
+pub(crate) use self::guess::sounds_secret;
 use crate::env;
 
 /// What stands in for a secret.

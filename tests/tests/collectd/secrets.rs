@@ -17,21 +17,17 @@ fn data(path: &str, more: &str, variables: &[(&str, &str)], body: &Value) -> Val
 }
 
 #[test]
-fn a_word_or_number_in_a_header_is_a_secret_only_if_a_name_says_so() {
-    for (header, variable, value, stored) in [
-        ("X-Env", "APP_ENV", "production", "production"),
-        ("X-Tenant", "TENANT", "123456789012", "123456789012"),
-        ("X-Tenant", "TENANT", "1234567890123", "***"),
-        ("X-Env", "APP_ENV", "pr0duction", "***"),
-        ("X-Env", "APP_TOKEN", "production", "***"),
-        ("X-Api-Key", "APP_ENV", "production", "***"),
-        ("Cookie", "APP_ENV", "production", "***"),
+fn a_header_is_a_secret_if_it_comes_from_a_variable_or_its_name_says_so() {
+    for (header, stored) in [
+        ("X-Env = '${APP_ENV}'", "***"),
+        ("X-Api-Key = 'production'", "***"),
+        ("X-Env = 'production'", "production"),
     ] {
-        let headers = format!("headers.{header} = 'x=${{{variable}}}'");
+        let (headers, variables) = (format!("headers.{header}"), [("APP_ENV", "production")]);
         assert_eq!(
-            data("/", &headers, &[(variable, value)], &json!([value])),
+            data("/", &headers, &variables, &json!(["production"])),
             json!([stored]),
-            "{header}: {variable}={value}"
+            "{header}"
         );
     }
 }

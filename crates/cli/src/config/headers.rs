@@ -24,7 +24,7 @@ impl Headers {
     /// A usage failure, when a variable is unset or holds what no header can.
     pub fn expand(&self) -> Result<HeaderMap, Failure> {
         let expand = |(name, template): &(HeaderName, Template)| {
-            let text = template.expand_secret(name.as_str())?;
+            let text = template.expand_secret()?;
             if name == "cookie" {
                 text.split(';').for_each(secrets::register);
             } else if sounds_secret(name.as_str()) {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value as Json;
 
 use super::{Checked, Node, Value};
-use crate::secrets::{is_setting, sounds_secret};
+use crate::secrets::sounds_secret;
 use crate::{Failure, env, secrets};
 
 /// A URL, header value or state location, in which `${VAR}` stands for a variable and `$${` for
@@ -41,17 +41,12 @@ impl Template {
         })
     }
 
-    /// Expands the value of the header or key called `owner`. Its variables become [`secrets`], except
-    /// a short word or number under names that do not sound like one.
+    /// Expands a header value, or other text whose variables are all [`secrets`].
     ///
     /// # Errors
     /// When a variable is unset.
-    pub(crate) fn expand_secret(&self, owner: &str) -> Result<String, Unset> {
-        let secret = |name| {
-            env::var(name)
-                .filter(|value| sounds_secret(owner) || sounds_secret(name) || !is_setting(value))
-        };
-        for value in self.variables().filter_map(secret) {
+    pub(crate) fn expand_secret(&self) -> Result<String, Unset> {
+        for value in self.variables().filter_map(env::var) {
             secrets::register(&value);
             // A server may echo the credentials of `Bearer …` without their scheme.
             value

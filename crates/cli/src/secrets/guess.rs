@@ -34,14 +34,6 @@ pub(crate) fn sounds_secret(name: &str) -> bool {
             .any(|(at, word)| ends_a_word(at + word.len()))
 }
 
-/// Whether `value` is a short word or number, such as `production`, which no generator of tokens makes.
-pub(crate) fn is_setting(value: &str) -> bool {
-    const LONGEST: usize = 12;
-    value.len() <= LONGEST
-        && (value.bytes().all(|byte| byte.is_ascii_lowercase())
-            || value.bytes().all(|byte| byte.is_ascii_digit()))
-}
-
 /// Whether `value` is a factory password or a word of JSON. Everyone knows it, and data is full of it.
 pub(super) fn is_common_knowledge(value: &str) -> bool {
     [
