@@ -25,6 +25,7 @@
 
 mod backend;
 mod error;
+mod file_lock;
 mod lease;
 mod location;
 mod private;
@@ -34,6 +35,7 @@ mod sqlite;
 mod store;
 
 pub use error::Error;
+pub use file_lock::FileLock;
 pub use lease::{Acquired, Holder, LEASE_TERM, Lease};
 pub use location::{Location, LocationError};
 pub use private::{STATE_FOLDER, create_private_file};

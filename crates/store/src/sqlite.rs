@@ -4,7 +4,6 @@
 //! takes one sync, where a rollback journal takes five. Closing folds the log back in, so between
 //! ticks the file is whole by itself.
 
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -18,7 +17,7 @@ use uuid::Uuid;
 
 use crate::backend::{Answer, Bid, Standing, Then, Write};
 use crate::error::bounded;
-use crate::{Error, Records, Scope, Snapshot, create_private_file};
+use crate::{Error, FileLock, Records, Scope, Snapshot, create_private_file};
 
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"twst");
 const FORMAT: u32 = 1;
@@ -127,7 +126,7 @@ struct Database {
     timeout: Duration,
     access: Access,
     connection: Option<Connection>,
-    lock: Option<File>,
+    lock: Option<FileLock>,
 }
 
 struct ScopeRow {
@@ -351,18 +350,12 @@ fn scope_row(connection: &Connection, scope: &Scope) -> Result<Option<ScopeRow>,
 }
 
 /// The scope's lock, unless another process has it.
-fn try_lock(database: &Path, scope: &Scope) -> Result<Option<File>, Fault> {
+fn try_lock(database: &Path, scope: &Scope) -> Result<Option<FileLock>, Fault> {
     // Canonical, so that two links to one database share a lock.
     let mut path = database.canonicalize()?.into_os_string();
     path.push(format!(
         "-{}.lock",
         Uuid::new_v5(&Uuid::nil(), scope.id.as_bytes()).simple()
     ));
-    create_private_file(path.as_ref())?;
-    let file = File::options().write(true).open(path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error.into()),
-    }
+    Ok(FileLock::try_take(path.as_ref())?)
 }

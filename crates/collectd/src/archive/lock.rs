@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use timewindow_store::create_private_file;
+use timewindow_store::{FileLock, create_private_file};
 
 use super::{Error, beside};
 
 /// The right to write a database. The kernel takes it back however the process ends.
 #[derive(Debug)]
 pub(crate) struct Lock {
-    file: File,
+    held: FileLock,
     data: PathBuf,
 }
 
@@ -44,14 +44,12 @@ impl Lock {
         let take = || {
             create_private_file(data)?;
             let path = beside(data, "lock");
-            create_private_file(&path)?;
-            let file = File::options().write(true).open(&path)?;
-            if let Some(holder) = holder_if_refused(file.try_lock(), &path)? {
-                return Ok(Err(holder));
-            }
-            file.set_len(0)?;
+            let Some(held) = FileLock::try_take(&path)? else {
+                return announced(&path).map(Err);
+            };
+            held.file().set_len(0)?;
             io::Result::Ok(Ok(Self {
-                file,
+                held,
                 data: data.to_owned(),
             }))
         };
@@ -63,7 +61,11 @@ impl Lock {
         let path = beside(data, "lock");
         match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            file => file.and_then(|file| holder_if_refused(file.try_lock_shared(), &path)),
+            file => file.and_then(|file| match file.try_lock_shared() {
+                Ok(()) => file.unlock().map(|()| None),
+                Err(TryLockError::WouldBlock) => announced(&path).map(Some),
+                Err(TryLockError::Error(error)) => Err(error),
+            }),
         }
         .map_err(|error| Error::at(&path, error))
     }
@@ -85,7 +87,7 @@ impl Lock {
     pub(crate) fn announce(&self, holder: Holder) -> Result<(), Error> {
         serde_json::to_vec(&holder)
             .map_err(io::Error::from)
-            .and_then(|note| self.file.write_all_at(&note, 0))
+            .and_then(|note| self.held.file().write_all_at(&note, 0))
             .map_err(|error| Error::at(&self.data, error))
     }
 
@@ -94,12 +96,7 @@ impl Lock {
     }
 }
 
-fn holder_if_refused(attempt: Result<(), TryLockError>, path: &Path) -> io::Result<Option<Holder>> {
-    match attempt {
-        Ok(()) => Ok(None),
-        Err(TryLockError::WouldBlock) => Ok(Some(
-            serde_json::from_slice(&fs::read(path)?).unwrap_or(Holder::Starting),
-        )),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
+/// What the holder of the lock file at `path` has written there.
+fn announced(path: &Path) -> io::Result<Holder> {
+    Ok(serde_json::from_slice(&fs::read(path)?).unwrap_or(Holder::Starting))
 }
