@@ -129,6 +129,10 @@ fn relay() {
         "bundle, 200 MB of lines, not ASCII",
         &printing(OUTPUT_BYTES, log("✓ naïve")),
     );
+    race_cat(
+        "bundle, 200 MB of lines, in colour",
+        &printing(OUTPUT_BYTES, log("\x1b[32mINFO\x1b[0m")),
+    );
 }
 
 /// Linear would be ten times the time for ten times the line.
