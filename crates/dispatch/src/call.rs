@@ -132,11 +132,9 @@ impl Caller {
 
 /// The `Authorization` header for the token in the variable `name`.
 pub(crate) fn bearer(name: &str, token: &str) -> Result<HeaderValue, String> {
-    let mut value = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
+    timewindow_http::bearer(token).ok_or_else(|| {
         format!("{name} holds a line break or control character; set it to the token alone")
-    })?;
-    value.set_sensitive(true);
-    Ok(value)
+    })
 }
 
 impl Answer {

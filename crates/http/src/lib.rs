@@ -26,7 +26,7 @@ pub mod tls;
 pub use bytes::Bytes;
 pub use client::{Client, is_loopback};
 pub use error::Error;
-pub use message::{Request, Response};
+pub use message::{Request, Response, bearer};
 pub use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub use reqwest::{Method, StatusCode};
 pub use url::Url;

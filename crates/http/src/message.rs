@@ -110,3 +110,11 @@ impl Response {
         Some(date.duration_since(now).unwrap_or_default())
     }
 }
+
+/// The `Authorization` value that presents `token`, marked sensitive. `None` if the token holds a
+/// line break or control character.
+pub fn bearer(token: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -53,7 +53,7 @@ impl Token {
 
     /// The value of an `Authorization` header that presents it.
     pub(super) fn header(&self) -> Option<HeaderValue> {
-        format!("Bearer {}", self.0).try_into().ok()
+        timewindow_http::bearer(&self.0)
     }
 
     pub(super) fn is_presented_by(&self, authorization: &[u8]) -> bool {

@@ -29,10 +29,9 @@ pub(super) struct Rest {
 
 impl Rest {
     pub(super) fn new(url: &Url, token: &str, timeout: Duration) -> Result<Self, Error> {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
+        let bearer = timewindow_http::bearer(token).ok_or_else(|| {
             Error::failed("the Upstash token has characters that a header cannot carry")
         })?;
-        bearer.set_sensitive(true);
         let headers = HeaderMap::from_iter([
             (AUTHORIZATION, bearer),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
