@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+use timewindow_output::console::{self, LogFormat};
+use timewindow_output::{env, log, secrets};
 
-use crate::log::{self, LogFormat};
-use crate::{Exit, Failure, console, env, secrets};
+use crate::{Exit, Failure, Shutdown};
 
 /// The flags that all three commands take, before or after a subcommand.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -86,11 +87,28 @@ where
             Ok(_) => body(command).await,
             Err(failure) => Err(failure),
         };
-        console::finish(outcome.unwrap_or_else(|failure| reported(&failure))).await
+        finish(outcome.unwrap_or_else(|failure| reported(&failure))).await
     });
     // A step that timed out may still be stuck in a system call; it must not hold up the exit.
     runtime.shutdown_background();
     exit.code().into()
+}
+
+/// Lets the reader catch up, and returns the exit that the output allows.
+async fn finish(exit: Exit) -> Exit {
+    const AFTER_A_SIGNAL: Duration = Duration::from_secs(1);
+    let stop = async {
+        tokio::select! {
+            () = tokio::time::sleep(AFTER_A_SIGNAL), if matches!(exit, Exit::Signal(_)) => {}
+            Some(_) = async { Some(Shutdown::listen().ok()?.next().await) } => {}
+            else => {}
+        }
+    };
+    if !console::finish(stop).await && exit == Exit::Done {
+        tracing::error!("stdout could not be written, so the output is incomplete");
+        return Exit::Failed;
+    }
+    exit
 }
 
 fn reported(failure: &Failure) -> Exit {

@@ -1,27 +1,26 @@
-//! What the timewindow commands present alike: config, logs, redaction, exit codes, monitoring.
+//! What makes each timewindow tool a command: shared flags and keys, start-up, signals, exit codes.
 //!
-//! A command hands its arguments and body to [`main`], reads its file with [`config::load`], and
-//! prints only through [`console`] and `tracing`. Everything printed that way has its [`secrets`]
-//! removed and is made inert [`text`].
+//! A command hands its arguments and body to [`main`], and reads the keys that all tools share as
+//! [`Common`].
 
 mod app;
-pub mod config;
-pub mod console;
-pub mod env;
-mod exit;
-mod github;
-pub mod log;
-mod metrics;
-mod monitor;
+mod common;
+mod failure;
 pub mod scaffold;
-pub mod secrets;
 mod signals;
-pub mod text;
 mod ticks;
 
 pub use app::{Args, main, started};
-pub use exit::{Exit, Failure};
-pub use metrics::Metrics;
-pub use monitor::{Monitor, MonitorConfig, Report};
+pub use common::{Common, OnStateError, State};
+pub use failure::Failure;
 pub use signals::Shutdown;
 pub use ticks::Ticks;
+pub use timewindow_output::{console, env, log, secrets, text};
+pub use timewindow_report::{Exit, Metrics, Monitor, MonitorConfig, Report};
+
+/// The config reader, with the shared keys.
+pub mod config {
+    pub use timewindow_config::*;
+
+    pub use crate::common::{Common, OnStateError, State};
+}

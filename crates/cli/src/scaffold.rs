@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 pub use clap_complete::Shell;
 use serde_json::{Value, json};
+use timewindow_output::console::{self, Stream, Tone};
 
-use crate::console::{self, Stream, Tone};
 use crate::{Exit, Failure};
 
 /// Writes each file, with its folders, and reports them. If any exists already, writes none.
@@ -44,7 +44,7 @@ pub fn init(files: &[(&Path, &str)]) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-/// Prints a [`config::schema`](crate::config::schema).
+/// Prints a config's [schema](timewindow_config::schema).
 pub fn schema(schema: &Value) -> Exit {
     console::emit(Stream::Out, format!("{schema:#}\n").into_bytes());
     Exit::Done

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::{Window, duration, timestamp};
 
-use crate::{Failure, config};
+use crate::Failure;
 
 /// The flags that say when ticks arrive: a file of times, or gaps drawn from a range.
 #[derive(Clone, Debug, clap::Args)]
@@ -76,7 +76,7 @@ impl Ticks {
 
 fn read(file: &Path) -> Result<Vec<Timestamp>, Failure> {
     let shown = file.display();
-    let text = config::read_text(file)
+    let text = timewindow_config::read_text(file)
         .map_err(|error| Failure::usage(format_args!("cannot read {shown}: {error}")))?;
     let lines = (1..)
         .zip(text.lines().map(str::trim))

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
-pub(crate) use self::guess::sounds_secret;
+pub use self::guess::sounds_secret;
 use crate::env;
 
 /// What stands in for a secret.
@@ -195,7 +195,7 @@ impl Redactor {
 }
 
 /// The variables that are secret whether or not this command uses them: a child may print them.
-pub(crate) fn register_environment() {
+pub fn register_environment() {
     let names = [
         "COLLECTD_TOKEN",
         "CRON_SECRET",
@@ -212,7 +212,7 @@ pub(crate) fn register_environment() {
 }
 
 /// Masks the password of `url`, even if the rest of it is malformed.
-pub(crate) fn register_password_in(url: &str) {
+pub fn register_password_in(url: &str) {
     let parsed = url::Url::parse(url).ok().filter(url::Url::has_host);
     let credentials = match &parsed {
         Some(parsed) => Some(parsed.username()).zip(parsed.password()),

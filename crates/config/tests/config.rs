@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use timewindow_cli::config::{self, Checked, Map, Problems, Table, Template};
+use timewindow_config::{self as config, Checked, Map, Problems, Table, Template};
 
 #[derive(Debug, PartialEq)]
 struct Tool {

@@ -4,11 +4,9 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 use serde::Serialize;
+use timewindow_output::console::{self, LogFormat, Stream};
+use timewindow_output::{env, github, text};
 use tracing::Level;
-
-use crate::console::{self, Stream};
-use crate::log::{self, LogFormat};
-use crate::{env, github, text};
 
 /// Problems, in the order of their lines.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,7 +28,7 @@ pub struct Problem {
     /// What to do about it.
     pub remedy: Option<String>,
     #[serde(skip)]
-    pub(super) quote: Option<Quote>,
+    pub(crate) quote: Option<Quote>,
 }
 
 /// Whether a problem stops the command.
@@ -44,9 +42,9 @@ pub enum Severity {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Quote {
-    pub(super) lead: String,
-    pub(super) marked: String,
+pub(crate) struct Quote {
+    pub(crate) lead: String,
+    pub(crate) marked: String,
 }
 
 impl Problems {
@@ -71,13 +69,13 @@ impl Problems {
         console::emit(Stream::Err, printed.into_bytes());
     }
 
-    pub(super) fn sorted(mut problems: Vec<Problem>) -> Self {
+    pub(crate) fn sorted(mut problems: Vec<Problem>) -> Self {
         problems.sort_by_key(|problem| problem.line);
         problems.dedup_by(|a, b| (a.line, &a.message, &a.value) == (b.line, &b.message, &b.value));
         Self(problems)
     }
 
-    pub(super) fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         self.0
             .iter()
             .any(|problem| problem.severity == Severity::Error)
@@ -92,7 +90,7 @@ impl Problem {
             Level::WARN
         };
         match console::log_format() {
-            LogFormat::Json => log::json_line(level, &self.to_string(), []) + "\n",
+            LogFormat::Json => console::json_line(level, &self.to_string(), []) + "\n",
             LogFormat::Plain if annotate => {
                 let at = self.line.map(|line| (self.file.as_str(), line));
                 format!(

@@ -1,41 +1,11 @@
-//! How a command ends.
+//! Why a command stops early, and the exit code that follows.
 
 use std::fmt::Display;
 
 use serde_json::json;
-
-use crate::config::Problems;
-use crate::console;
-
-/// The one table of exit codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// 0: the due work happened, or nothing was due.
-    Done,
-    /// 1: work failed or did not happen.
-    Failed,
-    /// 2: bad usage or config, and nothing was started.
-    Usage,
-    /// 128 + n: stopped by signal n with work unfinished.
-    Signal(i32),
-}
-
-impl Exit {
-    /// [`Done`](Self::Done) or [`Failed`](Self::Failed).
-    pub fn from_success(success: bool) -> Self {
-        if success { Self::Done } else { Self::Failed }
-    }
-
-    /// The process's exit status.
-    pub fn code(self) -> u8 {
-        match self {
-            Self::Done => 0,
-            Self::Failed => 1,
-            Self::Usage => 2,
-            Self::Signal(number) => u8::try_from(number.saturating_add(128)).unwrap_or(u8::MAX),
-        }
-    }
-}
+use timewindow_config::{HeaderError, Problems, Unset};
+use timewindow_output::console;
+use timewindow_report::{Exit, PingUrlError};
 
 /// Why a command stopped before it had a report to print.
 #[derive(Debug, thiserror::Error)]
@@ -94,5 +64,23 @@ impl Failure {
 impl From<timewindow_store::Error> for Failure {
     fn from(error: timewindow_store::Error) -> Self {
         Self::failed(error)
+    }
+}
+
+impl From<Unset> for Failure {
+    fn from(error: Unset) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<HeaderError> for Failure {
+    fn from(error: HeaderError) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<PingUrlError> for Failure {
+    fn from(error: PingUrlError) -> Self {
+        Self::usage(error)
     }
 }

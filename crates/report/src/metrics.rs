@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
-
-use crate::secrets;
+use timewindow_output::secrets;
 
 /// Samples, added in any order and grouped by metric on output.
 #[derive(Clone, Debug, Default)]

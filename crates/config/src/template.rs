@@ -3,10 +3,10 @@
 use std::fmt;
 
 use serde_json::Value as Json;
+use timewindow_output::secrets::sounds_secret;
+use timewindow_output::{env, secrets};
 
-use super::{Checked, Node, Value};
-use crate::secrets::sounds_secret;
-use crate::{Failure, env, secrets};
+use crate::{Checked, Node, Value};
 
 /// A URL, header value or state location, in which `${VAR}` stands for a variable and `$${` for
 /// `${`. Problems and `Debug` never quote it.
@@ -45,7 +45,7 @@ impl Template {
     ///
     /// # Errors
     /// When a variable is unset.
-    pub(crate) fn expand_secret(&self) -> Result<String, Unset> {
+    pub fn expand_secret(&self) -> Result<String, Unset> {
         for value in self.variables().filter_map(env::var) {
             secrets::register(&value);
             // A server may echo the credentials of `Bearer …` without their scheme.
@@ -127,12 +127,6 @@ impl Value for Template {
 impl fmt::Debug for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Template").finish_non_exhaustive()
-    }
-}
-
-impl From<Unset> for Failure {
-    fn from(unset: Unset) -> Self {
-        Self::usage(unset)
     }
 }
 

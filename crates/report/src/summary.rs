@@ -1,41 +1,19 @@
-//! What GitHub Actions shows of a run: annotations and the step summary.
+//! The step summary that GitHub Actions shows of a run.
 
-use tracing::Level;
+use timewindow_output::console::{Grid, Line};
 
-use crate::console::Grid;
-use crate::{Exit, text};
+use crate::Exit;
 
 /// GitHub discards a summary of over 1 MiB, and other commands in the step may add to it.
 const SUMMARY_BYTES: usize = 512 << 10;
-
-/// The workflow command that shows `message` on the run's page, and beside a line of a file.
-pub(crate) fn annotation(level: Level, at: Option<(&str, usize)>, message: &str) -> String {
-    let encode = |text: &str| text::clean(text).replace('%', "%25");
-    let kind = if level == Level::ERROR {
-        "error"
-    } else {
-        "warning"
-    };
-    let properties = at.map(|(file, line)| {
-        format!(
-            " file={},line={line}",
-            encode(file).replace(':', "%3A").replace(',', "%2C")
-        )
-    });
-    format!(
-        "::{kind}{}::{}",
-        properties.unwrap_or_default(),
-        encode(message)
-    )
-}
 
 /// A tick's report in Markdown.
 pub(crate) fn summary(title: &str, exit: Exit, headline: &str, grid: &Grid) -> String {
     let mark = if exit == Exit::Done { "✅" } else { "❌" };
     let mut page = format!(
         "### {mark} {}\n\n{}\n\n",
-        text::markdown(title),
-        text::markdown(headline)
+        Line::from(title).markdown(),
+        Line::from(headline).markdown()
     );
     for row in grid.markdown() {
         if SUMMARY_BYTES < page.len() + row.len() {
@@ -50,18 +28,6 @@ pub(crate) fn summary(title: &str, exit: Exit, headline: &str, grid: &Grid) -> S
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_annotation_is_one_command_whatever_it_quotes() {
-        assert_eq!(
-            annotation(
-                Level::ERROR,
-                Some(("a,b:c", 3)),
-                "50%0A\n::warning::x ##[y]"
-            ),
-            r"::error file=a%2Cb%3Ac,line=3::50%250A\n::warning::x ##\[y]"
-        );
-    }
 
     #[test]
     fn a_long_summary_ends_below_the_limit_and_says_so() {

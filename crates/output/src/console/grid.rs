@@ -1,7 +1,6 @@
 //! A table, for a terminal or for Markdown.
 
 use super::{Line, Tone};
-use crate::text;
 
 /// One very long cell should not push every other row across the screen.
 const WIDEST_COLUMN: usize = 60;
@@ -52,12 +51,9 @@ impl Grid {
     }
 
     /// The table's lines in Markdown; none if it has no rows.
-    pub(crate) fn markdown(&self) -> impl Iterator<Item = String> {
+    pub fn markdown(&self) -> impl Iterator<Item = String> {
         let row = |cells: &Vec<Line>| {
-            let cells: Vec<_> = cells
-                .iter()
-                .map(|cell| text::markdown(&cell.to_string()))
-                .collect();
+            let cells: Vec<_> = cells.iter().map(Line::markdown).collect();
             format!("| {} |\n", cells.join(" | "))
         };
         let head = [

@@ -2,14 +2,25 @@
 
 use serde_json::Value as Json;
 use timewindow_http::{HeaderMap, HeaderName, HeaderValue};
+use timewindow_output::secrets;
+use timewindow_output::secrets::sounds_secret;
 
-use super::{Checked, Map, Node, Place, Template, Value};
-use crate::secrets::sounds_secret;
-use crate::{Failure, secrets};
+use crate::{Checked, Map, Node, Place, Template, Unset, Value};
 
 /// A table of header names and values, which may hold `${VAR}`.
 #[derive(Clone, Debug, Default)]
 pub struct Headers(Vec<(HeaderName, Template)>);
+
+/// Why headers cannot be sent.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum HeaderError {
+    /// A variable is unset.
+    #[error(transparent)]
+    Unset(#[from] Unset),
+    /// This header's value holds what no header can.
+    #[error("the value of the header `{0}` holds a line break or control character; remove it")]
+    Invalid(HeaderName),
+}
 
 impl Headers {
     /// The names, in lower case.
@@ -21,8 +32,8 @@ impl Headers {
     /// that it is one.
     ///
     /// # Errors
-    /// A usage failure, when a variable is unset or holds what no header can.
-    pub fn expand(&self) -> Result<HeaderMap, Failure> {
+    /// When a variable is unset or holds what no header can.
+    pub fn expand(&self) -> Result<HeaderMap, HeaderError> {
         let expand = |(name, template): &(HeaderName, Template)| {
             let text = template.expand_secret()?;
             if name == "cookie" {
@@ -30,7 +41,7 @@ impl Headers {
             } else if sounds_secret(name.as_str()) {
                 secrets::register(text.split_once(' ').map_or(&text, |(_scheme, rest)| rest));
             }
-            Ok((name.clone(), value(name, &text).map_err(Failure::usage)?))
+            Ok((name.clone(), value(name, &text)?))
         };
         self.0.iter().map(expand).collect()
     }
@@ -67,12 +78,8 @@ impl Value for Headers {
     }
 }
 
-fn value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
-    let mut value = HeaderValue::try_from(text).map_err(|_| {
-        format!(
-            "the value of the header `{name}` holds a line break or control character; remove it"
-        )
-    })?;
+fn value(name: &HeaderName, text: &str) -> Result<HeaderValue, HeaderError> {
+    let mut value = HeaderValue::try_from(text).map_err(|_| HeaderError::Invalid(name.clone()))?;
     value.set_sensitive(true);
     Ok(value)
 }

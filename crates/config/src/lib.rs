@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use std::time::Duration;
-//! use timewindow_cli::config::{self, Checked, Table};
+//! use timewindow_config::{self as config, Checked, Table};
 //!
 //! fn read(table: &mut Table) -> Checked<(Duration, Vec<String>)> {
 //!     let timeout = table.get("timeout", "How long a job may take.").positive();
@@ -22,7 +22,6 @@
 //! assert_eq!(lines, [Some(1), Some(4), Some(4)]);
 //! ```
 
-mod common;
 mod headers;
 mod place;
 mod problem;
@@ -38,8 +37,7 @@ use std::path::Path;
 use serde_json::json;
 use toml::de::DeTable;
 
-pub use self::common::{Common, OnStateError, State};
-pub use self::headers::Headers;
+pub use self::headers::{HeaderError, Headers};
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};
 pub use self::setting::Setting;

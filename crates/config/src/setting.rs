@@ -3,19 +3,19 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use timewindow_output::env;
 use toml::de::DeValue;
 
-use super::{Checked, Node, Place, Value};
-use crate::env;
+use crate::{Checked, Node, Place, Value};
 
 /// A key that is absent, usable or reported. The three stay apart to the end, so an unusable value
 /// never reads as an omitted one.
 #[derive(Debug)]
 #[must_use]
 pub struct Setting<T> {
-    pub(super) key: &'static str,
-    pub(super) value: Checked<Option<T>>,
-    pub(super) place: Place,
+    pub(crate) key: &'static str,
+    pub(crate) value: Checked<Option<T>>,
+    pub(crate) place: Place,
 }
 
 impl<T> Setting<T> {
@@ -86,7 +86,7 @@ impl<T: Value> Setting<T> {
         )
     }
 
-    pub(super) fn read(key: &'static str, node: &Node) -> Self {
+    pub(crate) fn read(key: &'static str, node: &Node) -> Self {
         let node = node.for_type::<T>();
         Self {
             key,

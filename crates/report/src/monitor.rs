@@ -9,18 +9,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use timewindow_config::{Checked, Table, Template, Unset};
 use timewindow_http::{Client, Method, Request, Url};
+use timewindow_output::console::Grid;
+use timewindow_output::{env, secrets, text};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::config::{Checked, Common, Table, Template};
-use crate::console::Grid;
-use crate::{Exit, Failure, Metrics, env, github, secrets, text};
+use crate::summary::summary;
+use crate::{Exit, Metrics};
 
 /// The `ping_url` and `metrics_file` keys.
 #[derive(Clone, Debug, Default)]
 pub struct MonitorConfig {
+    name: String,
     ping_url: Option<Template>,
     metrics_file: Option<PathBuf>,
 }
@@ -47,8 +50,20 @@ pub struct Report {
     pub metrics: Metrics,
 }
 
+/// Why `ping_url` cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PingUrlError {
+    /// A variable in it is unset.
+    #[error(transparent)]
+    Unset(#[from] Unset),
+    /// It is something else than an HTTP URL.
+    #[error("`ping_url` is not an HTTP URL; write it whole, starting with https://")]
+    NotHttp,
+}
+
 impl MonitorConfig {
-    pub(crate) fn read(table: &mut Table) -> Checked<Self> {
+    /// Reads the keys of the config called `name`.
+    pub fn read(table: &mut Table, name: &str) -> Checked<Self> {
         let ping_url = table
             .get::<Template>(
                 "ping_url",
@@ -64,6 +79,7 @@ impl MonitorConfig {
             "A file to keep Prometheus metrics in, for a textfile collector.",
         );
         Ok(Self {
+            name: name.to_owned(),
             ping_url: ping_url.optional()?,
             metrics_file: metrics_file.optional()?,
         })
@@ -74,27 +90,26 @@ impl Monitor {
     /// How long reporting may take where the caller has no tighter deadline.
     pub const PATIENCE: Duration = Duration::from_secs(5);
 
-    /// The monitor of `tool` running the config `common`. Call it before starting any work.
+    /// The monitor of `tool` running `config`. Call it before starting any work.
     ///
     /// # Errors
-    /// A usage failure, when `ping_url` needs an unset variable or expands to no URL.
-    pub fn new(tool: &'static str, common: &Common) -> Result<Self, Failure> {
-        let expanded = common
-            .monitor
+    /// When `ping_url` needs an unset variable or expands to no URL.
+    pub fn new(
+        tool: &'static str,
+        config: impl AsRef<MonitorConfig>,
+    ) -> Result<Self, PingUrlError> {
+        let config = config.as_ref();
+        let expanded = config
             .ping_url
             .as_ref()
             .map(Template::expand_secret)
             .transpose()?;
-        let url = expanded
-            .as_deref()
-            .map(ping_url)
-            .transpose()
-            .map_err(Failure::usage)?;
+        let url = expanded.as_deref().map(ping_url).transpose()?;
         Ok(Self {
             tool,
-            name: common.name.clone(),
+            name: config.name.clone(),
             pings: url.map(Pings::new),
-            metrics_file: common.monitor.metrics_file.clone(),
+            metrics_file: config.metrics_file.clone(),
             start: None,
         })
     }
@@ -123,7 +138,7 @@ impl Monitor {
         let summary = summary_file().map(|path| {
             (
                 path,
-                github::summary(&title, report.exit, &report.headline, &report.grid),
+                summary(&title, report.exit, &report.headline, &report.grid),
             )
         });
         let summarise = async {
@@ -273,11 +288,11 @@ impl Pings {
     }
 }
 
-fn ping_url(text: &str) -> Result<Url, &'static str> {
+fn ping_url(text: &str) -> Result<Url, PingUrlError> {
     let url = Url::parse(text)
         .ok()
         .filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or("`ping_url` is not an HTTP URL; write it whole, starting with https://")
+    url.ok_or(PingUrlError::NotHttp)
 }
 
 fn summary_file() -> Option<PathBuf> {

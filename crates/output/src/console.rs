@@ -12,16 +12,18 @@ use std::io::IsTerminal;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anstream::{AutoStream, ColorChoice};
+use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Map, Value};
+use tracing::Level;
 
 pub use self::grid::Grid;
 pub use self::line::{Line, Tone};
 use self::outlet::Outlet;
-use crate::log::{self, LogFormat};
-use crate::{Exit, Shutdown, env, secrets, text};
+use crate::{env, secrets, text};
 
 /// One of the process's two outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,15 @@ pub enum Stream {
     Out,
     /// Standard error.
     Err,
+}
+
+/// How lines are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// Lines for people
+    Plain,
+    /// One JSON object a line
+    Json,
 }
 
 /// Prints a line of the command's results.
@@ -45,7 +56,7 @@ pub fn say_all(lines: impl IntoIterator<Item = Line>) {
     for line in lines {
         batch += &match log_format() {
             LogFormat::Plain => line.render(colour),
-            LogFormat::Json => log::json_line(tracing::Level::INFO, &line.to_string(), []),
+            LogFormat::Json => json_line(Level::INFO, &line.to_string(), []),
         };
         batch.push('\n');
         if BATCH_BYTES <= batch.len() {
@@ -72,6 +83,24 @@ pub fn to_json(document: &impl Serialize) -> String {
         json = value.to_string();
     }
     text::inert_json(json)
+}
+
+/// A line of the JSON log, without its line feed.
+pub fn json_line<'a>(
+    level: Level,
+    message: &str,
+    fields: impl IntoIterator<Item = (&'a str, Value)>,
+) -> String {
+    let standard = [
+        ("time", format!("{:.3}", Timestamp::now()).into()),
+        ("level", level.as_str().to_ascii_lowercase().into()),
+        ("message", message.into()),
+    ];
+    let entries = standard
+        .into_iter()
+        .chain(fields)
+        .map(|(key, value)| (key.to_owned(), value));
+    to_json(&entries.collect::<Map<_, _>>())
 }
 
 /// Passes on whole lines that the caller has already redacted and made inert. It never waits: wait
@@ -154,12 +183,13 @@ pub fn discard() -> usize {
     OUTLETS.iter().map(Outlet::discard).sum()
 }
 
-pub(crate) fn configure(json: bool, format: LogFormat) {
+/// Sets `--json` and the log format. Call it before anything is printed.
+pub fn configure(json: bool, format: LogFormat) {
     SETTINGS.get_or_init(|| Settings::detect(json, format));
 }
 
-/// Writes `bytes` as they are, above the progress line.
-pub(crate) fn emit(stream: Stream, bytes: Vec<u8>) {
+/// Writes `bytes` as they are, above the progress line. The caller has made them safe.
+pub fn emit(stream: Stream, bytes: Vec<u8>) {
     if bytes.is_empty() {
         return;
     }
@@ -171,26 +201,21 @@ pub(crate) fn emit(stream: Stream, bytes: Vec<u8>) {
     }
 }
 
-/// Lets the reader catch up, and returns the exit that the output allows.
-pub(crate) async fn finish(exit: Exit) -> Exit {
-    const AFTER_A_SIGNAL: Duration = Duration::from_secs(1);
+/// Lets the reader catch up, until `stop` ends or the time comes to [`give_up_at`]. Returns `false`
+/// if output was the command's only work, as it never [detached](detach), and some of it was lost.
+pub async fn finish(stop: impl Future<Output = ()>) -> bool {
     progress("");
-    if DETACHED.load(Relaxed) {
-        let signalled = matches!(exit, Exit::Signal(_)).then(|| Instant::now() + AFTER_A_SIGNAL);
-        let deadline = signalled.into_iter().chain(*lock(&GIVE_UP_AT)).min();
-        let mut shutdown = Shutdown::listen().ok();
-        tokio::select! {
-            biased;
-            () = drained() => {}
-            Some(()) = async { tokio::time::sleep_until(deadline?.into()).await; Some(()) } => {}
-            Some(_) = async { Some(shutdown.as_mut()?.next().await) } => {}
-        }
-    } else if exit == Exit::Done && outlet::stdout_failed() {
-        // A command that never detached has no work but its output.
-        tracing::error!("stdout could not be written, so the output is incomplete");
-        return Exit::Failed;
+    if !DETACHED.load(Relaxed) {
+        return !outlet::stdout_failed();
     }
-    exit
+    let deadline = *lock(&GIVE_UP_AT);
+    tokio::select! {
+        biased;
+        () = drained() => {}
+        Some(()) = async { tokio::time::sleep_until(deadline?.into()).await; Some(()) } => {}
+        () = stop => {}
+    }
+    true
 }
 
 const ERASE: &[u8] = b"\r\x1b[2K";

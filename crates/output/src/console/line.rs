@@ -80,6 +80,11 @@ impl Line {
         self.0.iter().map(|(_, text)| text.width()).sum()
     }
 
+    /// The line as literal Markdown, fit for a table cell.
+    pub fn markdown(&self) -> String {
+        text::markdown(&self.to_string())
+    }
+
     /// The line for output, without its line feed.
     pub fn render(&self, colour: bool) -> String {
         if !colour {

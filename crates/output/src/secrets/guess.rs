@@ -1,7 +1,7 @@
 //! Telling a secret from a setting. Masking a setting would punch holes in stored data.
 
 /// Whether a variable, header or parameter of this name holds a secret.
-pub(crate) fn sounds_secret(name: &str) -> bool {
+pub fn sounds_secret(name: &str) -> bool {
     const ANYWHERE: [&str; 14] = [
         "authcode",
         "authent",

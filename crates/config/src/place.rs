@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use timewindow_output::text;
 
-use super::problem::{Problem, Problems, Quote, Severity};
-use crate::text;
+use crate::problem::{Problem, Problems, Quote, Severity};
 
 /// A value, or proof that the problem with it has been reported.
 pub type Checked<T> = Result<T, Reported>;
@@ -75,7 +75,7 @@ impl Place {
         &self.file.folder
     }
 
-    pub(super) fn file(path: &Path, text: &str) -> Self {
+    pub(crate) fn file(path: &Path, text: &str) -> Self {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let file = File {
             path: path.to_owned(),
@@ -90,12 +90,12 @@ impl Place {
         }
     }
 
-    pub(super) fn key(&self, key: Range<usize>) -> Self {
+    pub(crate) fn key(&self, key: Range<usize>) -> Self {
         self.at(Origin::Key(key))
     }
 
     /// The value under this key, or an item of this value.
-    pub(super) fn value(&self, value: Range<usize>) -> Self {
+    pub(crate) fn value(&self, value: Range<usize>) -> Self {
         match &self.origin {
             Origin::Key(key) | Origin::Value { key, .. } => self.at(Origin::Value {
                 key: key.clone(),
@@ -105,7 +105,7 @@ impl Place {
         }
     }
 
-    pub(super) fn outside(&self, name: &str, value: &str) -> Self {
+    pub(crate) fn outside(&self, name: &str, value: &str) -> Self {
         self.at(Origin::Outside {
             name: name.to_owned(),
             value: Some(value.to_owned()),
@@ -113,7 +113,7 @@ impl Place {
     }
 
     /// This place, without quoting its value.
-    pub(super) fn hidden(&self) -> Self {
+    pub(crate) fn hidden(&self) -> Self {
         match &self.origin {
             Origin::Value { key, .. } => self.key(key.clone()),
             Origin::Outside { name, .. } => self.at(Origin::Outside {
@@ -125,7 +125,7 @@ impl Place {
     }
 
     /// Reports the first error on each line. A broken line may hold a secret, so only its key is quoted.
-    pub(super) fn report_syntax(&self, errors: &[toml::de::Error]) {
+    pub(crate) fn report_syntax(&self, errors: &[toml::de::Error]) {
         let mut last_line = None;
         for error in errors {
             let (line, span) = self.file.line_at(error.span().map_or(0, |span| span.start));
@@ -162,7 +162,7 @@ impl Place {
         }
     }
 
-    pub(super) fn take_problems(&self) -> Problems {
+    pub(crate) fn take_problems(&self) -> Problems {
         Problems::sorted(std::mem::take(&mut self.file.problems()))
     }
 

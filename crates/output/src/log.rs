@@ -4,48 +4,23 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
 use crate::console::{self, Line, Stream, Tone};
+pub use crate::console::{LogFormat, json_line};
 use crate::{env, github};
-
-/// How lines are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
-    /// Lines for people
-    Plain,
-    /// One JSON object a line
-    Json,
-}
 
 /// Starts each plain log line with the time, as suits a command that stays up.
 pub fn show_times() {
     SHOW_TIMES.store(true, Relaxed);
 }
 
-/// A line of the JSON log, without its line feed.
-pub fn json_line<'a>(
-    level: Level,
-    message: &str,
-    fields: impl IntoIterator<Item = (&'a str, Value)>,
-) -> String {
-    let standard = [
-        ("time", format!("{:.3}", Timestamp::now()).into()),
-        ("level", level.as_str().to_ascii_lowercase().into()),
-        ("message", message.into()),
-    ];
-    let entries = standard
-        .into_iter()
-        .chain(fields)
-        .map(|(key, value)| (key.to_owned(), value));
-    console::to_json(&entries.collect::<Map<_, _>>())
-}
-
-pub(crate) fn install() {
+/// Sends `tracing` events to the console from now on.
+pub fn install() {
     // Fails only if a subscriber is installed already, and then that one serves.
     let _ = tracing::subscriber::set_global_default(Logger {
         annotate: env::on_github_actions(),

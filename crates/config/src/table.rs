@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use serde_json::{Value as Json, json};
+use timewindow_output::text;
 use toml::de::{DeTable, DeValue};
 
-use super::{Checked, MAX_ENTRIES, Node, Place, Setting, Value};
-use crate::text;
+use crate::{Checked, MAX_ENTRIES, Node, Place, Setting, Value};
 
 /// A table in a config file.
 pub struct Table<'a> {
@@ -138,7 +138,7 @@ impl<'a> Table<'a> {
         self.place.clone()
     }
 
-    pub(super) fn read_root<T>(
+    pub(crate) fn read_root<T>(
         keys: &DeTable,
         file: &Place,
         read: impl FnOnce(&mut Table) -> Checked<T>,
@@ -162,7 +162,7 @@ impl<'a> Table<'a> {
         config
     }
 
-    pub(super) fn describe<T>(place: &Place, read: impl FnOnce(&mut Table) -> Checked<T>) -> Json {
+    pub(crate) fn describe<T>(place: &Place, read: impl FnOnce(&mut Table) -> Checked<T>) -> Json {
         let contents = Contents::Schema(serde_json::Map::new());
         let mut table = Table {
             contents,
@@ -237,7 +237,7 @@ impl<'a> Table<'a> {
 }
 
 /// Adds the fields of one JSON object to another.
-pub(super) fn merge(into: &mut Json, from: Json) {
+pub(crate) fn merge(into: &mut Json, from: Json) {
     if let (Json::Object(into), Json::Object(from)) = (into, from) {
         into.extend(from);
     }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use timewindow_config::{Checked, Table, Template};
+use timewindow_output::{env, secrets};
+use timewindow_report::MonitorConfig;
 use timewindow_store::{Location, LocationError};
 
-use super::{Checked, Table, Template};
-use crate::{Args, Failure, MonitorConfig, env, secrets};
+use crate::{Args, Failure};
 
 /// The settings that every config has.
 #[derive(Clone, Debug)]
@@ -49,10 +51,12 @@ impl Common {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned();
-        let name = table.get(
-            "name",
-            "Scopes this config's records in the state. Default: the file's name.",
-        );
+        let name = table
+            .get(
+                "name",
+                "Scopes this config's records in the state. Default: the file's name.",
+            )
+            .or(stem);
         let state = table
             .get::<Template>(
                 "state",
@@ -71,9 +75,9 @@ impl Common {
             "When the store fails: start nothing (fail, the default), or go on without it (run). Both exit 1.",
             &[("fail", OnStateError::Fail), ("run", OnStateError::Run)],
         );
-        let monitor = MonitorConfig::read(table);
+        let monitor = MonitorConfig::read(table, name.as_deref().unwrap_or_default());
         Ok(Self {
-            name: name.or(stem)?,
+            name: name?,
             state: State {
                 written: state.optional()?,
                 folder: folder.clone(),
@@ -82,6 +86,12 @@ impl Common {
             on_state_error: on_state_error.or(OnStateError::Fail)?,
             monitor: monitor?,
         })
+    }
+}
+
+impl AsRef<MonitorConfig> for Common {
+    fn as_ref(&self) -> &MonitorConfig {
+        &self.monitor
     }
 }
 
