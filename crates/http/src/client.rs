@@ -4,12 +4,12 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tower::BoxError;
 use tower::util::MapFutureLayer;
 use url::Host;
 
-use crate::{Error, Request, Response, Url, tls};
+use crate::{Error, Method, Request, Response, Url, header, tls};
 
 /// A pool of connections. It costs nothing until its first call, and clones share it.
 #[derive(Clone, Debug, Default)]
@@ -23,20 +23,53 @@ impl Client {
         Self::default()
     }
 
-    /// Makes one call. An answer of any status is `Ok`.
+    /// Makes one call, and hangs up at the body's limit. An answer of any status is `Ok`.
     ///
     /// # Errors
     ///
     /// When no complete answer arrives in time; see [`Error::may_have_been_received`].
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        let timeout = request.timeout;
-        let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
-        let pool = self.pool_for(&request)?;
-        let exchange = DEADLINE.scope(deadline, exchange(pool, request));
-        match timeout_at(deadline, exchange).await {
-            Ok(result) => result.map_err(Error::from_reqwest),
-            Err(_) => Err(Error::TimedOut(timeout)),
-        }
+        self.call(&request, PastLimit::HangUp, |_| {}).await
+    }
+
+    /// Like [`send`](Self::send), but reads the body to its end, since a server may stop its work
+    /// when the client leaves. Only the start is kept; `inspect` sees every piece, in order.
+    ///
+    /// # Errors
+    ///
+    /// As for `send`, and also if the body is cut or late past its limit.
+    pub async fn send_and_drain(
+        &self,
+        request: Request,
+        inspect: impl FnMut(&[u8]),
+    ) -> Result<Response, Error> {
+        self.call(&request, PastLimit::Drain, inspect).await
+    }
+
+    async fn call(
+        &self,
+        request: &Request,
+        past_limit: PastLimit,
+        inspect: impl FnMut(&[u8]),
+    ) -> Result<Response, Error> {
+        let deadline = Instant::now() + request.timeout.min(LONGEST_TIMEOUT);
+        let late = |_| Error::TimedOut(request.timeout);
+        let pool = self.pool_for(request)?;
+        let mut pause = SHORTEST_PAUSE;
+        let incoming = loop {
+            let sending = DEADLINE.scope(deadline, outgoing(pool, request).send());
+            let sent = timeout_at(deadline, sending).await.map_err(late)?;
+            match sent.map_err(Error::before_answer) {
+                Err(Error::NoRoom(_)) if Instant::now() + 2 * pause < deadline => {
+                    sleep(pause).await
+                }
+                sent => break sent?,
+            }
+            pause = LONGEST_PAUSE.min(2 * pause);
+        };
+        let reading = read(incoming, request, past_limit, inspect);
+        let response = timeout_at(deadline, reading).await.map_err(late)?;
+        response.map_err(Error::in_body)
     }
 
     fn pool_for(&self, request: &Request) -> Result<&reqwest::Client, Error> {
@@ -66,6 +99,16 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// a close cannot be told from one that was received and then dropped.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// The waits for room double from the first to the second.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq)]
+enum PastLimit {
+    HangUp,
+    Drain,
+}
+
 tokio::task_local! {
     /// The deadline of the call that is being polled, for the connector that it starts.
     static DEADLINE: Instant;
@@ -90,7 +133,7 @@ fn build(
         .pool_idle_timeout(IDLE_TIMEOUT)
         .connector_layer(MapFutureLayer::new(connect_by_deadline))
         .build()
-        .map_err(Error::from_reqwest)
+        .map_err(Error::before_answer)
 }
 
 /// Gives the connector the call's own deadline. It is polled before the call's timer, so running
@@ -110,27 +153,48 @@ where
     }
 }
 
-async fn exchange(pool: &reqwest::Client, request: Request) -> reqwest::Result<Response> {
-    let mut outgoing = pool
-        .request(request.method, request.url)
-        .headers(request.headers);
-    if let Some(body) = request.body {
-        outgoing = outgoing.body(body);
+fn outgoing(pool: &reqwest::Client, request: &Request) -> reqwest::RequestBuilder {
+    let mut headers = request.headers.clone();
+    if [Method::POST, Method::PUT, Method::PATCH, Method::DELETE].contains(&request.method) {
+        // hyper leaves out a length of 0, and strict servers answer 411 without it.
+        headers.insert(header::CONTENT_LENGTH, request.body.len().into());
     }
-    let mut incoming = outgoing.send().await?;
-    let mut response = Response {
-        status: incoming.status(),
-        headers: std::mem::take(incoming.headers_mut()),
-        body: Vec::new(),
-        truncated: false,
-    };
-    while !response.truncated
+    pool.request(request.method.clone(), request.url.clone())
+        .headers(headers)
+        .body(request.body.clone())
+}
+
+async fn read(
+    mut incoming: reqwest::Response,
+    request: &Request,
+    past_limit: PastLimit,
+    mut inspect: impl FnMut(&[u8]),
+) -> reqwest::Result<Response> {
+    let limit = request.body_limit;
+    let (mut body, mut truncated) = (Vec::new(), false);
+    while (!truncated || past_limit == PastLimit::Drain)
         && let Some(mut chunk) = incoming.chunk().await?
     {
-        let room = request.body_limit - response.body.len();
-        response.truncated = room < chunk.len();
+        inspect(&chunk);
+        let room = limit - body.len();
+        truncated |= room < chunk.len();
         chunk.truncate(room);
-        response.body.extend_from_slice(&chunk);
+        body.extend_from_slice(&chunk);
     }
-    Ok(response)
+    let headers = std::mem::take(incoming.headers_mut());
+    if request.to_utf8 {
+        // reqwest decodes only a whole body, so it is handed the bounded one.
+        let mut bounded = hyper::Response::new(body);
+        *bounded.headers_mut() = headers.clone();
+        let mut text = reqwest::Response::from(bounded).text().await?;
+        truncated |= limit < text.len();
+        text.truncate(text.floor_char_boundary(limit));
+        body = text.into_bytes();
+    }
+    Ok(Response {
+        status: incoming.status(),
+        headers,
+        body,
+        truncated,
+    })
 }

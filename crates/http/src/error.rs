@@ -1,6 +1,10 @@
 //! Why a call has no answer, and whether the server may have acted on it.
 
+use std::error::Error as StdError;
 use std::time::Duration;
+use std::{io, iter};
+
+use rustix::io::Errno;
 
 /// A call that got no complete answer. No variant holds the URL.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,6 +16,10 @@ pub enum Error {
     /// sent.
     #[error("no connection: {0}")]
     Connect(String),
+    /// Until the deadline, this process had no file descriptor to spare, or the server refused the
+    /// HTTP/2 stream. Nothing was processed.
+    #[error("no room for the request: {0}")]
+    NoRoom(String),
     /// The deadline passed after connecting. The request may have been received.
     #[error("timed out after {0:.1?}")]
     TimedOut(Duration),
@@ -26,20 +34,58 @@ impl Error {
         matches!(self, Self::TimedOut(_) | Self::Broken(_))
     }
 
-    pub(crate) fn from_reqwest(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let mut cause: &dyn std::error::Error = &error;
-        // The outer layers only say "error sending request".
-        while let Some(source) = cause.source() {
-            cause = source;
-        }
-        let cause = cause.to_string();
-        if error.is_builder() {
-            Self::Invalid(cause)
-        } else if error.is_connect() {
-            Self::Connect(cause)
+    pub(crate) fn before_answer(error: reqwest::Error) -> Self {
+        let kind = if error.is_builder() {
+            Self::Invalid
+        } else if causes(&error).any(is_refused_stream) {
+            Self::NoRoom
+        } else if !error.is_connect() {
+            Self::Broken
+        } else if is_out_of_descriptors(&error) {
+            Self::NoRoom
         } else {
-            Self::Broken(cause)
-        }
+            Self::Connect
+        };
+        kind(root_cause(error))
     }
+
+    pub(crate) fn in_body(error: reqwest::Error) -> Self {
+        Self::Broken(root_cause(error))
+    }
+}
+
+pub(crate) fn is_out_of_descriptors(error: &(dyn StdError + 'static)) -> bool {
+    causes(error)
+        .filter_map(|cause| Errno::from_io_error(cause.downcast_ref()?))
+        .any(|errno| [Errno::MFILE, Errno::NFILE].contains(&errno))
+}
+
+/// RFC 9113, section 8.7. h2 reports a GOAWAY only to the streams past the last one that the server
+/// took, and hyper cancels only requests that it has not begun to write.
+fn is_refused_stream(cause: &(dyn StdError + 'static)) -> bool {
+    let refused = |error: &h2::Error| {
+        error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    };
+    cause.downcast_ref().is_some_and(refused)
+        || cause.downcast_ref().is_some_and(hyper::Error::is_canceled)
+}
+
+/// The outer layers only say "error sending request".
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    causes(&error).last().unwrap_or(&error).to_string()
+}
+
+/// `error` and all beneath it, including what `io::Error` and rustls leave out of `source`.
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| {
+        match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
+            (Some(error), _) => Some(error.get_ref()? as _),
+            (_, Some(rustls::Error::Other(other))) => Some(&*other.0 as _),
+            _ => error.source(),
+        }
+    })
 }

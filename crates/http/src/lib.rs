@@ -1,9 +1,11 @@
 //! One bounded HTTP client.
 //!
-//! Every call has one deadline and a limit on its body. Redirects are returned, not followed, and
-//! nothing is retried. Loopback is never proxied; other hosts obey `HTTPS_PROXY`, `HTTP_PROXY`,
-//! `ALL_PROXY` and `NO_PROXY`. An [`Error`] says whether the server may have received the request,
-//! and never contains the URL.
+//! Every call has one deadline, and a limit on its body once decompressed. Redirects are returned,
+//! not followed, and a request is sent again only if it [found no room](Error::NoRoom).
+//!
+//! Loopback is never proxied; other hosts obey `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and
+//! `NO_PROXY`. An [`Error`] says whether the server may have received the request, and never
+//! contains the URL.
 //!
 //! ```no_run
 //! use std::time::Duration;

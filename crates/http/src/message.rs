@@ -13,10 +13,11 @@ pub struct Request {
     pub(crate) method: Method,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
-    pub(crate) body: Option<Bytes>,
+    pub(crate) body: Bytes,
     pub(crate) timeout: Duration,
     pub(crate) body_limit: usize,
     pub(crate) direct: bool,
+    pub(crate) to_utf8: bool,
 }
 
 /// An answer of any status.
@@ -45,9 +46,10 @@ impl Request {
             direct: is_loopback(&url),
             url,
             headers: HeaderMap::new(),
-            body: None,
+            body: Bytes::new(),
             timeout,
             body_limit: Self::DEFAULT_BODY_LIMIT,
+            to_utf8: false,
         }
     }
 
@@ -68,7 +70,7 @@ impl Request {
     /// Sets the body to send.
     #[must_use]
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
-        self.body = Some(body.into());
+        self.body = body.into();
         self
     }
 
@@ -79,7 +81,15 @@ impl Request {
         self
     }
 
-    /// Keeps at most this many bytes of the response's body, and stops reading there.
+    /// Converts the response's body to UTF-8 from the charset that it declares, with U+FFFD for
+    /// what is not text. The limit holds both before and after.
+    #[must_use]
+    pub fn decode_text(mut self) -> Self {
+        self.to_utf8 = true;
+        self
+    }
+
+    /// Keeps at most this many bytes of the response's body, counted after decompression.
     #[must_use]
     pub fn body_limit(mut self, bytes: usize) -> Self {
         self.body_limit = bytes;

@@ -3,14 +3,25 @@
 //! A server is trusted if it chains to a bundled Mozilla root or to one of the system's.
 //! `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's store. That store takes milliseconds to
 //! read, so it is read only when the bundled roots do not suffice; it may be missing.
+//!
+//! A certificate that is itself in that store needs no chain, only the right name and dates.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
+    SignatureScheme,
+};
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::ext::pkix::SubjectAltName;
+use x509_cert::{Certificate, TbsCertificate};
+
+use crate::error::is_out_of_descriptors;
 
 /// The cryptography. The first call also makes it the process's default, for libraries that take no
 /// provider.
@@ -36,23 +47,13 @@ pub fn client_config() -> Result<ClientConfig, Error> {
         .with_no_client_auth())
 }
 
-/// Checks a server's chain and name against the bundled roots, then against [`roots`].
+/// Checks a server's chain and name against the bundled roots, then against the system's.
 ///
 /// # Errors
 ///
 /// If rustls rejects the bundled roots.
 pub fn verifier() -> Result<Arc<dyn ServerCertVerifier>, Error> {
-    Ok(Arc::new(BundledFirst(trusting(Arc::new(bundled_roots()))?)))
-}
-
-/// The bundled roots and the system's together. The first call reads the system's.
-pub fn roots() -> Arc<RootCertStore> {
-    static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-        let mut roots = bundled_roots();
-        roots.add_parsable_certificates(system_certificates());
-        Arc::new(roots)
-    });
-    ROOTS.clone()
+    Ok(Arc::new(BundledFirst(trusting(bundled_roots())?)))
 }
 
 /// Reads the system's root certificates, leaving out any that cannot be read.
@@ -64,10 +65,72 @@ fn bundled_roots() -> RootCertStore {
     webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect()
 }
 
-fn trusting(roots: Arc<RootCertStore>) -> Result<Arc<WebPkiServerVerifier>, Error> {
-    WebPkiServerVerifier::builder_with_provider(roots, provider())
+fn trusting(roots: RootCertStore) -> Result<Arc<WebPkiServerVerifier>, Error> {
+    WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
         .build()
         .map_err(|error| Error::General(error.to_string()))
+}
+
+/// The system's store.
+struct System {
+    certificates: Vec<CertificateDer<'static>>,
+    /// Trusts the bundled roots too, so that its verdict is the last word.
+    verifier: Arc<WebPkiServerVerifier>,
+}
+
+impl System {
+    fn get() -> Result<&'static Self, Error> {
+        static SYSTEM: OnceLock<System> = OnceLock::new();
+        if let Some(system) = SYSTEM.get() {
+            return Ok(system);
+        }
+        let found = rustls_native_certs::load_native_certs();
+        // That passes, so what could be read meanwhile must not be remembered as the whole.
+        if let Some(error) = found
+            .errors
+            .into_iter()
+            .find(|error| is_out_of_descriptors(error))
+        {
+            return Err(OtherError(Arc::new(error)).into());
+        }
+        let mut roots = bundled_roots();
+        roots.add_parsable_certificates(found.certs.iter().cloned());
+        let system = Self {
+            certificates: found.certs,
+            verifier: trusting(roots)?,
+        };
+        Ok(SYSTEM.get_or_init(|| system))
+    }
+}
+
+/// Checks the name and dates of a certificate that is trusted as it stands. webpki would refuse the
+/// one that `openssl req -x509` makes: it is marked as an authority, and has only a common name.
+fn verify_pinned(
+    leaf: &CertificateDer<'_>,
+    name: &ServerName<'_>,
+    now: UnixTime,
+) -> Result<ServerCertVerified, Error> {
+    let parsed = Certificate::from_der(leaf).map_err(|_| CertificateError::BadEncoding)?;
+    let fields = parsed.tbs_certificate;
+    if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
+        return Err(CertificateError::NotValidYet.into());
+    }
+    if fields.validity.not_after.to_unix_duration().as_secs() < now.as_secs() {
+        return Err(CertificateError::Expired.into());
+    }
+    if !has_only_common_name(&fields, name) {
+        verify_server_name(&leaf.try_into()?, name)?;
+    }
+    Ok(ServerCertVerified::assertion())
+}
+
+fn has_only_common_name(fields: &TbsCertificate, name: &ServerName<'_>) -> bool {
+    let name = name.to_str();
+    let mut subject = fields.subject.0.iter().flat_map(|part| part.0.iter());
+    matches!(fields.get::<SubjectAltName>(), Ok(None))
+        && subject.any(|part| {
+            part.oid == COMMON_NAME && part.value.value().eq_ignore_ascii_case(name.as_bytes())
+        })
 }
 
 #[derive(Debug)]
@@ -84,7 +147,12 @@ impl ServerCertVerifier for BundledFirst {
     ) -> Result<ServerCertVerified, Error> {
         self.0
             .verify_server_cert(leaf, chain, name, ocsp, now)
-            .or_else(|_| trusting(roots())?.verify_server_cert(leaf, chain, name, ocsp, now))
+            .or_else(|_| match System::get()? {
+                system if system.certificates.contains(leaf) => verify_pinned(leaf, name, now),
+                system => system
+                    .verifier
+                    .verify_server_cert(leaf, chain, name, ocsp, now),
+            })
     }
 
     fn verify_tls12_signature(

@@ -10,14 +10,14 @@ use tokio::net::{TcpListener, TcpSocket};
 const LONG: Duration = Duration::from_secs(60);
 
 /// Answers one request with `reply`, then holds the connection open or closes it.
-async fn server(reply: &str, hold: bool) -> Url {
+async fn server(reply: impl AsRef<[u8]>, hold: bool) -> Url {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/hunter2", listener.local_addr().unwrap());
-    let reply = reply.to_owned();
+    let reply = reply.as_ref().to_vec();
     tokio::spawn(async move {
         let (mut socket, _) = listener.accept().await.unwrap();
         assert_ne!(socket.read(&mut [0; 4096]).await.unwrap(), 0);
-        socket.write_all(reply.as_bytes()).await.unwrap();
+        socket.write_all(&reply).await.unwrap();
         if hold {
             std::future::pending::<()>().await;
         }
@@ -36,6 +36,54 @@ async fn a_body_at_the_limit_is_whole_and_one_byte_more_is_truncated() {
         let url = server("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhello", true).await;
         let response = get(url, LONG, limit).await.unwrap();
         assert_eq!((&*response.text(), response.truncated), (body, truncated));
+    }
+}
+
+#[tokio::test]
+async fn draining_keeps_the_start_sees_the_rest_and_fails_if_it_is_cut() {
+    for (length, whole) in [(5, true), (6, false)] {
+        let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\nhello");
+        let request = Request::new(Method::GET, server(reply, false).await, LONG).body_limit(2);
+        let mut seen = Vec::new();
+        let inspect = |piece: &[u8]| seen.extend_from_slice(piece);
+        let response = Client::new().send_and_drain(request, inspect).await;
+        let kept = response.map(|response| (response.body, response.truncated));
+        assert_eq!(kept.ok(), whole.then(|| (b"he".to_vec(), true)));
+        assert_eq!(seen, b"hello");
+    }
+}
+
+#[tokio::test]
+async fn the_limit_counts_a_body_once_it_is_decompressed_and_decoded() {
+    // A hundred `é` in windows-1252.
+    let gzip = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x7b\xf9\x92\xf6\x00\x00\xea\xd1\x8a\x3c\x64\x00\x00\x00";
+    let head = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\
+                content-type: text/plain; charset=windows-1252\r\n\r\n";
+    for (limit, letters, truncated) in [(200, 100, false), (199, 99, true), (50, 25, true)] {
+        let url = server([head.as_bytes(), gzip].concat(), false).await;
+        let request = Request::new(Method::GET, url, LONG).body_limit(limit);
+        let response = Client::new().send(request.decode_text()).await.unwrap();
+        assert_eq!(response.text(), "é".repeat(letters));
+        assert_eq!(response.truncated, truncated);
+    }
+    let empty = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 0\r\n\r\n";
+    get(server(empty, true).await, LONG, 9).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_empty_body_has_a_length_if_the_method_may_have_one() {
+    for method in ["POST", "PUT", "PATCH", "DELETE", "GET", "HEAD"] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let request = Request::new(method.parse().unwrap(), url.parse().unwrap(), LONG);
+        tokio::spawn(async { Client::new().send(request).await });
+        let (mut socket, _) = listener.accept().await.unwrap();
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            head.push(socket.read_u8().await.unwrap().into());
+        }
+        let expected = !["GET", "HEAD"].contains(&method);
+        assert_eq!(head.contains("content-length: 0"), expected, "{head}");
     }
 }
 
@@ -88,7 +136,7 @@ async fn retry_after_is_seconds_or_a_date() {
         ("soon", None),
     ] {
         let reply = format!("HTTP/1.1 429 No\r\nretry-after: {value}\r\n\r\n");
-        let response = get(server(&reply, false).await, LONG, 9).await.unwrap();
+        let response = get(server(reply, false).await, LONG, 9).await.unwrap();
         assert_eq!(response.retry_after(now), seconds.map(Duration::from_secs));
     }
 }
