@@ -1,6 +1,7 @@
 //! `collectd.toml`, checked.
 
 mod cadence;
+mod postgres;
 mod source;
 #[cfg(test)]
 mod tests;

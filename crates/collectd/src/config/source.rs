@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow_cli::Failure;
-use timewindow_cli::config::{Checked, Headers, Map, Place, Setting, Table, Template};
+use timewindow_cli::config::{Checked, Headers, Place, Setting, Table, Template};
 use timewindow_process::Program;
 
 use super::cadence::CadenceKeys;
+use super::postgres::PostgresConfig;
 use super::values::Size;
 use crate::plan::Cadence;
-use crate::source::postgres::{Address, Postgres, Queries, builtin};
 use crate::source::url::{self, Endpoint};
 use crate::source::{Command, Limits, Source};
 
@@ -38,7 +38,7 @@ pub(super) struct Inherited {
 enum Kind {
     Command(Program),
     Url(Template, Headers),
-    Postgres(Template, Queries),
+    Postgres(PostgresConfig),
 }
 
 impl SourceConfig {
@@ -66,14 +66,8 @@ impl SourceConfig {
                         headers: headers.expand()?,
                     }))
                 }
-                Kind::Postgres(template, queries) => {
-                    let address = Address::parse(&template.expand_url()?, &self.folder)
-                        .map_err(Failure::usage)?;
-                    address.register_password();
-                    Source::Postgres(Box::new(Postgres {
-                        address,
-                        queries: queries.clone(),
-                    }))
+                Kind::Postgres(postgres) => {
+                    Source::Postgres(Box::new(postgres.expand(&self.folder)?))
                 }
             })
         };
@@ -145,54 +139,23 @@ impl Kind {
         let url = table
             .get::<Template>("url", "A URL whose body is the data.")
             .try_map(|template| checked(template, url::parse));
-        let postgres = table
-            .get::<Template>("postgres", "A PostgreSQL connection string.")
-            .try_map(|template| checked(template, |text| Address::parse(text, folder)));
+        let postgres = PostgresConfig::read(table, folder);
 
         let headers = only_with(
             &url,
             "url",
             table.get("headers", "Headers to send to `url`."),
         );
-        let queries = table
-            .get::<Map<String>>(
-                "queries",
-                "SELECT statements by name, in place of the built-in set.",
-            )
-            .try_map(|Map(named)| {
-                Some(named)
-                    .filter(|named| !named.is_empty())
-                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
-            });
-        let queries = only_with(&postgres, "postgres", queries);
-        let [statement_timeout, lock_timeout] = [
-            (
-                "statement_timeout",
-                "How long one query may take. Default: 10s.",
-            ),
-            (
-                "lock_timeout",
-                "How long a query may wait for a lock. Default: 1s.",
-            ),
-        ]
-        .map(|(key, help)| only_with(&postgres, "postgres", table.get(key, help).positive()));
 
         let place = table.place();
-        match (command.is_given(), url.is_given(), postgres.is_given()) {
-            (true, false, false) => Ok(Self::Command(command.required("")?)),
-            (false, true, false) => Ok(Self::Url(
+        match (command.is_given(), url.is_given(), postgres) {
+            (true, false, None) => Ok(Self::Command(command.required("")?)),
+            (false, true, None) => Ok(Self::Url(
                 url.required("")?,
                 headers.or(Headers::default())?,
             )),
-            (false, false, true) => {
-                let queries = Queries {
-                    named: queries.optional()?.unwrap_or_else(builtin),
-                    statement_timeout: statement_timeout.or(Duration::from_secs(10))?,
-                    lock_timeout: lock_timeout.or(Duration::from_secs(1))?,
-                };
-                Ok(Self::Postgres(postgres.required("")?, queries))
-            }
-            (false, false, false) => Err(place.report(
+            (false, false, Some(postgres)) => Ok(Self::Postgres(postgres?)),
+            (false, false, None) => Err(place.report(
                 "this source has nothing to collect",
                 "add `command`, `url` or `postgres`",
             )),

@@ -20,13 +20,13 @@ use super::address::{Address, SslMode};
 use super::describe;
 
 /// A connection, which ends when this is dropped.
-pub(super) struct Session {
+pub struct Session {
     pub(super) client: Client,
     _connection: Closer,
 }
 
 /// Connects. Certificate files are read each time, so that a renewal needs no reload.
-pub(super) async fn connect(address: &Address) -> Result<Session, String> {
+pub async fn connect(address: &Address) -> Result<Session, String> {
     let (first, second) = match address.mode {
         SslMode::Disable => (Wire::Disable, None),
         SslMode::Allow => (Wire::Disable, Some(Wire::Require)),

@@ -6,24 +6,23 @@
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use timewindow_cli::secrets;
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
 /// Where a server is, and how far to trust it.
 #[derive(Clone, Debug)]
-pub(crate) struct Address {
-    pub(super) config: Config,
-    pub(super) mode: SslMode,
+pub struct Address {
+    pub(crate) config: Config,
+    pub(crate) mode: SslMode,
     /// The authorities to trust, in place of the usual ones.
-    pub(super) root: Option<PathBuf>,
+    pub(crate) root: Option<PathBuf>,
     /// Our own certificate and key.
-    pub(super) identity: Option<(PathBuf, PathBuf)>,
+    pub(crate) identity: Option<(PathBuf, PathBuf)>,
 }
 
 /// libpq's `sslmode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum SslMode {
+pub(crate) enum SslMode {
     Disable,
     Allow,
     Prefer,
@@ -34,24 +33,32 @@ pub(super) enum SslMode {
 
 /// Why a connection string is not usable. None quotes it: any piece could be part of a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Error {
+pub enum Error {
+    /// It is neither spelling.
     #[error(
         "`postgres` is not a connection string; write postgres://user:password@host/database \
          with `@`, `/` and `?` in the password percent-encoded, or host=… user=… dbname=…"
     )]
     Syntax,
+    /// A value is not usable.
     #[error("`postgres` has an {0}; correct or remove it")]
     Value(String),
+    /// A parameter is unknown.
     #[error("`postgres` has a parameter that is not supported; the manual lists those that are")]
     Parameter,
+    /// It names no host.
     #[error("`postgres` names no host; add one, or a socket's folder as host=/var/run/postgresql")]
     NoHost,
+    /// `sslmode` is unknown.
     #[error("`sslmode` is unknown; use disable, allow, prefer, require, verify-ca or verify-full")]
     Mode,
+    /// There is no authority to verify with.
     #[error("sslmode=verify-ca needs your own authority; add sslrootcert=FILE, or use verify-full")]
     NoRoot,
+    /// Public authorities prove nothing without the name.
     #[error("sslrootcert=system needs sslmode=verify-full; anyone can get a public certificate")]
     WeakMode,
+    /// A certificate lacks its key, or the reverse.
     #[error("`sslcert` and `sslkey` go together; give both")]
     HalfIdentity,
 }
@@ -63,7 +70,7 @@ type TlsValues = [Option<String>; 4];
 
 impl Address {
     /// Reads a URL, or `key=value` pairs. Relative paths start at `folder`.
-    pub(crate) fn parse(text: &str, folder: &Path) -> Result<Self, Error> {
+    pub fn parse(text: &str, folder: &Path) -> Result<Self, Error> {
         let mut tls = TlsValues::default();
         let rest = match text.split_once("://") {
             Some((scheme, url))
@@ -115,12 +122,14 @@ impl Address {
         })
     }
 
-    /// Keeps its password out of all output.
-    pub(crate) fn register_password(&self) {
-        if let Some(password) = self.config.get_password() {
-            let user = self.config.get_user().unwrap_or_default();
-            secrets::register_password(user, &String::from_utf8_lossy(password));
-        }
+    /// The role's name, if it is given.
+    pub fn user(&self) -> Option<&str> {
+        self.config.get_user()
+    }
+
+    /// The password, for a caller that must keep it out of its output.
+    pub fn password(&self) -> Option<&str> {
+        str::from_utf8(self.config.get_password()?).ok()
     }
 }
 

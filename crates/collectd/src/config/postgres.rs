@@ -1,0 +1,79 @@
+//! The keys of a PostgreSQL source.
+
+use std::path::Path;
+use std::time::Duration;
+
+use timewindow_cli::Failure;
+use timewindow_cli::config::{Checked, Map, Setting, Table, Template};
+use timewindow_postgres::{Address, Queries, builtin};
+
+use crate::source::postgres::Postgres;
+
+/// A PostgreSQL source, with its variables not yet expanded.
+#[derive(Debug)]
+pub(super) struct PostgresConfig {
+    address: Template,
+    queries: Queries,
+}
+
+impl PostgresConfig {
+    /// `None` if the source is of another kind.
+    pub(super) fn read(table: &mut Table, folder: &Path) -> Option<Checked<Self>> {
+        let address = table
+            .get::<Template>("postgres", "A PostgreSQL connection string.")
+            .try_map(|template| match template.literal() {
+                Some(text) => Address::parse(&text, folder).map(|_| template),
+                None => Ok(template),
+            });
+        let named = table
+            .get::<Map<String>>(
+                "queries",
+                "SELECT statements by name, in place of the built-in set.",
+            )
+            .try_map(|Map(named)| {
+                Some(named)
+                    .filter(|named| !named.is_empty())
+                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
+            });
+        let [statement_timeout, lock_timeout] = [
+            (
+                "statement_timeout",
+                "How long one query may take. Default: 10s.",
+            ),
+            (
+                "lock_timeout",
+                "How long a query may wait for a lock. Default: 1s.",
+            ),
+        ]
+        .map(|(key, help)| table.get::<Duration>(key, help).positive());
+
+        if !address.is_given() {
+            refuse(named);
+            refuse(statement_timeout);
+            refuse(lock_timeout);
+            return None;
+        }
+        let checked = || {
+            Ok(Self {
+                address: address.required("")?,
+                queries: Queries {
+                    named: named.optional()?.unwrap_or_else(builtin),
+                    statement_timeout: statement_timeout.or(Duration::from_secs(10))?,
+                    lock_timeout: lock_timeout.or(Duration::from_secs(1))?,
+                },
+            })
+        };
+        Some(checked())
+    }
+
+    /// Relative paths start at `folder`.
+    pub(super) fn expand(&self, folder: &Path) -> Result<Postgres, Failure> {
+        let address =
+            Address::parse(&self.address.expand_url()?, folder).map_err(Failure::usage)?;
+        Ok(Postgres::new(address, self.queries.clone()))
+    }
+}
+
+fn refuse<T>(setting: Setting<T>) {
+    _ = setting.try_map(|_| Err::<(), _>("this applies only to a `postgres` source; remove it"));
+}
