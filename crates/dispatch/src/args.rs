@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
@@ -109,6 +110,9 @@ pub(crate) struct InitArgs {
     /// The app's origin, to write into the config
     #[arg(long, value_name = "URL")]
     pub(crate) base_url: Option<String>,
+    /// The app's vercel.json, from the config's folder [default: the one in or below it]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) mirror: Option<PathBuf>,
     /// The GitHub repository that the workflow takes the dispatch action from
     #[arg(long, value_name = "OWNER/NAME")]
     pub(crate) action_repository: Option<String>,

@@ -1,33 +1,23 @@
 //! One request to one route, and what its answer means.
 
+mod body;
+
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use timewindow::duration;
 use timewindow_cli::{Failure, env, text};
 use timewindow_http::{
-    Client, Error, HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Url,
-    header,
+    Client, Error, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Url, header,
 };
-use uuid::Uuid;
 
-use crate::config::{Config, Origin, Route};
+use self::body::Search;
+use crate::config::{Config, IDEMPOTENCY_KEY, Origin, Route, SLOT};
 use crate::plan::Effect;
 
-/// The headers that a config may not set.
-pub(crate) const OWN_HEADERS: [HeaderName; 5] = [
-    header::AUTHORIZATION,
-    header::CONTENT_LENGTH,
-    header::TRANSFER_ENCODING,
-    SLOT,
-    IDEMPOTENCY_KEY,
-];
+const SCHEDULE: HeaderName = HeaderName::from_static("x-vercel-cron-schedule");
 
-const SLOT: HeaderName = HeaderName::from_static("x-cron-slot");
-const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-
-const BODY_BYTES: usize = 4 << 10;
-const SEARCHED_BODY_BYTES: usize = 1 << 20;
+const KEPT_BODY_BYTES: usize = 4 << 10;
 const SHOWN_CHARACTERS: usize = 200;
 
 /// What all calls share: the client, the secret and the file's headers.
@@ -53,6 +43,8 @@ pub(crate) struct Answer {
     pub(crate) body: String,
     /// What went wrong, and the likely fix. `None` if the work is done.
     pub(crate) error: Option<String>,
+    /// Whether the route's `timeout` ran out, so that the server may still be at work.
+    pub(crate) timed_out: bool,
     /// If the refusal may soon pass: the least time to wait before asking again.
     pub(crate) retry_after: Option<Duration>,
 }
@@ -101,32 +93,31 @@ impl Caller {
             url,
             headers,
         } = endpoint;
-        let mut request = Request::new(route.method.clone(), url.clone(), timeout)
+        let schedule = route
+            .schedule_at(slot)
+            .map(|schedule| (SCHEDULE, schedule.expression().to_owned()));
+        let key = route.idempotency_key(slot);
+        let own = [(SLOT, slot.to_string()), (IDEMPOTENCY_KEY, key.to_string())]
+            .into_iter()
+            .chain(schedule)
+            .map(|(name, text)| (name, text.try_into().expect("none has a control character")));
+        let request = Request::new(route.method.clone(), url.clone(), timeout)
+            .headers(own.collect())
             .headers(self.headers.clone())
             .headers(headers.clone())
-            .body_limit(if route.expect_body.is_some() {
-                SEARCHED_BODY_BYTES
-            } else {
-                BODY_BYTES
-            });
-        let key = Uuid::new_v5(
-            &Uuid::NAMESPACE_URL,
-            format!("{} {slot}", route.name()).as_bytes(),
-        );
-        for (name, value) in [(SLOT, slot.to_string()), (IDEMPOTENCY_KEY, key.to_string())] {
-            request = request.header(
-                name,
-                value.try_into().expect("times and UUIDs are visible ASCII"),
-            );
-        }
-        if ![Method::GET, Method::HEAD].contains(&route.method) {
-            // Some front ends answer 411 without it.
-            request = request.header(header::CONTENT_LENGTH, 0.into());
-        }
-        match self.client.send(request).await {
-            Ok(response) => endpoint.judge(&response),
+            .body_limit(KEPT_BODY_BYTES);
+
+        let mut search = Search::new(route.expect_body.as_deref().unwrap_or_default());
+        let sent = self
+            .client
+            .send_and_drain(request, |piece| search.feed(piece))
+            .await;
+        let answer = match sent {
+            Ok(response) => endpoint.judge(&response, search.is_found()),
             Err(error) => Answer::missing(&error, route.timeout),
-        }
+        };
+        tracing::debug!(%slot, %key, effect = ?answer.effect, answer.timed_out, "called {}", route.name());
+        answer
     }
 }
 
@@ -152,14 +143,22 @@ impl Answer {
             status: None,
             body: String::new(),
             error: Some(message),
+            timed_out: matches!(error, Error::TimedOut(_)),
             retry_after: matches!(error, Error::Connect(_)).then_some(Duration::ZERO),
         }
     }
 }
 
 impl Endpoint<'_> {
-    fn judge(&self, response: &Response) -> Answer {
+    /// Only what provably did nothing is `Refused`: a handler may answer 400 or 503 after its work.
+    fn judge(&self, response: &Response, has_expected: bool) -> Answer {
         let status = response.status;
+        let retry_after = response.retry_after(SystemTime::now()).filter(|_| {
+            matches!(
+                status,
+                StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+            )
+        });
         let failed = |effect, why: &str| {
             (
                 effect,
@@ -167,19 +166,16 @@ impl Endpoint<'_> {
             )
         };
         let (effect, error) = match (status.as_u16(), &self.route.expect_body) {
-            (200..300, Some(expected)) if !response.text().contains(expected) => {
-                let part = if response.truncated {
-                    "first MiB of the body"
-                } else {
-                    "body"
-                };
-                failed(
-                    Effect::Unknown,
-                    &format!(", but the {part} lacks `{expected}`"),
-                )
-            }
-            (200..300, _) => (Effect::Done, None),
-            (300..400, _) => failed(Effect::Refused, &self.explain_redirect(response)),
+            (200..=299, Some(expected)) if !has_expected => failed(
+                Effect::Unknown,
+                &format!(", but the body lacks `{expected}`"),
+            ),
+            (200..=299, None) if body::is_html_document(&response.text()) => failed(
+                Effect::Unknown,
+                ", but with a web page (check the path; if the route does answer with one, set `expect_body`)",
+            ),
+            (200..=299, _) => (Effect::Done, None),
+            (300..=399, _) => failed(Effect::Refused, &self.explain_redirect(response)),
             (401 | 403, _) => failed(
                 Effect::Refused,
                 " (check CRON_SECRET, and any deployment protection)",
@@ -188,20 +184,17 @@ impl Endpoint<'_> {
                 Effect::Refused,
                 &format!(" (check `method`, which is {})", self.route.method),
             ),
-            (400..500 | 503, _) => failed(Effect::Refused, ""),
+            (404, _) => failed(Effect::Refused, ""),
+            _ if retry_after.is_some() => failed(Effect::Refused, ""),
             _ => failed(Effect::Unknown, ""),
         };
-        let passing = matches!(
-            status,
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
-        );
         Answer {
             effect,
             status: Some(status),
             body: text::excerpt(&response.body, response.truncated, SHOWN_CHARACTERS),
             error,
-            retry_after: passing
-                .then(|| response.retry_after(SystemTime::now()).unwrap_or_default()),
+            timed_out: false,
+            retry_after,
         }
     }
 

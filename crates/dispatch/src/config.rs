@@ -1,7 +1,8 @@
 //! `dispatch.toml`: the whole file, and the rules that span its routes.
 
-mod address;
 mod mirror;
+mod origin;
+mod path;
 mod route;
 pub(crate) mod vercel;
 
@@ -11,12 +12,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, CatchUp};
-use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Place, Table, Template};
+use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Place, Table};
 use timewindow_cli::{Args, Failure, text};
 
-pub(crate) use self::address::{Origin, RoutePath, keeps_secrets};
 use self::mirror::Mirror;
-pub(crate) use self::route::Route;
+use self::origin::BaseUrl;
+pub(crate) use self::origin::{Origin, keeps_secrets, parse_origin};
+pub(crate) use self::path::RoutePath;
+pub(crate) use self::route::{DEFAULT_TIMEOUT, IDEMPOTENCY_KEY, Route, SLOT};
 use self::route::{Defaults, Draft, Settings};
 use crate::TOOL;
 use crate::plan::Policy;
@@ -28,7 +31,7 @@ const DEFAULT_CONCURRENCY: usize = 64;
 /// A config that passed every check.
 pub(crate) struct Config {
     pub(crate) common: Common,
-    base_url: Option<Template>,
+    base_url: Option<BaseUrl>,
     pub(crate) tick: Duration,
     pub(crate) concurrency: usize,
     pub(crate) budget: Option<Budget>,
@@ -54,45 +57,34 @@ impl Config {
         let written = self.base_url.as_ref().ok_or_else(|| {
             Failure::usage("there is no base URL; set `base_url` in the config, or CRON_BASE_URL")
         })?;
-        Origin::parse(&written.expand_url()?).map_err(Failure::usage)
+        written.origin()
     }
 
     /// Whether there is a base URL, with all its variables set.
     pub(crate) fn has_origin(&self) -> bool {
-        self.base_url
-            .as_ref()
-            .is_some_and(|url| url.expand_url().is_ok())
+        self.base_url.as_ref().is_some_and(BaseUrl::is_complete)
     }
 
-    /// The route at `path`, as `--route` names it.
-    pub(crate) fn route(&self, path: &str) -> Result<&Route, Failure> {
-        let found = self.routes.iter().find(|route| route.name() == path.trim());
-        found.ok_or_else(|| {
-            let remedy = match text::closest(path, self.routes.iter().map(Route::name)) {
-                Some(name) => format!("did you mean `{name}`?"),
-                None => "`dispatch check` lists them".to_owned(),
-            };
-            Failure::usage(format_args!(
-                "`{path}` is not one of the config's routes; {remedy}"
-            ))
-        })
+    /// The route that `--route` means by `typed`: its name, or its path if no other has that.
+    pub(crate) fn route(&self, typed: &str) -> Result<&Route, Failure> {
+        let (typed, masked) = (typed.trim(), path::mask(typed.trim()));
+        let meant = self.routes.iter().filter(|route| {
+            [route.name(), route.identity(), route.path.masked()].contains(&typed)
+                || route.former_name() == Some(typed)
+        });
+        let problem = match Vec::from_iter(meant)[..] {
+            [route] => return Ok(route),
+            [] => match text::closest(&masked, self.routes.iter().map(Route::name)) {
+                Some(name) => format!("is not one of the config's routes; did you mean `{name}`?"),
+                None => "is not one of the config's routes; `dispatch check` lists them".to_owned(),
+            },
+            [first, ..] => format!("is several routes; name one, such as `{}`", first.name()),
+        };
+        Err(Failure::usage(format_args!("`{masked}` {problem}")))
     }
 
     fn read(table: &mut Table, args: &Args) -> Checked<Self> {
-        let base_url = table
-            .get::<Template>(
-                "base_url",
-                "The app's origin: HTTPS, or HTTP on loopback. CRON_BASE_URL wins.",
-            )
-            .or_env("CRON_BASE_URL")
-            .try_map(|url| {
-                url.literal()
-                    .as_deref()
-                    .map(Origin::parse)
-                    .transpose()
-                    .map(|_| url)
-            })
-            .optional();
+        let base_url = BaseUrl::read(table);
         let mirror = Mirror::read(table);
         let tick = table
             .get("tick", "How often a tick is meant to run, and the window when nothing else is known. Default: 5m.")
@@ -139,7 +131,7 @@ impl Config {
         }
 
         // Each of these reports what it finds, and any report fails the load.
-        let usable = Vec::from_iter(drafts.iter().flatten());
+        let usable = Vec::from_iter(drafts.iter().flatten().flatten());
         refuse_repeats(&usable);
         if let Ok(None) = mirror {
             refuse_to_guess(&usable);
@@ -151,6 +143,9 @@ impl Config {
         let budget = budget?.map(|limit| Budget::new(limit).with_store_timeout(store_timeout));
         budget.inspect(|&budget| check_budget(budget, &usable));
 
+        let drafts = drafts.into_iter().collect::<Checked<Vec<_>>>()?;
+        let mut routes = Vec::from_iter(drafts.into_iter().flatten().map(|draft| draft.route));
+        route::tell_apart(&mut routes);
         Ok(Self {
             common: common?,
             base_url: base_url?,
@@ -159,10 +154,7 @@ impl Config {
             budget,
             store_timeout,
             headers: settings.headers?,
-            routes: drafts
-                .into_iter()
-                .map(|draft| Ok(draft?.route))
-                .collect::<Checked<_>>()?,
+            routes,
         })
     }
 }
@@ -172,11 +164,11 @@ fn refuse_repeats(drafts: &[&Draft]) {
     let mut seen = HashSet::with_capacity(drafts.len());
     for draft in drafts
         .iter()
-        .filter(|draft| !seen.insert(draft.route.name()))
+        .filter(|draft| !seen.insert(draft.route.identity()))
     {
         draft.place.report(
             "this route is listed twice",
-            "list it once, with a list of schedules",
+            "list it once, with a list of different schedules",
         );
     }
 }

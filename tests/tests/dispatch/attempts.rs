@@ -44,10 +44,29 @@ fn a_sub_daily_slot_gets_three_attempts_and_a_daily_one_gets_one() {
 
 #[test]
 fn only_an_answer_that_may_follow_work_uses_up_an_attempt() {
-    let (uses, spares) = (
-        ["/500", "/502", "/504", "/dropped", "/200"],
-        ["/302", "/400", "/401", "/404", "/429", "/503"],
-    );
+    let uses = [
+        "/200",
+        "/400",
+        "/408",
+        "/409",
+        "/422",
+        "/429",
+        "/500",
+        "/500-wait",
+        "/502",
+        "/503",
+        "/504",
+        "/dropped",
+    ];
+    let spares = [
+        "/302",
+        "/401",
+        "/403",
+        "/404",
+        "/405",
+        "/429-wait",
+        "/503-wait",
+    ];
     let table = String::from_iter(
         uses.iter()
             .chain(&spares)
@@ -55,15 +74,18 @@ fn only_an_answer_that_may_follow_work_uses_up_an_attempt() {
     );
     let rig = Rig::answering(
         &format!("attempts = 1\nexpect_body = 'done'\n[routes]\n{table}"),
-        |call| {
-            call.path[1..].parse().map_or_else(
-                |_| Reply::hang_up(),
-                |status| Reply::status(status).header("retry-after", "999"),
-            )
+        |call| match call.path[1..4].parse().map(Reply::status) {
+            Ok(reply) if call.path.ends_with("-wait") => reply.header("retry-after", "999"),
+            Ok(reply) => reply,
+            Err(_) => Reply::hang_up(),
         },
     );
-    assert_eq!(with_status(&rig.tick("10:01").exits(1), "failed").len(), 11);
-    assert_eq!(rig.called().len(), 11);
+    let all = uses.len() + spares.len();
+    assert_eq!(
+        with_status(&rig.tick("10:01").exits(1), "failed").len(),
+        all
+    );
+    assert_eq!(rig.called().len(), all);
     rig.tick("10:30").exits(1);
     assert_eq!(rig.called(), spares);
 }
@@ -96,7 +118,7 @@ fn retry_after_is_obeyed_as_seconds_and_as_a_date() {
     let rig = Rig::answering(config, move |call| match (&*call.path, call.earlier) {
         ("/seconds", 0) => Reply::status(429).header("retry-after", "2"),
         ("/date", 0) => Reply::status(429).header("retry-after", &date),
-        ("/twice", 0 | 1) => Reply::status(503),
+        ("/twice", 0 | 1) => Reply::status(503).header("retry-after", "0"),
         _ => Reply::ok("ok"),
     });
     assert_route(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use timewindow_tests::{App, Ca, Project, Reply, wait_until};
 
-use crate::rig::{Rig, SECRET, assert_route, at, routes};
+use crate::rig::{Rig, SECRET, assert_route, at, routes, with_status};
 
 const ONE: &str = "[routes]\n'/a' = '*/5 * * * *'";
 
@@ -168,16 +168,55 @@ fn the_timeout_covers_a_hung_answer_a_hung_body_and_a_dripping_one() {
 }
 
 #[test]
-fn an_endless_body_is_cut_and_200_characters_are_shown() {
-    let rig = Rig::answering(ONE, |_| {
-        Reply::status(200).endless("é".repeat(1 << 16), Duration::ZERO)
+fn of_a_long_body_200_characters_are_shown_and_an_endless_one_times_out() {
+    let config = format!("{ONE}\n'/endless' = {{ schedule = '@hourly', timeout = '1s' }}");
+    let rig = Rig::answering(&config, |call| match &*call.path {
+        "/a" => Reply::ok("é".repeat(1 << 16)),
+        _ => Reply::status(200).endless("é".repeat(1 << 16), Duration::ZERO),
     });
-    let body = "é".repeat(199) + "…";
-    assert_route(
-        &rig.tick("10:01").exits(0),
-        "/a",
-        json!({ "status": "ok", "body": body }),
+    let (output, body) = (rig.tick("10:01").exits(1), "é".repeat(199) + "…");
+    assert_route(&output, "/a", json!({ "status": "ok", "body": body }));
+    assert_route(&output, "/endless", json!({ "status": "failed" }));
+}
+
+#[test]
+fn a_web_page_fails_unless_it_has_the_expected_text() {
+    let config = "[routes]\n'/page' = '@hourly'\n'/labelled' = '@hourly'
+                  '/meant' = { schedule = '@hourly', expect_body = 'Sign in' }";
+    let rig = Rig::answering(config, |call| {
+        let body = match &*call.path {
+            "/labelled" => "ok",
+            _ => "<!DOCTYPE html><h1>Sign in</h1>",
+        };
+        Reply::ok(body).header("content-type", "text/html")
+    });
+    let output = rig.tick("10:01").exits(1);
+    assert_eq!(with_status(&output, "ok"), ["/labelled", "/meant"]);
+}
+
+#[test]
+fn the_schedule_header_is_the_rarest_expression_that_fires_at_the_slot() {
+    let rig = Rig::new(
+        "timezone = 'Asia/Tokyo'\n[routes]\n'/a' = ['*/5 * * * *', '0 19 * * fri', '@hourly']",
     );
+    for (time, expression) in [
+        ("10:01", "0 19 * * fri"),
+        ("10:06", "*/5 * * * *"),
+        ("11:01", "@hourly"),
+    ] {
+        rig.tick(time).exits(0);
+        let last = rig.app.take_calls().pop().unwrap();
+        assert_eq!(last.header("x-vercel-cron-schedule"), expression);
+    }
+}
+
+#[test]
+fn a_configured_schedule_header_wins() {
+    let rig = Rig::new(&format!(
+        "headers = {{ x-vercel-cron-schedule = 'mine' }}\n{ONE}"
+    ));
+    rig.tick("10:01").exits(0);
+    assert_eq!(rig.app.calls()[0].header("x-vercel-cron-schedule"), "mine");
 }
 
 #[test]
@@ -188,7 +227,7 @@ fn expect_body_fails_a_200_that_lacks_it_and_reads_as_far_as_it_needs() {
             0 => Reply::ok(r#"{"success": false}"#),
             _ => Reply::ok(format!(
                 r#"{{"log": "{}", "success": true}}"#,
-                "x".repeat(100_000)
+                "x".repeat(3 << 20)
             )),
         },
     );

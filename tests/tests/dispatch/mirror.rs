@@ -49,6 +49,21 @@ fn both_formats_are_never_sent_on_time_or_late_and_an_unlisted_daily_route_is() 
 }
 
 #[test]
+fn schedules_may_be_a_list_and_target_an_entrypoint() {
+    let vercel = json!({ "schedules": [
+        { "name": "a", "path": "/a", "schedule": "0 8 * * *", "requestMethod": "GET" },
+        { "entrypoint": "jobs.cleanup:run", "schedule": "0 9 * * *" },
+        { "function": "api/a.ts", "service": "web", "schedule": "0 9 * * *" },
+    ] });
+    assert_route(
+        &check(DAILY, vercel.to_string()).exits(0),
+        "/a",
+        json!({ "mirrored": "all" }),
+    );
+    check(DAILY, r#"{"schedules": [{"path": "/a"}]}"#).exits(2);
+}
+
+#[test]
 fn a_daily_route_that_the_mirror_fires_at_another_time_is_an_error() {
     check("[routes]\n'/a' = '0 9 * * *'", CRONS)
         .exits(2)

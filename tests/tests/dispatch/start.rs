@@ -40,12 +40,14 @@ fn init_takes_over_vercels_jobs_without_doubling_any() {
     let checked = project
         .run("dispatch check --json -c apps/web/cron.toml")
         .exits(0);
-    assert_eq!(routes(&checked).len(), 2);
-    assert_route(
-        &checked,
-        "/a",
-        json!({ "schedules": ["0 8 * * *", "0 20 * * *"], "method": "GET", "mirrored": "all" }),
-    );
+    assert_eq!(routes(&checked).len(), 3);
+    for route in ["/a (0 8 * * *)", "/a (0 20 * * *)"] {
+        assert_route(
+            &checked,
+            route,
+            json!({ "method": "GET", "mirrored": "all" }),
+        );
+    }
     let b = json!({ "schedules": ["CRON_TZ=Asia/Tokyo 0 9 * * *"], "method": "POST", "mirrored": "all" });
     assert_route(&checked, "/b?q=\"{mirror}\"", b);
 
@@ -56,6 +58,73 @@ fn init_takes_over_vercels_jobs_without_doubling_any() {
         "concurrency: dispatch-cron",
     ] {
         assert!(workflow.contains(line), "{line} in {workflow}");
+    }
+}
+
+const DAILY: &str = r#"{"crons": [{"path": "/api/a", "schedule": "0 8 * * *"}]}"#;
+
+#[test]
+fn init_at_a_monorepos_root_finds_the_one_app_with_jobs_or_asks() {
+    let files = [
+        (".git/HEAD", ""),
+        ("vercel.json", "{}"),
+        ("apps/web/vercel.json", DAILY),
+        ("node_modules/starter/vercel.json", DAILY),
+    ];
+    let (one, two) = (Project::new(&files), Project::new(&files));
+    two.write("apps/shop/vercel.json", DAILY.replace("/a\"", "/b\""));
+    two.run("dispatch init")
+        .exits(2)
+        .says("apps/shop/vercel.json");
+    assert!(!two.path("dispatch.toml").exists());
+
+    for (project, flags) in [(one, ""), (two, "--mirror apps/web/vercel.json")] {
+        project.run(&format!("dispatch init {flags}")).exits(0);
+        let checked = project.run("dispatch check --json").exits(0);
+        assert_route(&checked, "/api/a", json!({ "mirrored": "all" }));
+    }
+}
+
+#[test]
+fn init_rules_vercel_out_only_if_the_repository_shows_no_sign_of_it() {
+    for (file, code) in [
+        ("web/package.json", 0),
+        ("web/vercel.json", 2),
+        ("ops/vercel.ts", 2),
+    ] {
+        let project = Project::new(&[(".git/HEAD", ""), (file, DAILY)]);
+        project.run("dispatch init -c ops/cron.toml").exits(0);
+        project.write(
+            "ops/cron.toml",
+            project.read("ops/cron.toml") + "'/api/a' = '0 8 * * *'",
+        );
+        project.run("dispatch check -c ops/cron.toml").exits(code);
+    }
+}
+
+#[test]
+fn init_lets_a_call_outlast_the_longest_max_duration() {
+    for (in_file, in_source, timeout, job_minutes) in [
+        (json!(60), "", "2m", 15),
+        (json!(300), "", "310s", 15),
+        (json!("max"), "", "810s", 18),
+        (json!(60), "export const maxDuration = 600;", "610s", 15),
+    ] {
+        let mut vercel: serde_json::Value = DAILY.parse().unwrap();
+        vercel["functions"] = json!({ "api/*.ts": { "maxDuration": in_file }, "b.ts": {} });
+        let project = Project::new(&[
+            (".git/HEAD", ""),
+            ("web/vercel.json", &vercel.to_string()),
+            ("web/src/app/api/a/route.ts", in_source),
+        ]);
+        project.run("dispatch init").exits(0);
+        let checked = project.run("dispatch check --json").exits(0);
+        assert_route(&checked, "/api/a", json!({ "timeout": timeout }));
+        assert!(
+            project
+                .read(WORKFLOW)
+                .contains(&format!("timeout-minutes: {job_minutes}\n"))
+        );
     }
 }
 

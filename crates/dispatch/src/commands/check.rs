@@ -7,8 +7,9 @@ use timewindow_cli::Exit;
 use timewindow_cli::config::{Loaded, Problem};
 use timewindow_cli::console::{self, Line, Tone};
 use timewindow_cli::text::counted;
+use timewindow_store::Location;
 
-use crate::config::{Config, Route};
+use crate::config::{Config, Origin, Route};
 use crate::plan::Policy;
 
 const FIRINGS_SHOWN: usize = 3;
@@ -20,6 +21,12 @@ pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
         .iter()
         .filter(|route| route.mirrored == Mirrored::All)
         .count();
+    // A check needs no variable, so either may be unknown.
+    let origin = config.origin().ok();
+    let state_file = match config.common.state.locate() {
+        Ok(Location::File(path)) => Some(path.display().to_string()),
+        _ => None,
+    };
     notes.print();
     let verdict = Tone::Good.line("ok").plain(format_args!(
         ": {}, of which {mirrored} left to Vercel",
@@ -30,10 +37,19 @@ pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
         console::json(&Document {
             ok: true,
             problems: notes.as_slice(),
+            origin,
+            state_file,
             routes,
         });
     } else {
-        console::say_all(routes.iter().flat_map(Summary::lines).chain([verdict]));
+        let origin = origin.map(|origin| format!("calls go to {}", origin.describe()).into());
+        console::say_all(
+            routes
+                .iter()
+                .flat_map(Summary::lines)
+                .chain(origin)
+                .chain([verdict]),
+        );
     }
     Exit::Done
 }
@@ -42,6 +58,9 @@ pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
 struct Document<'a> {
     ok: bool,
     problems: &'a [Problem],
+    #[serde(flatten)]
+    origin: Option<Origin>,
+    state_file: Option<String>,
     routes: Vec<Summary<'a>>,
 }
 

@@ -1,14 +1,19 @@
 //! `dispatch init`: a first config, from `vercel.json` if there is one, and a workflow to run it.
 
-use std::collections::BTreeMap;
+mod survey;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::Value;
+use timewindow::duration;
 use timewindow_cli::{Exit, Failure, console, scaffold};
 
+use self::survey::Vercel;
 use crate::args::InitArgs;
-use crate::config::vercel::{self, Job};
-use crate::config::{Origin, RoutePath};
+use crate::config::vercel::Job;
+use crate::config::{DEFAULT_TIMEOUT, RoutePath, parse_origin};
 
 const CONFIG: &str = include_str!("../../templates/dispatch.toml");
 const WORKFLOW: &str = include_str!("../../templates/workflow.yml");
@@ -19,16 +24,25 @@ const PLACEHOLDER: &str = "OWNER/timewindow";
 const SAMPLE_ROUTES: &str = r#""/api/cron/sweep" = "*/5 * * * *"
 # "/api/cron/digest" = { schedule = "30 12 * * *", timezone = "Europe/Berlin", method = "POST" }"#;
 
+/// What a call takes beyond the function's own time: connecting, and a cold start.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(10);
+
 pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
-    let mirror = file.with_file_name(vercel::FILE_NAME);
-    let jobs = mirror
-        .exists()
-        .then(|| vercel::read(&mirror))
-        .transpose()
-        .map_err(Failure::usage)?;
-    let config = config(args.base_url.as_deref(), jobs.as_deref()).map_err(Failure::usage)?;
+    let absolute = std::path::absolute(file).map_err(Failure::failed)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    let top = folder
+        .ancestors()
+        .find(|folder| folder.join(".git").exists())
+        .unwrap_or(folder);
+
+    let vercel = Vercel::find(folder, top, args.mirror.as_deref()).map_err(Failure::usage)?;
+    let timeout = vercel
+        .max_duration(folder)
+        .map(|longest| longest.saturating_add(TIMEOUT_MARGIN))
+        .filter(|&timeout| DEFAULT_TIMEOUT < timeout);
+    let config = config(args.base_url.as_deref(), &vercel, timeout).map_err(Failure::usage)?;
     let workflow = (!args.no_workflow)
-        .then(|| workflow(file, args))
+        .then(|| workflow(&absolute, top, timeout, args))
         .transpose()?;
 
     let mut files = vec![(file, config.as_str())];
@@ -40,10 +54,11 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
     let exit = scaffold::init(&files)?;
 
     let steps = [
-        match jobs.as_deref() {
-            Some([_, ..]) => Some("remove from vercel.json each job that dispatch should take over; until then Vercel fires it"),
-            _ => Some("list your routes under [routes]"),
+        match vercel.jobs() {
+            [] => Some("list your routes under [routes]"),
+            _ => Some("remove from vercel.json each job that dispatch should take over; until then Vercel fires it"),
         },
+        matches!(vercel, Vercel::Elsewhere).then_some("set `mirror` to the vercel.json that fires these routes too, or to false"),
         args.base_url.is_none().then_some("set `base_url`, or the variable CRON_BASE_URL"),
         workflow.is_some().then_some("add the repository secret CRON_SECRET"),
         (workflow.is_some() && args.action_repository.is_none())
@@ -57,24 +72,43 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
     Ok(exit)
 }
 
-fn config(base_url: Option<&str>, jobs: Option<&[Job]>) -> Result<String, String> {
+fn config(
+    base_url: Option<&str>,
+    vercel: &Vercel,
+    timeout: Option<Duration>,
+) -> Result<String, String> {
     let base_url = match base_url {
-        Some(url) => format!("base_url = {}", quoted(Origin::parse(url)?.to_string())),
+        Some(url) => format!("base_url = {}", quoted(parse_origin(url)?)),
         None => "# base_url = \"https://app.example.com\"".to_owned(),
     };
-    let mirror = match jobs {
-        Some(_) => {
-            "mirror = \"vercel.json\" # Vercel fires what this lists, so dispatch never does"
+    let mirror = match vercel {
+        Vercel::Found { file, .. } => format!(
+            "mirror = {} # Vercel fires what this lists, so dispatch never does",
+            quoted(file.to_string_lossy())
+        ),
+        // With no word on it, a daily route is refused.
+        Vercel::Elsewhere => {
+            "# mirror = \"vercel.json\" # or false, if Vercel fires none of these routes".to_owned()
         }
-        None => "mirror = false # or \"vercel.json\", if Vercel fires some of these routes itself",
+        Vercel::Absent => {
+            "mirror = false # or \"vercel.json\", if Vercel fires some of these routes itself"
+                .to_owned()
+        }
     };
-    let routes = match jobs {
-        Some(jobs @ [_, ..]) => routes(jobs)?,
-        _ => SAMPLE_ROUTES.to_owned(),
+    let timeout = match timeout.map(duration::format) {
+        Some(timeout) => format!(
+            "timeout = \"{timeout}\" # for each call: just over the app's longest maxDuration"
+        ),
+        None => "# timeout = \"120s\"  # for each call".to_owned(),
+    };
+    let routes = match vercel.jobs() {
+        [] => SAMPLE_ROUTES.to_owned(),
+        jobs => routes(jobs)?,
     };
     Ok(CONFIG
-        .replace("{mirror}", mirror)
+        .replace("{timeout}", &timeout)
         .replace("{base_url}", &base_url)
+        .replace("{mirror}", &mirror)
         .replace("{routes}", &routes))
 }
 
@@ -82,37 +116,48 @@ fn routes(jobs: &[Job]) -> Result<String, String> {
     let mut by_path = BTreeMap::<&str, Vec<&Job>>::new();
     jobs.iter()
         .for_each(|job| by_path.entry(&job.path).or_default().push(job));
-    let line = |(path, jobs): (&str, Vec<&Job>)| {
-        RoutePath::parse(path).map_err(|error| format!("Vercel's `{path}`: {error}"))?;
-        let schedules = jobs
-            .iter()
-            .map(|job| Ok(quoted(job.schedule()?.to_string())));
-        let schedule = match &schedules.collect::<Result<Vec<_>, String>>()?[..] {
-            [one] => one.clone(),
-            several => format!("[{}]", several.join(", ")),
-        };
-        let settings = match jobs
-            .first()
-            .map(|job| &job.method)
-            .filter(|method| *method != "GET")
-        {
-            Some(method) => format!(
-                "{{ schedule = {schedule}, method = {} }}",
-                quoted(method.as_str())
-            ),
-            None => schedule,
-        };
-        Ok(format!("{} = {settings}", quoted(path)))
+    let lines = by_path.iter().map(|(path, jobs)| route(path, jobs));
+    Ok(lines.collect::<Result<Vec<_>, _>>()?.join("\n"))
+}
+
+fn route(path: &str, jobs: &[&Job]) -> Result<String, String> {
+    RoutePath::parse(path).map_err(|error| format!("Vercel's `{path}`: {error}"))?;
+    let mut schedules = Vec::new();
+    for job in jobs {
+        let schedule = quoted(job.schedule()?.to_string());
+        if !schedules.contains(&schedule) {
+            schedules.push(schedule);
+        }
+    }
+    let methods = BTreeSet::from_iter(jobs.iter().map(|job| job.method.as_str()));
+    let method = match Vec::from_iter(methods)[..] {
+        ["GET"] => String::new(),
+        [method] => format!(", method = {}", quoted(method)),
+        _ => {
+            return Err(format!(
+                "Vercel calls `{path}` with several methods, and a route has one; give them the same `requestMethod`"
+            ));
+        }
     };
-    Ok(by_path
-        .into_iter()
-        .map(line)
-        .collect::<Result<Vec<_>, String>>()?
-        .join("\n"))
+    let settings = match &schedules[..] {
+        [only] if method.is_empty() => only.clone(),
+        [only] => format!("{{ schedule = {only}{method} }}"),
+        // Vercel calls each entry, even when two coincide.
+        several => format!(
+            "{{ schedule = [{}], separate = true{method} }}",
+            several.join(", ")
+        ),
+    };
+    Ok(format!("{} = {settings}", quoted(path)))
 }
 
 /// The workflow's path and text. GitHub reads workflows only at the top of a repository.
-fn workflow(config: &Path, args: &InitArgs) -> Result<(PathBuf, String), Failure> {
+fn workflow(
+    config: &Path,
+    top: &Path,
+    timeout: Option<Duration>,
+    args: &InitArgs,
+) -> Result<(PathBuf, String), Failure> {
     let repository = args
         .action_repository
         .as_deref()
@@ -133,16 +178,7 @@ fn workflow(config: &Path, args: &InitArgs) -> Result<(PathBuf, String), Failure
     }
 
     let here = std::env::current_dir().map_err(Failure::failed)?;
-    let config = here.join(config);
-    let folder = config.parent().unwrap_or(&here);
-    let top = folder
-        .ancestors()
-        .find(|folder| folder.join(".git").exists())
-        .unwrap_or(folder);
-    let from_top = config
-        .strip_prefix(top)
-        .unwrap_or(&config)
-        .to_string_lossy();
+    let from_top = config.strip_prefix(top).unwrap_or(config).to_string_lossy();
     if from_top.contains("${{") {
         return Err(Failure::usage(
             "a workflow would evaluate the `${{` in the config's path; choose another path",
@@ -160,7 +196,10 @@ fn workflow(config: &Path, args: &InitArgs) -> Result<(PathBuf, String), Failure
     } else {
         format!("{}-{stem}", crate::TOOL)
     };
+    // The job must outlast its longest call.
+    let minutes = (timeout.unwrap_or_default().as_secs() / 60 + 5).max(15);
     let text = WORKFLOW
+        .replace("minutes: 15", &format!("minutes: {minutes}"))
         .replace(": dispatch\n", &format!(": {name}\n"))
         .replace(PLACEHOLDER, repository)
         .replace("@v0.1.0", concat!("@v", env!("CARGO_PKG_VERSION")))

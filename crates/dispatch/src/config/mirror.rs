@@ -30,7 +30,10 @@ impl Mirror {
             None => return Ok(None),
         };
         let mut mirror = Self::default();
-        for job in vercel::read(&file).map_err(|error| place.report_error(error))? {
+        for job in vercel::read(&file)
+            .map_err(|error| place.report_error(error))?
+            .jobs
+        {
             mirror.0.entry(likeness(&job.path)).or_default().push(job);
         }
         Ok(Some(mirror))
@@ -55,6 +58,34 @@ impl Mirror {
             .map(|job| job.schedule().map_err(|error| place.report_error(error)))
             .collect()
     }
+}
+
+/// For each of a `separate` route's `schedules`, those of Vercel's that are that schedule, and do
+/// not merely coincide with it.
+pub(super) fn share_out(
+    vercels: Vec<Schedule>,
+    schedules: &[Schedule],
+    place: &Place,
+) -> Checked<Vec<Vec<Schedule>>> {
+    let mut shares = vec![Vec::new(); schedules.len()];
+    for theirs in vercels {
+        let alike = schedules
+            .iter()
+            .zip(&mut shares)
+            .filter(|(ours, _)| **ours == theirs);
+        // Two spellings of the same times are two jobs to a handler.
+        let closest = alike.min_by_key(|(ours, _)| ours.expression() != theirs.expression());
+        let Some((_, share)) = closest else {
+            return Err(place.report(
+                format_args!(
+                    "Vercel calls this route at `{theirs}`, which is none of its separate schedules"
+                ),
+                "list that schedule here too, or remove it there",
+            ));
+        };
+        share.push(theirs);
+    }
+    Ok(shares)
 }
 
 /// The same for paths that differ only in letter case, in percent-encoding, or in a slash at

@@ -1,22 +1,41 @@
 //! One route: its own settings over the file's.
 
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{Schedule, Zone};
+use timewindow::{Schedule, Window, Zone};
 use timewindow_cli::config::{Checked, Headers, OneOrMany, Place, Table};
-use timewindow_http::Method;
+use timewindow_cli::secrets;
+use timewindow_http::{HeaderName, Method, header};
+use uuid::Uuid;
 
-use super::{Mirror, RoutePath};
-use crate::call::OWN_HEADERS;
+use super::mirror::{self, Mirror};
+use super::path::RoutePath;
 use crate::plan::{Policy, Rules, Timetable};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const SLOT: HeaderName = HeaderName::from_static("x-cron-slot");
+pub(crate) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// The headers that a config may not set.
+const OWN_HEADERS: [HeaderName; 5] = [
+    header::AUTHORIZATION,
+    header::CONTENT_LENGTH,
+    header::TRANSFER_ENCODING,
+    SLOT,
+    IDEMPOTENCY_KEY,
+];
+
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+const YEAR: Duration = Duration::from_hours(366 * 24);
 
 /// A route, with every default filled in.
 #[derive(Debug)]
 pub(crate) struct Route {
+    name: String,
+    identity: String,
     pub(crate) path: RoutePath,
     pub(crate) rules: Rules,
     pub(crate) method: Method,
@@ -27,10 +46,64 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    /// What identifies it in reports, in the state and in its `Idempotency-Key`.
+    /// What identifies it in reports and in the state: its path without secrets, and under
+    /// `separate` its schedule.
     pub(crate) fn name(&self) -> &str {
-        self.path.as_str()
+        &self.name
     }
+
+    /// The key that version 0.1 stored it under, if that is not its name. It may hold a secret, and
+    /// the routes that `separate` makes of one path share it.
+    pub(crate) fn former_name(&self) -> Option<&str> {
+        Some(self.path.written()).filter(|written| *written != self.name)
+    }
+
+    /// Its name, with any secret left in.
+    pub(super) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Apps store these, so the recipe must not change.
+    pub(crate) fn idempotency_key(&self, slot: Timestamp) -> Uuid {
+        digest(&format!("{} {slot}", self.identity))
+    }
+
+    /// The schedule that fires at `slot`, or else did so last. Of several it is the rarest, since
+    /// the others have more chances to be seen.
+    pub(crate) fn schedule_at(&self, slot: Timestamp) -> Option<&Schedule> {
+        match self.rules.timetable.schedules() {
+            [only] => Some(only),
+            several => {
+                let last = |schedule: &Schedule| schedule.last_at_or_before(slot);
+                let latest = several.iter().map(last).max()?;
+                let fired = several.iter().filter(|schedule| last(schedule) == latest);
+                fired.min_by_key(|schedule| schedule.count(Window::ending_at(slot, YEAR)))
+            }
+        }
+    }
+}
+
+/// Adds a fingerprint to the names of routes that differ only in a secret. Numbering them would hand
+/// one's record to another when the list is edited.
+pub(super) fn tell_apart(routes: &mut [Route]) {
+    let mut bearers = HashMap::<String, usize>::new();
+    for route in routes
+        .iter()
+        .filter(|route| route.name.contains(secrets::MASK))
+    {
+        *bearers.entry(route.name.clone()).or_default() += 1;
+    }
+    for route in routes {
+        if bearers.get(&route.name).is_some_and(|&count| 1 < count) {
+            let (fingerprint, ..) = digest(route.path.written()).as_fields();
+            let end = route.path.masked().len();
+            route.name.insert_str(end, &format!("#{fingerprint:08x}"));
+        }
+    }
+}
+
+fn digest(text: &str) -> Uuid {
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes())
 }
 
 /// A route, and what the checks across routes need to know of how it was written.
@@ -115,34 +188,63 @@ impl Settings {
 }
 
 impl Draft {
-    pub(super) fn read(path: &str, entry: &mut Table, defaults: &Defaults) -> Checked<Self> {
+    /// One route, or under `separate` one for each schedule.
+    pub(super) fn read(path: &str, entry: &mut Table, defaults: &Defaults) -> Checked<Vec<Self>> {
         let place = entry.place();
+        let path = RoutePath::parse(path).map_err(|error| place.report_error(error));
         let written = entry.get(
             "schedule",
             "When it fires: a cron expression, or a list of them.",
         );
+        let separate = entry
+            .get("separate", "Makes each schedule a route of its own, called even when another fires at the same time.")
+            .or(false);
         let (own, file) = (Settings::read(entry), defaults.settings);
 
-        let path = RoutePath::parse(path).map_err(|error| place.report_error(error));
-        let zone = inherit(own.timezone, &file.timezone).map(Option::unwrap_or_default);
+        let zone = inherit(&own.timezone, &file.timezone).map(Option::unwrap_or_default);
         let schedules = written
             .and_then(|written, place| {
                 parse_schedules(written, &zone.clone().unwrap_or_default(), place)
             })
             .required("add one, such as `schedule = \"*/5 * * * *\"`");
         let path = path?;
-        let mirror = defaults.mirror.map_or(Ok(Vec::new()), |mirror| {
-            mirror.schedules(path.as_str(), &place)
+        let mirrored = defaults.mirror.map_or(Ok(Vec::new()), |mirror| {
+            mirror.schedules(path.written(), &place)
         });
-        let timetable = Timetable::new(zone.and(schedules)?, mirror?);
+        let (schedules, mirrored) = (zone.and(schedules)?, mirrored?);
+        let draft =
+            |suffix: &str, timetable| Self::new(&path, suffix, timetable, &own, &place, defaults);
+        if !separate? {
+            return Ok(vec![draft("", Timetable::new(schedules, mirrored))?]);
+        }
+        let shares = mirror::share_out(mirrored, &schedules, &place)?;
+        let each = schedules
+            .into_iter()
+            .zip(shares)
+            .map(|(schedule, mirrored)| {
+                draft(
+                    &format!(" ({schedule})"),
+                    Timetable::new(vec![schedule], mirrored),
+                )
+            });
+        each.collect()
+    }
+
+    fn new(
+        path: &RoutePath,
+        suffix: &str,
+        timetable: Timetable,
+        own: &Settings,
+        place: &Place,
+        defaults: &Defaults,
+    ) -> Checked<Self> {
+        let file = defaults.settings;
         let sub_daily = timetable.is_sub_daily();
         if !sub_daily {
-            refuse_drift(&timetable, &place, defaults.now)?;
+            refuse_drift(&timetable, place, defaults.now)?;
         }
 
-        let catch_up = inherit(own.catch_up, &file.catch_up)?;
-        let has_cap = matches!(own.cap, Ok(Some(_)));
-        let cap = inherit(own.cap, &file.cap)?.map(|(cap, _)| cap);
+        let catch_up = inherit(&own.catch_up, &file.catch_up)?;
         let default_attempts = if sub_daily { 3 } else { 1 };
         let rules = Rules {
             policy: match catch_up {
@@ -151,29 +253,33 @@ impl Draft {
                 Some(Choice::SubDaily) | None => Policy::Once,
             },
             tick: defaults.tick,
-            cap,
-            attempts: inherit(own.attempts, &file.attempts)?.map_or(default_attempts, NonZero::get),
+            cap: inherit(&own.cap, &file.cap)?.map(|(cap, _)| cap),
+            attempts: inherit(&own.attempts, &file.attempts)?
+                .map_or(default_attempts, NonZero::get),
             timetable,
         };
         let route = Route {
-            path,
+            name: format!("{}{suffix}", path.masked()),
+            identity: format!("{}{suffix}", path.written()),
+            path: path.clone(),
             rules,
-            method: inherit(own.method, &file.method)?.unwrap_or_default(),
-            timeout: inherit(own.timeout, &file.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
-            headers: own.headers?,
-            expect_body: inherit(own.expect_body, &file.expect_body)?,
+            method: inherit(&own.method, &file.method)?.unwrap_or_default(),
+            timeout: inherit(&own.timeout, &file.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
+            headers: own.headers.clone()?,
+            expect_body: inherit(&own.expect_body, &file.expect_body)?,
         };
         Ok(Self {
             route,
-            place,
+            place: place.clone(),
             has_catch_up: catch_up.is_some(),
-            has_cap,
+            has_cap: matches!(own.cap, Ok(Some(_))),
         })
     }
 }
 
-fn inherit<T: Clone>(own: Checked<Option<T>>, file: &Checked<Option<T>>) -> Checked<Option<T>> {
-    own?.map_or_else(|| file.clone(), |value| Ok(Some(value)))
+fn inherit<T: Clone>(own: &Checked<Option<T>>, file: &Checked<Option<T>>) -> Checked<Option<T>> {
+    own.clone()?
+        .map_or_else(|| file.clone(), |value| Ok(Some(value)))
 }
 
 fn parse_schedules(

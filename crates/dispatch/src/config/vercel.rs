@@ -1,15 +1,28 @@
-//! The paths that `vercel.json` schedules, in both of its formats.
+//! The paths that `vercel.json` schedules, in each of its formats, and how long its functions may run.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use timewindow::{Schedule, Zone};
 use timewindow_cli::config::{MAX_ENTRIES, read_text};
 
 /// The file's usual name.
 pub(crate) const FILE_NAME: &str = "vercel.json";
+
+/// What `"maxDuration": "max"` stands for on a paid plan.
+const LONGEST_DURATION: Duration = Duration::from_secs(800);
+
+/// What the file says that matters here.
+#[derive(Debug)]
+pub(crate) struct Project {
+    pub(crate) jobs: Vec<Job>,
+    /// The longest `maxDuration` of any function.
+    pub(crate) max_duration: Option<Duration>,
+}
 
 /// One path that Vercel calls on one schedule.
 #[derive(Debug)]
@@ -38,8 +51,8 @@ impl Job {
     }
 }
 
-/// Reads the file's jobs. An error reads "cause; remedy".
-pub(crate) fn read(file: &Path) -> Result<Vec<Job>, String> {
+/// Reads the file. An error reads "cause; remedy".
+pub(crate) fn read(file: &Path) -> Result<Project, String> {
     let shown = file.display();
     let text = read_text(file).map_err(|error| format!("cannot read {shown}: {error}"))?;
     parse(&text).map_err(|error| format!("{shown}: {error}"))
@@ -49,9 +62,19 @@ pub(crate) fn read(file: &Path) -> Result<Vec<Job>, String> {
 #[serde(expecting = "an object")]
 struct File {
     crons: Option<Vec<Entry>>,
-    schedules: Option<BTreeMap<String, Entry>>,
+    schedules: Option<Schedules>,
+    #[serde(default)]
+    functions: Value,
     #[serde(flatten)]
     rest: BTreeMap<String, IgnoredAny>,
+}
+
+/// Vercel's manual has the one shape, and its command-line tool the other.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`schedules` is not a list or an object of jobs")]
+enum Schedules {
+    Named(BTreeMap<String, Entry>),
+    Listed(Vec<Entry>),
 }
 
 #[derive(Deserialize)]
@@ -66,11 +89,12 @@ struct Entry {
     request_method: Option<String>,
     function: Option<IgnoredAny>,
     topic: Option<IgnoredAny>,
+    entrypoint: Option<IgnoredAny>,
     #[serde(flatten)]
     rest: BTreeMap<String, IgnoredAny>,
 }
 
-fn parse(text: &str) -> Result<Vec<Job>, String> {
+fn parse(text: &str) -> Result<Project, String> {
     let file: File = serde_json::from_str(text).map_err(|error| {
         let remedy = if error.is_data() {
             "write each job as { \"path\": \"/api/…\", \"schedule\": \"0 8 * * *\" }"
@@ -80,10 +104,12 @@ fn parse(text: &str) -> Result<Vec<Job>, String> {
         format!("{error}; {remedy}")
     })?;
     refuse_miscased(&file.rest, &["crons", "schedules"])?;
-    let (crons, schedules) = (
-        file.crons.unwrap_or_default(),
-        file.schedules.unwrap_or_default(),
-    );
+    let crons = file.crons.unwrap_or_default();
+    let schedules = match file.schedules {
+        Some(Schedules::Named(entries)) => entries.into_values().collect(),
+        Some(Schedules::Listed(entries)) => entries,
+        None => Vec::new(),
+    };
     let count = crons.len() + schedules.len();
     if MAX_ENTRIES < count {
         return Err(format!(
@@ -91,15 +117,21 @@ fn parse(text: &str) -> Result<Vec<Job>, String> {
         ));
     }
     let crons = crons.into_iter().map(|entry| entry.job("GET"));
-    let schedules = schedules.into_values().map(|entry| entry.job("POST"));
-    crons
-        .chain(schedules)
-        .filter_map(Result::transpose)
-        .collect()
+    let schedules = schedules.into_iter().map(|entry| entry.job("POST"));
+    let jobs = crons.chain(schedules).filter_map(Result::transpose);
+    let functions = file.functions.as_object().into_iter().flatten();
+    let durations = functions.filter_map(|(_, function)| match &function["maxDuration"] {
+        most if most == "max" => Some(LONGEST_DURATION),
+        seconds => seconds.as_u64().map(Duration::from_secs),
+    });
+    Ok(Project {
+        jobs: jobs.collect::<Result<_, _>>()?,
+        max_duration: durations.max(),
+    })
 }
 
 impl Entry {
-    /// `None` for a private function or a queue, which has no URL.
+    /// `None` for a private function, a queue or an entrypoint, which have no URL.
     fn job(self, default_method: &str) -> Result<Option<Job>, String> {
         refuse_miscased(&self.rest, &["path", "timezone", "requestMethod"])?;
         match self.path {
@@ -114,7 +146,7 @@ impl Entry {
                 expression: self.schedule,
                 timezone: self.timezone,
             })),
-            None if self.function.is_some() || self.topic.is_some() => Ok(None),
+            None if self.function.or(self.topic).or(self.entrypoint).is_some() => Ok(None),
             None => Err(format!(
                 "the job at `{}` has no `path`; add one",
                 self.schedule

@@ -1,59 +1,27 @@
-//! Where calls go. The secret goes with them, so no route may lead off the base URL's origin.
+//! A route's path. CRON_SECRET goes with each call, so no path may lead off the base URL's origin.
 
 use std::fmt;
 
 use timewindow_cli::config::Template;
 use timewindow_cli::{Failure, env, secrets};
-use timewindow_http::{Url, is_loopback};
+use timewindow_http::Url;
 
-/// An HTTPS origin, or an HTTP one on loopback, in its one canonical spelling.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Origin(String);
+use super::origin::Origin;
 
 /// A route's path and query.
 #[derive(Clone, Debug)]
 pub(crate) struct RoutePath {
-    /// With its variables unexpanded, so that it is safe to show and to store.
     written: String,
+    masked: String,
     /// Only if it has variables.
     template: Option<Template>,
 }
 
-impl Origin {
-    /// The error never quotes `text`, which may hold a password.
-    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()));
-        let url =
-            url.ok_or("the base URL is not an HTTP URL; write it as in https://app.example.com")?;
-        if !keeps_secrets(&url) {
-            Err(
-                "the base URL is plain HTTP, which would expose CRON_SECRET; use https:// (http:// is for loopback only)",
-            )
-        } else if !url.username().is_empty() || url.password().is_some() {
-            Err(
-                "the base URL holds credentials; remove them, and put any that are needed in `headers`",
-            )
-        } else if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
-            Err(
-                "the base URL has a path, query or fragment; end it after the host or port, and put the rest in each route",
-            )
-        } else {
-            Ok(Self(url.origin().ascii_serialization()))
-        }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 impl RoutePath {
+    /// Also registers the secrets in `text`, so that no problem with it shows them.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let written = text.trim().to_owned();
+        let masked = mask(&written);
         check_path(&written)?;
         let template = written.contains("${").then(|| {
             Template::parse(&written)
@@ -62,17 +30,24 @@ impl RoutePath {
         Ok(Self {
             template: template.transpose()?,
             written,
+            masked,
         })
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    /// As in the config, where it may hold a secret.
+    pub(super) fn written(&self) -> &str {
         &self.written
+    }
+
+    /// With no secret and no variable's value, so that it is safe to show and to store.
+    pub(super) fn masked(&self) -> &str {
+        &self.masked
     }
 
     /// The whole URL, with variables expanded.
     pub(crate) fn on(&self, origin: &Origin) -> Result<Url, Failure> {
         let refuse =
-            |cause: &dyn fmt::Display| Failure::usage(format_args!("`{}`: {cause}", self.written));
+            |cause: &dyn fmt::Display| Failure::usage(format_args!("`{}`: {cause}", self.masked));
         // An app has many ways to quote a path, and its answers are shown and stored.
         let variables = self.template.iter().flat_map(Template::variables);
         variables
@@ -91,9 +66,30 @@ impl RoutePath {
     }
 }
 
-/// Whether a token sent to `url` is safe from the network.
-pub(crate) fn keeps_secrets(url: &Url) -> bool {
-    url.scheme() == "https" || is_loopback(url)
+/// Masks and registers the secrets that are written out in a query. The result depends on `route`
+/// alone, since it names a record that commands with no secrets read too.
+pub(super) fn mask(route: &str) -> String {
+    let Some((path, query)) = route.split_once('?') else {
+        return route.to_owned();
+    };
+    let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+        Some((name, value)) if is_secret(name, value) => {
+            secrets::register_url_part(value);
+            format!("{name}={}", secrets::MASK)
+        }
+        _ => pair.to_owned(),
+    });
+    format!("{path}?{}", Vec::from_iter(pairs).join("&"))
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    // As often as not, `key=daily` chooses the job.
+    let shortest = if name.eq_ignore_ascii_case("key") {
+        secrets::SHORTEST_CREDENTIAL
+    } else {
+        secrets::SHORTEST
+    };
+    shortest <= value.len() && !value.contains("${") && secrets::sounds_secret(name)
 }
 
 /// Refuses what a URL parser would read as something other than it looks.
