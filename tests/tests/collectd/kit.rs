@@ -14,6 +14,7 @@ pub const ONE: &str = "sources.a.command = 'echo 1'";
 pub const HELD: &str =
     "sources.a.command = 'touch started; until [ -e go ]; do sleep 0.01; done; echo 1'";
 pub const TOKEN: &str = "a-token-for-tests";
+pub const DATA: &str = ".timewindow/collectd.snapshots.db";
 
 /// A project whose config has these lines.
 pub fn project(lines: &[&str]) -> Project {
@@ -64,7 +65,7 @@ pub fn until_exists(project: &Project, file: &str) {
 }
 
 pub fn database(project: &Project) -> rusqlite::Connection {
-    rusqlite::Connection::open(project.path(".timewindow/collectd.snapshots.db")).unwrap()
+    rusqlite::Connection::open(project.path(DATA)).unwrap()
 }
 
 /// Makes it so that a daemon on [`NEVER`] was down for the slot of 1970.

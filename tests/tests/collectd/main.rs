@@ -7,6 +7,7 @@ mod durability;
 mod kit;
 mod monitoring;
 mod postgres;
+mod released;
 mod replicas;
 mod schedule;
 mod secrets;
