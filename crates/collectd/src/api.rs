@@ -14,7 +14,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use futures_util::future::try_join_all;
-use futures_util::{TryStreamExt, stream};
+use futures_util::stream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -23,9 +23,9 @@ use timewindow_cli::{Failure, Metrics, console, text};
 pub(crate) use self::client::{Client, ClientError};
 pub(crate) use self::server::Server;
 pub(crate) use self::token::Token;
-use crate::archive::{Export, Filter};
 use crate::engine::{Engine, Refusal};
-use crate::snapshot::{Snapshot, Status};
+use crate::snapshot;
+use timewindow_archive::{Export, Snapshot, Status};
 
 /// The answer to `POST /collect/now`, and the document of `now --json`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -101,7 +101,7 @@ async fn metrics(State(engine): Shared) -> Result<Response, Problem> {
 
 async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<Response, Problem> {
     let [sources, mut since] = values(parameters, ["source", "since"])?;
-    let filter = Filter::new(sources, since.pop().as_deref(), Timestamp::now())
+    let filter = snapshot::filter(sources, since.pop().as_deref(), Timestamp::now())
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error))?;
     let export = engine.read(
         move |reader| match reader.unknown(&filter.sources)?.first() {
@@ -113,17 +113,25 @@ async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<
         .await?
         .map_err(|error| Problem(StatusCode::NOT_FOUND, error))?;
     // A page is read only when the client has room for it. An error breaks off the response.
-    let pages = stream::try_unfold(export, async |mut export: Export| {
-        let read =
-            tokio::task::spawn_blocking(move || Ok(export.next_page()?.map(|page| (page, export))));
+    let pages = stream::try_unfold(export, async |mut export| {
+        let read = tokio::task::spawn_blocking(move || {
+            Ok(next_page(&mut export)?.map(|page| (page, export)))
+        });
         read.await.map_err(Failure::failed)?
     });
-    let pages = pages.map_err(|failure: Failure| failure.to_string());
+    let pages = futures_util::TryStreamExt::map_err(pages, |failure: Failure| failure.to_string());
     Ok((
         [(header::CONTENT_TYPE, "application/x-ndjson")],
         Body::from_stream(pages),
     )
         .into_response())
+}
+
+fn next_page(export: &mut Export) -> Result<Option<String>, Failure> {
+    let entry = export.next().transpose().map_err(Failure::failed)?;
+    entry
+        .map(|entry| Ok(snapshot::to_json(entry)? + "\n"))
+        .transpose()
 }
 
 async fn collect_now(

@@ -3,6 +3,7 @@
 mod cadence;
 mod postgres;
 mod source;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use timewindow_archive::Retention;
 use timewindow_cli::config::{self, Checked, Common, Loaded, Problems, Table};
 use timewindow_cli::{Args, Failure};
 use timewindow_store::STATE_FOLDER;
@@ -21,10 +23,10 @@ use timewindow_store::STATE_FOLDER;
 use self::cadence::CadenceKeys;
 pub(crate) use self::source::SourceConfig;
 use self::source::{DEFAULT_LIMITS, Inherited, read_limits};
+pub(crate) use self::stored::Stored;
 use self::values::{Listen, Size};
 use crate::TOOL;
-use crate::archive::Retention;
-use crate::engine::Sources;
+use crate::source::Sources;
 
 /// The whole file, with the environment's overrides.
 #[derive(Debug)]
@@ -88,7 +90,10 @@ impl Config {
             "The SQLite file that holds the snapshots. Default: in .timewindow/.",
         );
         let age = table
-            .get("retention", "How long snapshots are kept. Default: 30d.")
+            .get(
+                "retention",
+                "How long snapshots are kept. Default: 30d, and each source's last 12 good ones.",
+            )
             .positive();
         let size = table.get(
             "max_size",
@@ -135,6 +140,8 @@ impl Config {
             listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?.0,
             data: data.or(default_data(file.folder(), file.path()))?,
             retention: Retention {
+                // A month would leave a monthly source no past.
+                good: if age.is_given() { 1 } else { 12 },
                 age: age.or(Duration::from_hours(30 * 24))?,
                 bytes: size.or(Size(ByteSize::gib(1)))?.0.as_u64(),
             },

@@ -15,9 +15,11 @@ use tokio_util::sync::CancellationToken;
 use self::monitor::Monitoring;
 use crate::TOOL;
 use crate::api::{Server, Token};
-use crate::archive::{Holder, Lock};
 use crate::config::Config;
-use crate::engine::{Engine, Mode, Replicas, Sources};
+use crate::engine::{Engine, Mode, Replicas};
+use crate::holder::Holder;
+use crate::source::Sources;
+use timewindow_archive::Lock;
 
 pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     // All that can be wrong with the config shows before anything is bound or written.
@@ -44,10 +46,11 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     let server = Server::bind(config.listen).await?;
     let token = token.map_or_else(|| Token::stored_or_generated(&config.data), Ok)?;
     let address = server.address;
-    lock.announce(Holder::Daemon {
+    let holder = Holder::Daemon {
         pid: std::process::id(),
         address: server.local_address(),
-    })?;
+    };
+    holder.announce(&lock)?;
     let engine = Engine::open(&config, lock, Mode::Daemon, replicas, Clock::system())?;
     let monitoring = Monitoring::new(&engine);
     engine.load(&config, sources).await?;
@@ -168,7 +171,7 @@ async fn lock(config: &Config) -> Result<Lock, Failure> {
     let mut free_by = Instant::now() + PATIENCE;
     let mut said = false;
     loop {
-        match Lock::take(&config.data)? {
+        match Holder::take(&config.data)? {
             Ok(lock) => return Ok(lock),
             Err(Holder::Command { pid }) => {
                 if !std::mem::replace(&mut said, true) {
@@ -189,7 +192,7 @@ async fn lock(config: &Config) -> Result<Lock, Failure> {
                 )));
             }
         }
-        tokio::time::sleep(Lock::RETRY).await;
+        tokio::time::sleep(Holder::RETRY).await;
     }
 }
 

@@ -23,22 +23,26 @@ pub(crate) fn from_output(output: &[u8]) -> String {
 }
 
 /// Valid JSON as indented lines.
-pub(crate) fn indented(json: &str) -> Vec<String> {
-    // Deeper levels line up, so that the output stays in proportion to the input.
-    const DEEPEST: usize = 40;
-    let (mut lines, mut depth, mut previous) = (Vec::<String>::new(), 0_usize, ",");
-    for token in tokens(json) {
-        let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
-        depth = (depth + usize::from(opened)).saturating_sub(usize::from(closes));
-        if previous == "," || opened != closes {
-            lines.push("  ".repeat(depth.min(DEEPEST)));
-        }
-        if let Some(line) = lines.last_mut() {
+pub(crate) fn indented(json: &str) -> impl Iterator<Item = String> {
+    // Deeper levels share a line, so that the output stays in proportion to the input.
+    const DEEPEST: usize = 20;
+    let (mut tokens, mut depth) = (tokens(json).peekable(), 0_usize);
+    std::iter::from_fn(move || {
+        let mut line = "  ".repeat(depth);
+        loop {
+            let token = tokens.next()?;
             line.push_str(if token == ":" { ": " } else { token });
+            let Some(&next) = tokens.peek() else {
+                return Some(line);
+            };
+            let (opens, closes) = (matches!(token, "{" | "["), matches!(next, "}" | "]"));
+            let inside = depth + usize::from(opens);
+            depth = inside.saturating_sub(usize::from(closes));
+            if (token == "," || opens != closes) && inside <= DEEPEST {
+                return Some(line);
+            }
         }
-        previous = token;
-    }
-    lines
+    })
 }
 
 /// The strings, other scalars and punctuation of valid JSON, without white space.
@@ -161,7 +165,7 @@ mod tests {
         fn both_layouts_agree_with_serde_json(value in values()) {
             let (compact, pretty) = (value.to_string(), format!("{value:#}"));
             prop_assert_eq!(from_output(pretty.as_bytes()), compact.clone());
-            prop_assert_eq!(indented(&compact).join("\n"), pretty);
+            prop_assert_eq!(Vec::from_iter(indented(&compact)).join("\n"), pretty);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Carries out the plan: each step becomes a task, so that no source waits for another.
 
 mod collect;
+mod intake;
 mod lanes;
 mod replicas;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -19,15 +19,17 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::intake::Intake;
 use self::lanes::Lanes;
 pub(crate) use self::lanes::select;
 pub(crate) use self::replicas::Replicas;
-use crate::archive::{self, Archive, Change, Lock, Reader};
 use crate::config::Config;
-use crate::plan::{Action, Event, Planner, Step};
+use crate::plan::{Action, Event, Planner, Record, Step};
 use crate::report::{Daemon, Live, Report};
-use crate::snapshot::Snapshot;
-use crate::source::{Limits, Source};
+use crate::source::{Limits, Sources};
+use timewindow_archive::{Archive, Lock, Reader, Snapshot};
+
+type Change = timewindow_archive::Change<Event>;
 
 /// The running collector.
 pub(crate) struct Engine {
@@ -35,7 +37,8 @@ pub(crate) struct Engine {
     name: String,
     data: PathBuf,
     clock: Clock,
-    archive: Archive,
+    archive: Archive<Record>,
+    intake: Intake,
     replicas: Option<Replicas>,
     client: Client,
     stopper: Stopper,
@@ -56,9 +59,6 @@ pub(crate) enum Mode {
     /// `collectd now` by itself: it collects only on demand, and prints the results itself.
     Command,
 }
-
-/// Sources that are ready to collect, by name.
-pub(crate) type Sources = HashMap<Arc<str>, Source>;
 
 /// Why nothing was collected on demand.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,7 +84,7 @@ impl Engine {
         replicas: Option<Replicas>,
         clock: Clock,
     ) -> Result<Arc<Self>, Failure> {
-        let archive = Archive::open(lock, config.retention)?;
+        let archive = Archive::open(lock, config.retention).map_err(Failure::failed)?;
         let state = State {
             planner: Planner::new(archive.seed()),
             lanes: Lanes::new(),
@@ -96,6 +96,7 @@ impl Engine {
             data: config.data.clone(),
             clock,
             archive,
+            intake: Intake::new(),
             replicas,
             client: Client::new(),
             stopper: Stopper::new(),
@@ -258,14 +259,14 @@ impl Engine {
     /// Reads the database, off the thread that keeps time.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(Reader) -> Result<T, archive::Error> + Send + 'static,
+        read: impl FnOnce(Reader) -> Result<T, timewindow_archive::Error> + Send + 'static,
     ) -> Result<T, Failure> {
         let data = self.data.clone();
-        Ok(
-            tokio::task::spawn_blocking(move || read(Reader::open(&data)?))
-                .await
-                .map_err(Failure::failed)??,
-        )
+        let reading = tokio::task::spawn_blocking(move || read(Reader::open(&data)?));
+        reading
+            .await
+            .map_err(Failure::failed)?
+            .map_err(Failure::failed)
     }
 
     /// Starts the steps that are work, and returns those that only need recording.
@@ -276,7 +277,7 @@ impl Engine {
             let change = |event| Change {
                 source: Arc::clone(&source),
                 event,
-                output: None,
+                entry: None,
             };
             match (action, lane) {
                 (Action::Collect(slot), Some(lane)) => {
@@ -319,12 +320,12 @@ impl Engine {
         Change {
             source: Arc::clone(source),
             event,
-            output: None,
+            entry: None,
         }
     }
 
     /// Writes `changes`, and keeps track of whether the disk takes writes.
-    async fn store(&self, changes: Vec<Change>) -> Result<Option<i64>, archive::Error> {
+    async fn store(&self, changes: Vec<Change>) -> Result<Option<i64>, timewindow_archive::Error> {
         let outcome = self.archive.write(changes, self.clock.now()).await;
         let error = outcome.as_ref().err().map(ToString::to_string);
         match (

@@ -1,17 +1,17 @@
 //! Collects snapshots on a wall-clock anchor that a restart never re-phases.
 //!
 //! This is the body of the `collectd` command: `config` reads the file, `plan` decides when,
-//! `engine` collects each `source` into the `archive`, `daemon` keeps that going behind the `api`,
+//! `engine` collects each `source` into the archive, `daemon` keeps that going behind the `api`,
 //! and `report` says how it went.
 
 mod api;
-mod archive;
 mod args;
 mod commands;
 mod config;
 mod daemon;
 mod data;
 mod engine;
+mod holder;
 mod plan;
 mod report;
 mod snapshot;
@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use timewindow_cli::{Exit, Failure, scaffold};
 
 use crate::args::{Cli, Command};
-use crate::config::Config;
+use crate::config::{Config, Stored};
 
 const TOOL: &str = "collectd";
 
@@ -32,13 +32,13 @@ pub fn main() -> ExitCode {
 }
 
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
-    let config = || Config::load(&shared);
+    let stored = || Stored::find(&shared);
     match command {
         Command::Run => daemon::run(&shared).await,
-        Command::Now { sources } => commands::now(config()?, &sources).await,
-        Command::Status => commands::status(&config()?).await,
-        Command::Show(flags) => commands::show(&config()?, &flags),
-        Command::Export(flags) => commands::export(&config()?, flags),
+        Command::Now { sources } => commands::now(Config::load(&shared)?, &sources).await,
+        Command::Status => commands::status(&stored()?).await,
+        Command::Show(flags) => commands::show(&stored()?, &flags),
+        Command::Export(flags) => commands::export(&stored()?, flags),
         Command::Check => commands::check(&shared),
         Command::Next(flags) => commands::next(&shared, &flags),
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),

@@ -15,7 +15,7 @@ use timewindow::{Window, timestamp};
 use self::cadence::Slots;
 pub(crate) use self::cadence::{Cadence, Due};
 pub(crate) use self::record::{Counts, Event, Health, Record};
-use crate::snapshot::Trigger;
+use timewindow_archive::Trigger;
 
 /// Every source's next collection.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use timewindow_cli::{Exit, text};
 
 use crate::plan::{Counts, Health, Record};
-use crate::snapshot::Status;
+use timewindow_archive::Status;
 
 /// The document of `status --json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,6 +4,8 @@ mod command;
 pub(crate) mod postgres;
 pub(crate) mod url;
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -14,7 +16,7 @@ use timewindow_process::Stopper;
 pub(crate) use self::command::Command;
 use self::postgres::Postgres;
 use self::url::Endpoint;
-use crate::snapshot::Status;
+use timewindow_archive::Status;
 
 /// What is collected, with its variables expanded.
 pub(crate) enum Source {
@@ -22,6 +24,9 @@ pub(crate) enum Source {
     Url(Box<Endpoint>),
     Postgres(Box<Postgres>),
 }
+
+/// Sources that are ready to collect, by name.
+pub(crate) type Sources = HashMap<Arc<str>, Source>;
 
 /// The bounds on one collection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use timewindow_cli::{Failure, env, secrets};
 use timewindow_http::HeaderValue;
 use timewindow_store::create_private_file;
 
-use crate::archive::beside;
+use timewindow_archive::beside;
 
 /// It has no `Debug`.
 pub(crate) struct Token(String);

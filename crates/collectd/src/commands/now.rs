@@ -12,20 +12,22 @@ use timewindow_clock::Clock;
 
 use crate::TOOL;
 use crate::api::{Client, ClientError, Demanded};
-use crate::archive::{Holder, Lock};
 use crate::config::Config;
-use crate::engine::{self, Engine, Mode, Sources};
+use crate::engine::{self, Engine, Mode};
+use crate::holder::Holder;
+use crate::source::Sources;
+use timewindow_archive::Lock;
 
 pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
     console::progress(Tone::Active.line("collecting…"));
     let mut waiting = false;
     loop {
-        match Lock::holder(&config.data)? {
+        match Holder::of(&config.data)? {
             None => {
                 // Only now are the sources' variables needed: a daemon has its own.
                 let (sources, monitor) =
                     (expand(&config, names)?, Monitor::new(TOOL, &config.common)?);
-                if let Ok(lock) = Lock::take(&config.data)? {
+                if let Ok(lock) = Holder::take(&config.data)? {
                     return here(&config, lock, sources, monitor, names).await;
                 }
             }
@@ -36,8 +38,7 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
                         return Ok(print(&demanded));
                     }
                     Err(ClientError::Leaving) => {}
-                    Err(ClientError::Unreached(_))
-                        if Lock::is_given_up(&config.data, holder).await? => {}
+                    Err(ClientError::Unreached(_)) if holder.gives_up(&config.data).await? => {}
                     Err(error @ (ClientError::Unauthorized | ClientError::UnknownSource(_))) => {
                         return Err(Failure::usage(error));
                     }
@@ -49,7 +50,7 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
             }
             Some(Holder::Command { .. } | Holder::Starting) => {}
         }
-        tokio::time::sleep(Lock::RETRY).await;
+        tokio::time::sleep(Holder::RETRY).await;
     }
 }
 
@@ -85,9 +86,8 @@ async fn here(
 ) -> Result<Exit, Failure> {
     let mut stop = Shutdown::listen()?;
     console::detach();
-    lock.announce(Holder::Command {
-        pid: std::process::id(),
-    })?;
+    let pid = std::process::id();
+    Holder::Command { pid }.announce(&lock)?;
     let engine = Engine::open(config, lock, Mode::Command, None, Clock::system())?;
     monitor.start();
     engine.load(config, sources).await?;
@@ -141,7 +141,7 @@ fn grid(demanded: &Demanded) -> Grid {
     for snapshot in &demanded.snapshots {
         grid.push([
             Tone::Strong.line(&snapshot.source),
-            snapshot.status.tone().line(snapshot.status.name()),
+            crate::snapshot::tone(snapshot.status).line(snapshot.status.name()),
             duration::approximate(snapshot.duration()).into(),
             snapshot.error.as_deref().unwrap_or_default().into(),
         ]);

@@ -1,99 +1,99 @@
 //! `collectd show` and `collectd export`. They read the database, whether or not a daemon runs.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use jiff::Timestamp;
-use serde_json::value::RawValue;
 use timewindow::{duration, timestamp};
+use timewindow_archive::{Export, Reader, Snapshot, Which};
 use timewindow_cli::console::{self, Line, Tone};
 use timewindow_cli::{Exit, Failure};
 
-use crate::archive::{Filter, Reader, Which};
 use crate::args::{ExportFlags, ShowFlags};
-use crate::config::Config;
-use crate::snapshot::Snapshot;
-use crate::{data, engine};
+use crate::config::Stored;
+use crate::{data, engine, snapshot};
 
 pub(crate) fn show(
-    config: &Config,
+    stored: &Stored,
     ShowFlags { source, last_good }: &ShowFlags,
 ) -> Result<Exit, Failure> {
-    let reader = open(config, std::slice::from_ref(source))?;
+    let reader = open(stored, std::slice::from_ref(source))?;
     let (which, adjective) = if *last_good {
         (Which::LastGood, "good ")
     } else {
         (Which::Latest, "")
     };
-    let (snapshot, data) = reader.snapshot(source, which)?.ok_or_else(|| {
+    let entry = reader.snapshot(source, which).map_err(Failure::failed)?;
+    let entry = entry.ok_or_else(|| {
         Failure::failed(format_args!(
             "`{source}` has no {adjective}snapshot yet; `collectd now` takes one"
         ))
     })?;
     if console::wants_json() {
-        write(&(snapshot.to_json(&data).map_err(Failure::failed)? + "\n"))?;
-    } else {
-        console::say_all(heading(&snapshot).chain(body(&data)));
+        let json = snapshot::to_json(entry)?;
+        return print(|out| writeln!(out, "{json}").map(|()| Exit::Done));
+    }
+    console::say_all(heading(&entry.snapshot));
+    let json = entry.data.as_deref().unwrap_or("null");
+    match serde_json::from_str::<Option<String>>(json) {
+        Ok(text) => say_body(text.unwrap_or_default().lines()),
+        Err(_) => say_body(data::indented(json)),
     }
     Ok(Exit::Done)
 }
 
 pub(crate) fn export(
-    config: &Config,
+    stored: &Stored,
     ExportFlags { sources, since }: ExportFlags,
 ) -> Result<Exit, Failure> {
-    let filter =
-        Filter::new(sources, since.as_deref(), Timestamp::now()).map_err(Failure::usage)?;
-    let mut export = open(config, &filter.sources)?.export(&filter)?;
-    let as_document = console::wants_json();
-    let mut opening = "{\"snapshots\":[\n";
-    while let Some(mut page) = export.next_page()? {
-        if as_document {
-            page = format!(
-                "{}{}",
-                std::mem::replace(&mut opening, ",\n"),
-                page.trim_end().replace('\n', ",\n")
-            );
-        }
-        if write(&page)? == Listener::Gone {
-            return Ok(Exit::Done);
-        }
-    }
-    if as_document {
-        write(&format!("{}]}}\n", opening.trim_start_matches(',')))?;
-    }
-    Ok(Exit::Done)
+    let filter = snapshot::filter(sources, since.as_deref(), Timestamp::now());
+    let filter = filter.map_err(Failure::usage)?;
+    let export = open(stored, &filter.sources)?.export(&filter);
+    let export = export.map_err(Failure::failed)?;
+    print(|out| write_all(export, out))
 }
 
-/// Opens the database, if each of `sources` is in it or in the config.
-fn open(config: &Config, sources: &[String]) -> Result<Reader, Failure> {
-    let (reader, known) = (
-        Reader::open(&config.data)?,
-        Vec::from_iter(config.source_names().cloned()),
-    );
-    let unknown = reader.unknown(sources)?;
-    engine::select(&known, &unknown).map_err(Failure::usage)?;
+/// Writes all that can be read, and logs what cannot.
+fn write_all(export: Export, out: &mut dyn Write) -> io::Result<Exit> {
+    let [opening, between, after, closing] = if console::wants_json() {
+        ["{\"snapshots\":[\n", ",\n", "", "]}\n"]
+    } else {
+        ["", "", "\n", ""]
+    };
+    let (mut exit, mut before) = (Exit::Done, "");
+    write!(out, "{opening}")?;
+    for entry in export {
+        match entry.map_err(Failure::failed).and_then(snapshot::to_json) {
+            Ok(json) => write!(
+                out,
+                "{}{json}{after}",
+                std::mem::replace(&mut before, between)
+            )?,
+            Err(failure) => {
+                failure.print();
+                exit = Exit::Failed;
+            }
+        }
+    }
+    write!(out, "{closing}").map(|()| exit)
+}
+
+/// Opens the archive, if each of `sources` is in it or in the config.
+fn open(stored: &Stored, sources: &[String]) -> Result<Reader, Failure> {
+    let reader = stored.open()?;
+    let unknown = reader.unknown(sources).map_err(Failure::failed)?;
+    let known = stored.sources.as_deref().unwrap_or_default();
+    engine::select(known, &unknown).map_err(Failure::usage)?;
     Ok(reader)
 }
 
-#[derive(PartialEq, Eq)]
-enum Listener {
-    Present,
-    /// As `head` is, once it has enough.
-    Gone,
-}
-
-/// Snapshots had their secrets removed when they were stored.
-fn write(lines: &str) -> Result<Listener, Failure> {
-    let mut stdout = io::stdout();
-    match stdout
-        .write_all(lines.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Ok(()) => Ok(Listener::Present),
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Listener::Gone),
-        Err(error) => Err(Failure::failed(format_args!(
-            "the output is incomplete: {error}"
-        ))),
+/// Straight to stdout: snapshots had their secrets removed when they were stored.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<Exit>) -> Result<Exit, Failure> {
+    let mut out = BufWriter::with_capacity(128 << 10, io::stdout());
+    match write(&mut out).and_then(|exit| out.flush().map(|()| exit)) {
+        // The reader has had enough, as `head` does.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::Done),
+        written => written
+            .map_err(|error| Failure::failed(format_args!("the output is incomplete: {error}"))),
     }
 }
 
@@ -110,7 +110,7 @@ fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
     let title = Tone::Strong
         .line(source)
         .plain(" ")
-        .with(status.tone(), status.name());
+        .with(snapshot::tone(*status), status.name());
     let detail = format!(
         " {started_at:.0} ({age} ago), trigger {}, took {took}",
         trigger.name()
@@ -128,16 +128,8 @@ fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-/// Text as its lines, and JSON indented.
-fn body(data: &RawValue) -> impl Iterator<Item = Line> {
-    let lines = match serde_json::from_str::<Option<String>>(data.get()) {
-        Ok(text) => text
-            .unwrap_or_default()
-            .lines()
-            .map(str::to_owned)
-            .collect(),
-        Err(_) => data::indented(data.get()),
-    };
-    let gap = lines.first().map(|_| Line::default());
-    gap.into_iter().chain(lines.into_iter().map(Line::from))
+fn say_body(lines: impl Iterator<Item = impl Into<Line>>) {
+    let mut lines = lines.map(Into::into).peekable();
+    let gap = lines.peek().map(|_| Line::default());
+    console::say_all(gap.into_iter().chain(lines));
 }

@@ -1,18 +1,18 @@
 //! `collectd status`: the daemon's own report if it answers, else what the database says.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow_cli::{Exit, Failure, console};
 
 use crate::api::{Client, ClientError};
-use crate::archive::{Holder, Lock, Reader};
-use crate::config::Config;
+use crate::config::Stored;
+use crate::holder::Holder;
 use crate::report::{Daemon, Live, Presence, Report};
 
-pub(crate) async fn status(config: &Config) -> Result<Exit, Failure> {
-    let report = match Lock::holder(&config.data)? {
+pub(crate) async fn status(config: &Stored) -> Result<Exit, Failure> {
+    let report = match Holder::of(&config.data)? {
         Some(Holder::Daemon { pid, address }) => {
             match Client::new(address, &config.data)?.status().await {
                 Ok(report) => with_unloaded(report, config),
@@ -46,26 +46,32 @@ pub(crate) async fn status(config: &Config) -> Result<Exit, Failure> {
     Ok(report.exit())
 }
 
-fn stored(config: &Config, daemon: Daemon) -> Result<Report, Failure> {
-    let records = Reader::open(&config.data)?.records()?;
+fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
+    let records = config.open()?.records().map_err(Failure::failed)?;
+    let sources = config.sources.clone().unwrap_or_else(|| {
+        let names = BTreeSet::from_iter(records.keys());
+        names.into_iter().map(|name| name.as_str().into()).collect()
+    });
     Ok(Report::new(
-        config.common.name.clone(),
+        config.name.clone(),
         daemon,
-        config.source_names().map(idle),
+        sources.iter().map(idle),
         records,
         Timestamp::now(),
     ))
 }
 
 /// Adds the sources that are in the file but not in the daemon: nothing will collect them.
-fn with_unloaded(mut report: Report, config: &Config) -> Report {
+fn with_unloaded(mut report: Report, config: &Stored) -> Report {
     let loaded: HashSet<_> = report
         .sources
         .iter()
         .map(|source| &*source.source)
         .collect();
     let unloaded = config
-        .source_names()
+        .sources
+        .iter()
+        .flatten()
         .filter(|name| !loaded.contains(&***name))
         .map(idle);
     let unloaded = Report::new(

@@ -19,6 +19,7 @@ fn the_defaults() {
         config.retention,
         Retention {
             age: Duration::from_secs(30 * 86_400),
+            good: 12,
             bytes: 1 << 30
         }
     );

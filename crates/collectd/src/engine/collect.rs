@@ -9,12 +9,11 @@ use timewindow_cli::secrets;
 use tokio::sync::MutexGuard;
 
 use super::lanes::Lane;
-use super::replicas::Share;
-use super::{Engine, Mode};
-use crate::archive::Change;
+use super::replicas::{Replicas, Share};
+use super::{Change, Engine, Mode};
 use crate::plan::{Due, Event, Slot};
-use crate::snapshot::{Snapshot, Status, Trigger};
 use crate::source::Collected;
+use timewindow_archive::{Entry, Snapshot, Status, Trigger};
 
 /// What a collection is for.
 struct Occasion {
@@ -69,7 +68,7 @@ impl Engine {
                     format!("collected without a claim, so another replica may have too: {error}");
                 occasion.warning = Some(secrets::redact(&warning).into_owned());
             }
-            Share::Done => return self.record(source, |next| Event::Elsewhere { next }).await,
+            Share::Done => return self.record_elsewhere(replicas, source, slot.at).await,
             Share::Left => return,
         }
         let collecting = async {
@@ -82,8 +81,12 @@ impl Engine {
             self.collect(&lane, turn, occasion).await
         };
         // If the snapshot was not stored, the claim lapses and another replica takes over.
-        if Box::pin(claim.hold_during(collecting)).await.id.is_some() {
+        let snapshot = Box::pin(claim.hold_during(collecting)).await;
+        if snapshot.id.is_some() {
             let next = self.state().planner.next(source);
+            if matches!(snapshot.status, Status::Failed | Status::TimedOut) {
+                Box::pin(replicas.slot(&failures_of(source), slot.at).finish(next)).await;
+            }
             Box::pin(claim.finish(next)).await;
         }
     }
@@ -93,8 +96,16 @@ impl Engine {
         if let Some(replicas) = &self.replicas
             && Box::pin(replicas.slot(&source, slot).is_done()).await
         {
-            self.record(&source, |next| Event::Elsewhere { next }).await;
+            self.record_elsewhere(replicas, &source, slot).await;
         }
+    }
+
+    /// A standby takes the slot's outcome for its own, so that its pings hide no failure.
+    async fn record_elsewhere(&self, replicas: &Replicas, source: &Arc<str>, slot: Timestamp) {
+        let mark = replicas.slot(&failures_of(source), slot);
+        let failed = Box::pin(mark.is_done()).await.then_some(slot);
+        self.record(source, |next| Event::Elsewhere { failed, next })
+            .await;
     }
 
     /// Without the `turn`, records the slot as skipped. Reports the snapshot only once it is on disk.
@@ -143,6 +154,11 @@ impl Engine {
             error: error.map(|error| secrets::redact(&error).into_owned()),
             warning,
         };
+        let (data, _room) = self.intake.admit(output).await;
+        let entry = Some(Entry {
+            snapshot: snapshot.clone(),
+            data,
+        });
         let event = Event::Collected {
             snapshot: snapshot.clone(),
             next: self.state().planner.next(&lane.name),
@@ -151,7 +167,7 @@ impl Engine {
             .store(vec![Change {
                 source: Arc::clone(&lane.name),
                 event,
-                output,
+                entry,
             }])
             .await
         {
@@ -175,11 +191,16 @@ impl Engine {
             .store(vec![Change {
                 source: Arc::clone(source),
                 event,
-                output: None,
+                entry: None,
             }])
             .await;
         self.progress.send_replace(());
     }
+}
+
+/// The name under which replicas mark the slots of `source` that failed. No source can have it.
+fn failures_of(source: &str) -> String {
+    format!(" failed:{source}")
 }
 
 fn log(snapshot: &Snapshot) {

@@ -6,9 +6,8 @@ use std::sync::{Arc, Weak};
 use timewindow_cli::text;
 use tokio::sync::{Mutex, Semaphore};
 
-use super::Sources;
 use crate::config::Config;
-use crate::source::{Limits, Source};
+use crate::source::{Limits, Source, Sources};
 
 pub(super) struct Lanes {
     /// In the config's order.

@@ -9,10 +9,9 @@ use timewindow_cli::Args;
 use timewindow_clock::ManualClock;
 
 use super::*;
-use crate::archive::Filter;
 use crate::plan::Health;
 use crate::report::SourceReport;
-use crate::snapshot::Status;
+use timewindow_archive::{Filter, Status};
 
 const QUICK: &str = "sources.a.command = 'echo 1'";
 /// Runs until the test lets it go.
@@ -42,7 +41,7 @@ impl Rig {
         let (clock, config) = (ManualClock::new(now), config(&folder));
         let engine = Engine::open(
             &config,
-            Lock::when_free(&config.data).await,
+            Lock::take(&config.data).unwrap().unwrap(),
             Mode::Daemon,
             None,
             clock.clock(),
@@ -101,7 +100,8 @@ impl Rig {
             .unwrap()
             .export(&Filter::default())
             .unwrap()
-            .rest();
+            .map(|entry| serde_json::json!(entry.unwrap().snapshot))
+            .collect::<Vec<_>>();
         lines.sort_by_key(|line| line["id"].as_i64());
         let words = |line: &serde_json::Value| {
             ["source", "trigger", "slot", "status"]

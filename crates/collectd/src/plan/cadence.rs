@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::{Interval, Jitter, Jittered, Schedule, Window, duration};
 
-use crate::snapshot::Trigger;
+use timewindow_archive::Trigger;
 
 /// How often a source is collected.
 #[derive(Clone, Debug, PartialEq, Eq)]

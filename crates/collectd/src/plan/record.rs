@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
 
 use super::Due;
-use crate::snapshot::{Snapshot, Status, Trigger};
+use timewindow_archive::{Snapshot, Status, Trigger};
 
 /// One source's history in brief. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub(crate) struct Counts {
     pub failed: u64,
     pub timed_out: u64,
     pub skipped: u64,
-    /// Passed while the daemon was down, or the clock jumped.
+    /// Passed while the daemon was down, or the clock jumped; or their snapshots could not be stored.
     pub missed: u64,
     /// Collected by another replica.
     pub elsewhere: u64,
@@ -65,6 +65,8 @@ pub(crate) enum Event {
     },
     /// Another replica collected the slot.
     Elsewhere {
+        /// The slot, if that failed.
+        failed: Option<Timestamp>,
         next: Option<Due>,
     },
     Collected {
@@ -88,8 +90,10 @@ pub(crate) enum Health {
     NotLoaded,
 }
 
-impl Record {
-    pub(crate) fn apply(&mut self, event: &Event) {
+impl timewindow_archive::Record for Record {
+    type Event = Event;
+
+    fn apply(&mut self, event: &Event) {
         match event {
             Event::Planned {
                 cadence,
@@ -106,10 +110,13 @@ impl Record {
             }
             Event::Missed(slots) => self.counts.missed = self.counts.missed.saturating_add(*slots),
             Event::PassedOver { next } => self.await_next(*next),
-            Event::Elsewhere { next } => {
+            Event::Elsewhere { failed, next } => {
                 self.counts.elsewhere += 1;
-                // The replica that has the latest slot is the one to say how it went.
-                (self.failures_in_a_row, self.warning) = (0, None);
+                self.warning = None;
+                self.failures_in_a_row = failed.map_or(0, |_| self.failures_in_a_row + 1);
+                if let Some(slot) = *failed {
+                    self.last_error = Some((slot, "it failed on another replica".into()));
+                }
                 self.await_next(*next);
             }
             Event::Collected { snapshot, next } => {
@@ -119,6 +126,20 @@ impl Record {
         }
     }
 
+    fn apply_lost(&mut self, event: &Event) {
+        match event {
+            // What was owed stays owed.
+            Event::Collected { snapshot, next } if snapshot.slot.is_some() => {
+                self.counts.missed = self.counts.missed.saturating_add(1);
+                self.next = *next;
+            }
+            Event::Collected { .. } => {}
+            _ => self.apply(event),
+        }
+    }
+}
+
+impl Record {
     fn await_next(&mut self, next: Option<Due>) {
         self.next = next;
         self.owed_at = next.map(|next| next.at);

@@ -4,7 +4,7 @@ use timewindow_cli::Metrics;
 
 use super::{Report, SourceReport};
 use crate::plan::Health;
-use crate::snapshot::Status;
+use timewindow_archive::Status;
 
 impl Report {
     pub(crate) fn metrics(&self) -> Metrics {
@@ -74,7 +74,7 @@ impl SourceReport {
         for (name, help, count) in [
             (
                 "collectd_missed_slots_total",
-                "Slots that passed while the daemon was down, or in a clock step.",
+                "Slots that passed in downtime or a clock step, or whose snapshots could not be stored.",
                 counts.missed,
             ),
             (

@@ -1,7 +1,7 @@
 //! Records, and the health that follows from them.
 
 use super::*;
-use crate::snapshot::{Snapshot, Status};
+use timewindow_archive::{Record as _, Snapshot, Status};
 
 const ALLOWANCE: Duration = Duration::from_secs(70);
 
@@ -23,7 +23,7 @@ fn planned(now: &str, next: &str) -> Event {
 
 fn collected(status: Status, time: &str, next: &str) -> Event {
     Event::Collected {
-        snapshot: Snapshot::example("a", status, at(time)),
+        snapshot: crate::snapshot::example("a", status, at(time)),
         next: due(next),
     }
 }
@@ -77,7 +77,13 @@ fn a_restart_forgives_nothing_and_a_collection_does() {
     );
     assert_eq!(
         health(
-            &[restart(), Event::Elsewhere { next: due("03:00") }],
+            &[
+                restart(),
+                Event::Elsewhere {
+                    failed: None,
+                    next: due("03:00")
+                }
+            ],
             "02:30"
         ),
         Health::Ok
@@ -97,7 +103,13 @@ fn a_source_is_failing_until_it_succeeds_here_or_on_another_replica() {
             Health::Failing
         );
         assert_eq!(then(collected(Status::Ok, "03:00", "04:00")), Health::Ok);
-        assert_eq!(then(Event::Elsewhere { next: due("04:00") }), Health::Ok);
+        assert_eq!(
+            then(Event::Elsewhere {
+                failed: None,
+                next: due("04:00")
+            }),
+            Health::Ok
+        );
     }
 }
 
@@ -105,12 +117,12 @@ fn a_source_is_failing_until_it_succeeds_here_or_on_another_replica() {
 fn a_record_sums_up_its_events() {
     let unclaimed = Snapshot {
         warning: Some("down".into()),
-        ..Snapshot::example("a", Status::Ok, at("02:00"))
+        ..crate::snapshot::example("a", Status::Ok, at("02:00"))
     };
     let demand = Snapshot {
         trigger: Trigger::Demand,
         slot: None,
-        ..Snapshot::example("a", Status::Failed, at("06:30"))
+        ..crate::snapshot::example("a", Status::Failed, at("06:30"))
     };
     let unclaimed = Event::Collected {
         snapshot: unclaimed,
@@ -128,7 +140,10 @@ fn a_record_sums_up_its_events() {
     );
 
     let record = after(&[
-        Event::Elsewhere { next: None },
+        Event::Elsewhere {
+            failed: None,
+            next: None,
+        },
         unclaimed,
         Event::Missed(2),
         Event::Missed(3),

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::snapshot::{Snapshot, Status};
+use timewindow_archive::{Record as _, Snapshot, Status};
 
 #[derive(Clone, Copy, Debug)]
 enum Move {
@@ -57,7 +57,7 @@ impl Model {
                     );
                     let snapshot = Snapshot {
                         slot: Some(slot.at),
-                        ..Snapshot::example(&source, Status::Ok, now)
+                        ..crate::snapshot::example(&source, Status::Ok, now)
                     };
                     Event::Collected {
                         snapshot,

@@ -1,0 +1,206 @@
+//! The file's format: its tables, opening it, and how a snapshot lies in a row.
+
+use std::io;
+use std::path::Path;
+
+use jiff::Timestamp;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+use zstd::bulk::{Compressor, Decompressor};
+
+use crate::error::Cause;
+use crate::room;
+use crate::snapshot::{Entry, Snapshot, Status, Trigger};
+
+/// The version of the tables.
+const FORMAT: u32 = 1;
+/// "twcd": marks the file as ours.
+const APPLICATION_ID: i32 = 0x7477_6364;
+
+/// Times are microseconds since the Unix epoch. `data` is zstd over `size` bytes of text.
+pub(crate) const SCHEMA: &str = "
+    CREATE TABLE seed (seed INTEGER NOT NULL);
+    INSERT INTO seed VALUES (random());
+    CREATE TABLE sources (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        last_good INTEGER,
+        record TEXT NOT NULL
+    );
+    CREATE TABLE snapshots (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        source INTEGER NOT NULL,
+        trigger TEXT NOT NULL,
+        slot INTEGER,
+        started_at INTEGER NOT NULL,
+        duration_ms INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        error TEXT,
+        warning TEXT,
+        size INTEGER NOT NULL,
+        data BLOB
+    );
+    CREATE INDEX by_time ON snapshots (started_at);
+    CREATE INDEX by_source ON snapshots (source, started_at);
+";
+
+/// The columns that [`unpack`] reads, given [`JOIN`].
+pub(crate) const COLUMNS: &str = "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning, size, data";
+pub(crate) const JOIN: &str = "LEFT JOIN sources ON sources.id = source";
+
+/// How a file was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    /// It has no tables.
+    Blank,
+    Whole,
+    /// Its end is missing. The rest can be read.
+    Truncated,
+}
+
+/// A snapshot's `data` column, and the length of the text in it.
+pub(crate) struct Packed {
+    pub bytes: Vec<u8>,
+    pub size: usize,
+}
+
+/// Opens the file without changing it.
+pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<(Connection, Condition), Cause> {
+    let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let read_marks = || {
+        db.query_one(
+            "SELECT application_id, user_version, EXISTS (SELECT * FROM sqlite_schema), page_size
+             FROM pragma_application_id, pragma_user_version, pragma_page_size",
+            [],
+            |row| <(i32, u32, bool, u64)>::try_from(row),
+        )
+    };
+    let marks = read_marks();
+    let lacks_pages = marks
+        .as_ref()
+        .is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt));
+    let (application, format, has_tables, page) = if lacks_pages {
+        // SQLite then takes the file at its real length, and not at that in its header.
+        db.execute_batch("PRAGMA writable_schema = ON")?;
+        read_marks()?
+    } else {
+        marks?
+    };
+    // SQLite pads half a page with zeros. Only the log can hold the other half.
+    let ends_mid_page =
+        !path.metadata()?.len().is_multiple_of(page) && room::log_bytes(&path.canonicalize()?) == 0;
+    let condition = match (application, format, has_tables) {
+        (APPLICATION_ID, format, _) if FORMAT < format => return Err(Cause::Newer(format)),
+        (0 | APPLICATION_ID, ..) if lacks_pages || ends_mid_page => Condition::Truncated,
+        (0, 0, false) => Condition::Blank,
+        (APPLICATION_ID, FORMAT, true) => Condition::Whole,
+        _ => return Err(Cause::Foreign),
+    };
+    Ok((db, condition))
+}
+
+/// Opens the file for its one writer, and gives a new one its tables.
+pub(crate) fn connect_to_write(path: &Path) -> Result<Connection, Cause> {
+    let (db, condition) = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if condition == Condition::Truncated {
+        return Err(Cause::Damaged);
+    }
+    // The system caches the file too, so a small cache costs little and keeps the process small.
+    db.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304",
+    )?;
+    if condition == Condition::Blank {
+        db.execute_batch(&format!(
+            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+             BEGIN; {SCHEMA} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
+        ))?;
+    }
+    Ok(db)
+}
+
+/// Indexes each source's snapshots in the order of storing. Without that, queries are only slower.
+pub(crate) fn index_if_it_fits(db: &Connection) -> rusqlite::Result<()> {
+    const ENTRY_BYTES: u64 = 16;
+    let most: u64 = db.query_one(
+        "SELECT coalesce((SELECT max(id) FROM snapshots) - (SELECT min(id) FROM snapshots), 0)",
+        [],
+        |row| row.get(0),
+    )?;
+    if room::fits(db, most.saturating_mul(ENTRY_BYTES), room::RESERVE)? {
+        db.execute_batch("CREATE INDEX IF NOT EXISTS as_stored ON snapshots (source)")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn pack(data: &str, compressor: &mut Compressor) -> io::Result<Packed> {
+    compressor.include_checksum(true)?;
+    Ok(Packed {
+        bytes: compressor.compress(data.as_bytes())?,
+        size: data.len(),
+    })
+}
+
+/// Reads a row of [`COLUMNS`].
+pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry, Cause> {
+    let id = row.get(0)?;
+    let mut unpack = || {
+        let snapshot = Snapshot {
+            id: Some(id),
+            source: row.get(1)?,
+            trigger: row.get(2)?,
+            slot: row.get::<_, Option<Micros>>(3)?.map(|slot| slot.0),
+            started_at: row.get::<_, Micros>(4)?.0,
+            duration_ms: row.get(5)?,
+            status: row.get(6)?,
+            error: row.get(7)?,
+            warning: row.get(8)?,
+        };
+        let (size, packed) = (row.get::<_, u32>(9)? as usize, row.get_ref(10)?);
+        let data = match packed.as_blob_or_null().map_err(rusqlite::Error::from)? {
+            None if size == 0 => None,
+            packed => {
+                let bytes = decompressor.decompress(packed.unwrap_or_default(), size)?;
+                let whole = String::from_utf8(bytes)
+                    .ok()
+                    .filter(|text| text.len() == size);
+                Some(whole.ok_or_else(|| io::Error::from(io::ErrorKind::InvalidData))?)
+            }
+        };
+        Ok(Entry { snapshot, data })
+    };
+    unpack().map_err(|cause| Cause::Snapshot(id, Box::new(cause)))
+}
+
+/// An instant, read from a column.
+pub(crate) struct Micros(pub Timestamp);
+
+impl FromSql for Micros {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Timestamp::from_microsecond(value.as_i64()?)
+            .map(Self)
+            .map_err(FromSqlError::other)
+    }
+}
+
+impl FromSql for Trigger {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        named(value, Self::ALL, Self::name)
+    }
+}
+
+impl FromSql for Status {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        named(value, Self::ALL, Self::name)
+    }
+}
+
+fn named<T: Copy>(
+    value: ValueRef<'_>,
+    all: [T; 4],
+    name: fn(T) -> &'static str,
+) -> FromSqlResult<T> {
+    let word = value.as_str()?;
+    all.into_iter()
+        .find(|&one| name(one) == word)
+        .ok_or(FromSqlError::InvalidType)
+}

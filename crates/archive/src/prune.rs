@@ -1,0 +1,202 @@
+//! Retention: choosing the snapshots that are too old or too many, and removing them.
+
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use timewindow::timestamp;
+
+use crate::pause::Pause;
+
+/// What is kept. Each source's last good snapshot always is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// Older snapshots go. The longest recent pause between snapshots does not count towards age,
+    /// since it may be a clock that jumped.
+    pub age: Duration,
+    /// How many of each source's last good snapshots outlast `age`.
+    pub good: u32,
+    /// The file's size. The source that takes most of it gives up its earliest snapshots first.
+    pub bytes: u64,
+}
+
+pub(crate) struct Pruner {
+    pub retention: Retention,
+    /// When age was last judged.
+    aged_at: Option<Timestamp>,
+    /// The use of space that calls for pruning: the limit, unless last good snapshots exceed that.
+    ceiling: u64,
+    /// Size has taken snapshots that age would have kept, and the log has said so.
+    warned: bool,
+}
+
+impl Pruner {
+    pub(crate) fn new(retention: Retention) -> Self {
+        Self {
+            retention,
+            aged_at: None,
+            ceiling: retention.bytes,
+            warned: false,
+        }
+    }
+
+    pub(crate) fn prune(&mut self, db: &mut Connection, now: Timestamp) -> rusqlite::Result<()> {
+        let Retention { age, good, bytes } = self.retention;
+        // Removing in batches, by age and by size, spares most writes a second sync.
+        let (lag, slack) = (age / 1000, bytes / 32 + 1);
+        if (self.aged_at).is_none_or(|then| lag <= now.duration_since(then).unsigned_abs()) {
+            let pause = Pause::longest(db, now, age)?.map_or(Duration::ZERO, Pause::length);
+            let cutoff = timestamp::sub(now, age.saturating_add(pause));
+            let expired = older_than(db, cutoff, good)?;
+            remove(db, &expired)?;
+            self.aged_at = Some(now);
+        }
+
+        while let used = Space::of(db)?.used()
+            && self.ceiling < used
+        {
+            let surplus = of_largest_users(db, used - bytes + slack, bytes)?;
+            remove(db, &surplus)?;
+            self.ceiling = if surplus.is_empty() {
+                used + slack
+            } else {
+                bytes
+            };
+            if !std::mem::replace(&mut self.warned, true) {
+                tracing::warn!(
+                    "the snapshots have reached their size limit, so the largest source's oldest go early"
+                );
+            }
+        }
+        shrink(db, self.ceiling)
+    }
+}
+
+/// The rows or pages of one transaction. It needs log space, which a full disk lacks.
+const STEP: u32 = 1024;
+/// About what a row and its index entries take.
+const ROW_BYTES: &str = "96 + coalesce(length(data), 0) + coalesce(length(error), 0)";
+
+/// The snapshots that started before `cutoff`, but for each source's last `good` ones.
+fn older_than(db: &Connection, cutoff: Timestamp, good: u32) -> rusqlite::Result<Vec<i64>> {
+    let mut of_source = db.prepare_cached(
+        "SELECT id FROM snapshots INDEXED BY by_source
+         WHERE source = ?1 AND started_at < ?2 AND (status != 'ok' OR id < (
+             SELECT id FROM snapshots WHERE source = ?1 AND status = 'ok' ORDER BY id DESC LIMIT 1 OFFSET ?3
+         ))",
+    )?;
+    let mut ids = Vec::new();
+    for source in (db.prepare_cached("SELECT id FROM sources")?).query_map([], |row| row.get(0))? {
+        let values: [i64; 3] = [
+            source?,
+            cutoff.as_microsecond(),
+            good.saturating_sub(1).into(),
+        ];
+        for id in of_source.query_map(values, |row| row.get(0))? {
+            ids.push(id?);
+        }
+    }
+    ids.sort_unstable();
+    Ok(ids)
+}
+
+/// Snapshots worth about `excess` bytes, each the earliest of the source that then takes most.
+fn of_largest_users(db: &Connection, excess: u64, limit: u64) -> rusqlite::Result<Vec<i64>> {
+    // Each source's bytes, its id, and the last of its snapshots that was chosen.
+    let mut users: BinaryHeap<(u64, i64, i64)> = db
+        .prepare(&format!(
+            "SELECT sum({ROW_BYTES}), source, 0 FROM snapshots GROUP BY source"
+        ))?
+        .query_map([], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+    let share = limit / users.len().max(1) as u64;
+    let mut earliest = db.prepare(&format!(
+        "SELECT id, {ROW_BYTES} FROM snapshots
+         WHERE source = ?1 AND ?2 < id AND id IS NOT (SELECT last_good FROM sources WHERE id = ?1)
+         ORDER BY id LIMIT 1"
+    ))?;
+    let (mut ids, mut freed) = (Vec::new(), 0);
+    while freed < excess
+        && let Some((used, source, after)) = users.pop()
+    {
+        let found = earliest.query_one([source, after], |row| <(i64, u64)>::try_from(row));
+        match found.optional()? {
+            Some((id, bytes)) => {
+                ids.push(id);
+                users.push((used.saturating_sub(bytes), source, id));
+                // A row can leave as much of its pages empty as it fills. Guessing low would remove too many.
+                freed += 2 * bytes;
+            }
+            // The others do not pay for a last good snapshot that is over its share.
+            None if share < used => freed += used,
+            None => {}
+        }
+    }
+    Ok(ids)
+}
+
+fn remove(db: &mut Connection, mut ids: &[i64]) -> rusqlite::Result<()> {
+    while !ids.is_empty() {
+        ids = in_a_step_that_fits(db, |db, rows| {
+            let (step, rest) = ids.split_at(ids.len().min(rows as usize));
+            let mut delete = db.prepare_cached("DELETE FROM snapshots WHERE id = ?")?;
+            step.iter()
+                .try_for_each(|id| delete.execute([id]).map(drop))?;
+            Ok(rest)
+        })?;
+    }
+    Ok(())
+}
+
+/// Gives free pages back to the disk, unless they are few enough to be reused soon.
+fn shrink(db: &mut Connection, limit: u64) -> rusqlite::Result<()> {
+    let space = Space::of(db)?;
+    if space.free == 0 || (space.file <= limit && space.free <= space.file / 4) {
+        return Ok(());
+    }
+    while 0 < Space::of(db)?.free {
+        in_a_step_that_fits(db, |db, pages| {
+            db.pragma(None, "incremental_vacuum", pages, |_| Ok(()))
+        })?;
+    }
+    db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")
+}
+
+/// Commits `work` on [`STEP`] things, or on fewer and fewer while that fails.
+fn in_a_step_that_fits<T>(
+    db: &mut Connection,
+    work: impl Fn(&Connection, u32) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
+    let mut step = STEP;
+    loop {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        match work(&transaction, step).and_then(move |done| transaction.commit().map(|()| done)) {
+            Err(_) if 1 < step => step /= 4,
+            outcome => return outcome,
+        }
+        // Lets the log be written again from its start.
+        _ = db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+}
+
+/// In bytes.
+struct Space {
+    file: u64,
+    free: u64,
+}
+
+impl Space {
+    fn of(db: &Connection) -> rusqlite::Result<Self> {
+        let ask = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u64>(0));
+        let page = ask("page_size")?;
+        Ok(Self {
+            file: ask("page_count")? * page,
+            free: ask("freelist_count")? * page,
+        })
+    }
+
+    fn used(&self) -> u64 {
+        self.file.saturating_sub(self.free)
+    }
+}

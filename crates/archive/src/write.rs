@@ -1,0 +1,347 @@
+//! Writing: one thread commits whatever has queued up, so that many snapshots share one sync.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use zstd::bulk::Compressor;
+
+use crate::error::{Cause, Error};
+use crate::file::{self, Packed};
+use crate::lock::Lock;
+use crate::pause::Pause;
+use crate::prune::{Pruner, Retention};
+use crate::room;
+use crate::snapshot::{Entry, Snapshot, Status};
+
+/// The writing end of the file. Requests take effect in the order of their first polls.
+pub struct Archive<R: Record> {
+    requests: mpsc::Sender<Request<R>>,
+    path: PathBuf,
+    seed: u64,
+}
+
+/// What the caller remembers of each source. It is stored as JSON, in one commit with the source's
+/// snapshots, and outlives them.
+pub trait Record: Clone + Default + Serialize + DeserializeOwned + Send + 'static {
+    /// What changes it.
+    type Event: Send + 'static;
+
+    /// Takes in `event`.
+    fn apply(&mut self, event: &Self::Event);
+
+    /// Takes in an event whose write failed, so that its snapshot, if it had one, is lost. The
+    /// record is stored as soon as it can be.
+    fn apply_lost(&mut self, event: &Self::Event);
+}
+
+/// Something that happened to a source.
+#[derive(Debug)]
+pub struct Change<E> {
+    /// The source's name.
+    pub source: Arc<str>,
+    /// For its record.
+    pub event: E,
+    /// The snapshot to add, if there is one.
+    pub entry: Option<Entry>,
+}
+
+impl<R: Record> Archive<R> {
+    /// Starts writing the file that `lock` is for.
+    pub fn open(lock: Lock, retention: Retention) -> Result<Self, Error> {
+        let path = lock.data.clone();
+        let (requests, queue) = mpsc::channel();
+        let start = || {
+            let db = file::connect_to_write(&path)?;
+            let seed: i64 = db.query_one("SELECT seed FROM seed", [], |row| row.get(0))?;
+            _ = file::index_if_it_fits(&db);
+            let writer = Writer {
+                db,
+                identity: identity(&path)?,
+                pruner: Pruner::new(retention),
+                unsaved: HashMap::new(),
+                lock,
+            };
+            thread::Builder::new()
+                .name("archive".into())
+                .spawn(move || writer.serve(&queue))?;
+            Ok::<_, Cause>(seed.cast_unsigned())
+        };
+        let seed = start().map_err(|cause| Error::at(&path, cause))?;
+        Ok(Self {
+            requests,
+            path,
+            seed,
+        })
+    }
+
+    /// A random number that was drawn when the file was made.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Stores all the snapshots of `changes` or none, and prunes as of `now`. They are on disk when
+    /// it resolves, to the id of the last among them. If it fails, see [`Record::apply_lost`].
+    pub async fn write(
+        &self,
+        changes: Vec<Change<R::Event>>,
+        now: Timestamp,
+    ) -> Result<Option<i64>, Error> {
+        self.ask(|reply| {
+            Request::Write(Write {
+                changes,
+                now,
+                reply,
+            })
+        })
+        .await
+    }
+
+    /// Whether there is a snapshot, of any status, for `source`'s `slot`.
+    pub async fn holds(&self, source: Arc<str>, slot: Timestamp) -> Result<bool, Error> {
+        self.ask(|reply| Request::Holds(source, slot, reply)).await
+    }
+
+    /// Sets the limits for later writes.
+    pub fn retain(&self, retention: Retention) {
+        _ = self.requests.send(Request::Retain(retention));
+    }
+
+    /// Finishes earlier requests, closes the database and gives up the lock.
+    pub async fn close(&self) {
+        _ = self.ask(Request::Close).await;
+    }
+
+    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request<R>) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        // If the writer has gone, the reply is dropped, which the answer reports.
+        _ = self.requests.send(request(reply));
+        answer
+            .await
+            .unwrap_or_else(|_| Err(Error::at(&self.path, Cause::Stopped)))
+    }
+}
+
+type Reply<T> = oneshot::Sender<Result<T, Error>>;
+type Records<R> = HashMap<Arc<str>, R>;
+
+enum Request<R: Record> {
+    Write(Write<R>),
+    Holds(Arc<str>, Timestamp, Reply<bool>),
+    Retain(Retention),
+    Close(Reply<()>),
+}
+
+struct Write<R: Record> {
+    changes: Vec<Change<R::Event>>,
+    now: Timestamp,
+    reply: Reply<Option<i64>>,
+}
+
+struct Writer<R> {
+    db: Connection,
+    identity: Option<(u64, u64)>,
+    pruner: Pruner,
+    /// Those that are ahead of the file, since a write failed.
+    unsaved: Records<R>,
+    // Declared last, so that it is released only once the database is closed.
+    lock: Lock,
+}
+
+impl<R: Record> Writer<R> {
+    fn serve(mut self, queue: &mpsc::Receiver<Request<R>>) {
+        let mut writes = Vec::new();
+        loop {
+            let request = if writes.is_empty() {
+                queue.recv().ok()
+            } else {
+                queue.try_recv().ok()
+            };
+            if let Some(Request::Write(write)) = request {
+                writes.push(write);
+                continue;
+            }
+            let was_idle = writes.is_empty();
+            self.answer(std::mem::take(&mut writes));
+            match request {
+                Some(Request::Holds(source, slot, reply)) => {
+                    _ = reply.send(self.holds(&source, slot).map_err(|cause| self.error(cause)));
+                }
+                Some(Request::Retain(retention)) => self.pruner = Pruner::new(retention),
+                Some(Request::Close(reply)) => {
+                    _ = self.save_records();
+                    drop(self);
+                    _ = reply.send(Ok(()));
+                    return;
+                }
+                None if was_idle => return,
+                None | Some(Request::Write(_)) => {}
+            }
+        }
+    }
+
+    fn answer(&mut self, writes: Vec<Write<R>>) {
+        let Some(now) = writes.last().map(|write| write.now) else {
+            return;
+        };
+        // Before, for room on the disk; and after, when a last good snapshot may have been relieved.
+        self.prune(now);
+        let outcome = self.commit(&writes, now).map_err(|cause| self.error(cause));
+        if outcome.is_ok() {
+            self.unsaved.clear();
+            self.prune(now);
+        } else {
+            _ = update(&self.db, &mut self.unsaved, &writes, R::apply_lost);
+            _ = self.save_records();
+        }
+        for (index, write) in writes.into_iter().enumerate() {
+            let id = outcome.as_ref().map(|ids| ids[index]);
+            _ = write.reply.send(id.map_err(Error::clone));
+        }
+    }
+
+    fn prune(&mut self, now: Timestamp) {
+        if let Err(error) = self.pruner.prune(&mut self.db, now) {
+            tracing::warn!("old snapshots could not be pruned: {}", self.error(error));
+        }
+    }
+
+    /// The id of each write's last snapshot.
+    fn commit(&self, writes: &[Write<R>], now: Timestamp) -> Result<Vec<Option<i64>>, Cause> {
+        let mut compressor = Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        let (mut rows, mut incoming) = (Vec::new(), 0);
+        for (index, write) in writes.iter().enumerate() {
+            for Entry { snapshot, data } in write.changes.iter().flat_map(|it| &it.entry) {
+                let packed = data.as_ref().map(|data| file::pack(data, &mut compressor));
+                let packed = packed.transpose()?;
+                incoming += packed.as_ref().map_or(0, |it| it.bytes.len() as u64);
+                rows.push((index, snapshot, packed));
+            }
+        }
+        let mut records = self.unsaved.clone();
+        update(&self.db, &mut records, writes, R::apply)?;
+
+        let transaction = self.begin(incoming, room::RESERVE)?;
+        Pause::remember(&transaction, now, self.pruner.retention.age)?;
+        save(&transaction, &records)?;
+        let mut ids = vec![None; writes.len()];
+        for (index, snapshot, packed) in rows {
+            ids[index] = Some(insert(&transaction, snapshot, packed)?);
+        }
+        transaction.commit()?;
+        Ok(ids)
+    }
+
+    /// Records are small, and may use part of the room that snapshots leave.
+    fn save_records(&mut self) -> Result<(), Cause> {
+        const RECORD_BYTES: u64 = 1024;
+        if !self.unsaved.is_empty() {
+            let incoming = RECORD_BYTES * self.unsaved.len() as u64;
+            let transaction = self.begin(incoming, room::RESERVE / 4)?;
+            save(&transaction, &self.unsaved)?;
+            transaction.commit()?;
+            self.unsaved.clear();
+        }
+        Ok(())
+    }
+
+    fn begin(&self, incoming: u64, spare: u64) -> Result<Transaction<'_>, Cause> {
+        // SQLite would go on writing to a file that nobody can read again.
+        if identity(&self.lock.data)? != self.identity {
+            return Err(Cause::Gone);
+        }
+        if !room::fits(&self.db, incoming, spare)? {
+            return Err(Cause::Full);
+        }
+        Ok(Transaction::new_unchecked(
+            &self.db,
+            TransactionBehavior::Immediate,
+        )?)
+    }
+
+    fn holds(&self, source: &str, slot: Timestamp) -> rusqlite::Result<bool> {
+        self.db
+            .prepare_cached(
+                "SELECT 1 FROM snapshots JOIN sources ON sources.id = source
+                 WHERE name = ?1 AND ?2 <= started_at AND slot = ?2",
+            )?
+            .exists(params![source, slot.as_microsecond()])
+    }
+
+    fn error(&self, cause: impl Into<Cause>) -> Error {
+        Error::at(&self.lock.data, cause)
+    }
+}
+
+/// The device and inode at `path`, if there is a file.
+fn identity(path: &Path) -> io::Result<Option<(u64, u64)>> {
+    match path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        file => file.map(|file| Some((file.dev(), file.ino()))),
+    }
+}
+
+/// Applies each event of `writes` to its source's record, which is read if it is not in `records`.
+fn update<R: Record>(
+    db: &Connection,
+    records: &mut Records<R>,
+    writes: &[Write<R>],
+    apply: fn(&mut R, &R::Event),
+) -> Result<(), Cause> {
+    let mut stored = db.prepare_cached("SELECT record FROM sources WHERE name = ?")?;
+    for change in writes.iter().flat_map(|write| &write.changes) {
+        let record = match records.entry(Arc::clone(&change.source)) {
+            Occupied(known) => known.into_mut(),
+            Vacant(unread) => {
+                let json = stored.query_one([&*change.source], |row| row.get::<_, String>(0));
+                let record = json.optional()?.map(|json| serde_json::from_str(&json));
+                unread.insert(record.transpose()?.unwrap_or_default())
+            }
+        };
+        apply(record, &change.event);
+    }
+    Ok(())
+}
+
+fn save<R: Record>(db: &Connection, records: &Records<R>) -> Result<(), Cause> {
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO sources (name, record) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
+    )?;
+    for (source, record) in records {
+        upsert.execute((&**source, serde_json::to_string(record)?))?;
+    }
+    Ok(())
+}
+
+fn insert(db: &Connection, snapshot: &Snapshot, packed: Option<Packed>) -> rusqlite::Result<i64> {
+    let id = db
+        .prepare_cached(
+            "INSERT INTO snapshots (source, trigger, slot, started_at, duration_ms, status, error, warning, size, data)
+             VALUES ((SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?
+        .insert(params![
+            snapshot.source,
+            snapshot.trigger.name(),
+            snapshot.slot.map(|slot| slot.as_microsecond()),
+            snapshot.started_at.as_microsecond(),
+            snapshot.duration_ms,
+            snapshot.status.name(),
+            snapshot.error,
+            snapshot.warning,
+            packed.as_ref().map_or(0, |packed| packed.size),
+            packed.map(|packed| packed.bytes),
+        ])?;
+    if snapshot.status == Status::Ok {
+        db.prepare_cached("UPDATE sources SET last_good = ? WHERE name = ?")?
+            .execute((id, &snapshot.source))?;
+    }
+    Ok(id)
+}
