@@ -31,7 +31,7 @@ use crate::state::{self, State};
 pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
     let parts = selection::parts(config, flags)?;
     let location = state::locate(config)?;
-    config.jobs.iter().for_each(child::register_secrets);
+    child::register_secrets(config);
     if flags.dry_run {
         return dry_run(config, &location, parts).await;
     }

@@ -1,12 +1,13 @@
 //! The frame around every command: shared flags, start-up and the last flush.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 use timewindow_output::console::{self, LogFormat};
+use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, log, secrets};
 
 use crate::{Exit, Failure, Shutdown};
@@ -73,7 +74,7 @@ where
         *format.as_ref().unwrap_or(&LogFormat::Plain),
     );
     log::install();
-    secrets::register_environment();
+    secrets::register_all(Secrets::default().add_environment(Path::new("")));
 
     let runtime = match tokio::runtime::Builder::new_current_thread()
         .enable_all()

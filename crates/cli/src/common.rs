@@ -1,8 +1,10 @@
 //! The top-level keys that all three tools share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use timewindow_config::{Checked, Table, Template};
+use timewindow_config::{Checked, Table, Template, VariableName};
+use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, secrets};
 use timewindow_report::MonitorConfig;
 use timewindow_store::{Location, LocationError};
@@ -20,6 +22,8 @@ pub struct Common {
     pub state: State,
     /// What a tick does when the store fails.
     pub on_state_error: OnStateError,
+    /// The variables that are secret whatever their names sound like.
+    pub secrets: Arc<[String]>,
     /// Who is told of each tick.
     pub monitor: MonitorConfig,
 }
@@ -41,7 +45,8 @@ pub enum OnStateError {
 }
 
 impl Common {
-    /// Reads the shared keys, and the variable and flag that override `state`.
+    /// Reads the shared keys, and the variable and flag that override `state`. Registers the
+    /// environment's secrets, now that it is known which are declared, and where their files are.
     pub fn read(table: &mut Table, args: &Args) -> Checked<Self> {
         let file = table.place();
         let folder = file.folder().to_owned();
@@ -76,7 +81,18 @@ impl Common {
             &[("fail", OnStateError::Fail), ("run", OnStateError::Run)],
         );
         let monitor = MonitorConfig::read(table, name.as_deref().unwrap_or_default());
+        let declared = table.get::<Vec<VariableName>>(
+            "secrets",
+            "Variables to mask in all output, beside those whose names sound secret.",
+        );
+        let declared = declared
+            .or(Vec::new())?
+            .into_iter()
+            .map(|name| name.0)
+            .collect();
+        secrets::register_all(Secrets::declaring(&declared).add_environment(&folder));
         Ok(Self {
+            secrets: declared,
             name: name?,
             state: State {
                 written: state.optional()?,

@@ -6,20 +6,31 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use timewindow_cli::secrets;
+use timewindow_cli::secrets::Mask;
 
 /// One line of JSON: `output` itself if that is JSON, else its text as a string.
 pub(crate) fn from_output(output: &[u8]) -> String {
     let text = String::from_utf8_lossy(output);
-    let unmarked = text.trim_start_matches('\u{feff}');
-    if serde_json::from_str::<IgnoredAny>(unmarked).is_ok() {
-        let json: String = tokens(unmarked).map(redact_token).collect();
-        // A secret that spans tokens cannot be masked within one.
-        if let Cow::Borrowed(_) = secrets::redact(&json) {
-            return json;
-        }
+    as_json(&text).map_or_else(|| quote(&text), |json| tokens(json).collect())
+}
+
+/// Takes a source's secrets out of its `output`, and returns the warning that says so. JSON keeps
+/// its shape: only strings change, and never a key.
+pub(crate) fn mask(output: &mut Vec<u8>, mask: &Mask) -> Option<&'static str> {
+    // An escape can spell a secret in a way that only reading the string shows.
+    if mask.is_empty() || !(mask.is_in(output) || output.contains(&b'\\')) {
+        return None;
     }
-    quote(&secrets::redact(&text))
+    let text = String::from_utf8_lossy(output);
+    let masked = as_json(&text).map_or_else(|| mask.apply(&text), |json| mask_json(json, mask));
+    let mut warning = None;
+    if let Cow::Owned(masked) = masked {
+        *output = masked.into_bytes();
+        warning = Some("a secret in the data was replaced by ***");
+    }
+    let remains =
+        "the data holds a secret in a key or a number, where masking would change its shape";
+    mask.is_in(output).then_some(remains).or(warning)
 }
 
 /// Valid JSON as indented lines.
@@ -43,6 +54,11 @@ pub(crate) fn indented(json: &str) -> impl Iterator<Item = String> {
             }
         }
     })
+}
+
+fn as_json(text: &str) -> Option<&str> {
+    Some(text.trim_start_matches('\u{feff}'))
+        .filter(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
 }
 
 /// The strings, other scalars and punctuation of valid JSON, without white space.
@@ -70,18 +86,25 @@ fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn redact_token(token: &str) -> Cow<'_, str> {
-    if token.len() < secrets::SHORTEST {
-        return token.into();
+/// Borrowed if no string had a secret.
+fn mask_json<'a>(json: &'a str, mask: &Mask) -> Cow<'a, str> {
+    let (mut masked, mut changed) = (String::new(), false);
+    let mut tokens = tokens(json).peekable();
+    while let Some(token) = tokens.next() {
+        let is_text = token.starts_with('"') && tokens.peek() != Some(&":");
+        let replacement = is_text.then(|| mask_string(token, mask)).flatten();
+        masked.push_str(replacement.as_deref().unwrap_or(token));
+        changed |= replacement.is_some();
     }
-    // Escapes can spell a secret in many ways, so a string is judged by what it means.
-    let decoded = token
-        .contains('\\')
-        .then(|| serde_json::from_str::<String>(token).ok())
-        .flatten();
-    match secrets::redact(decoded.as_deref().unwrap_or(token.trim_matches('"'))) {
-        Cow::Owned(masked) => quote(&masked).into(),
-        Cow::Borrowed(_) => token.into(),
+    if changed { masked.into() } else { json.into() }
+}
+
+fn mask_string(token: &str, mask: &Mask) -> Option<String> {
+    // Half a surrogate pair has no meaning, so such a string is judged as it is written.
+    let decoded = serde_json::from_str::<String>(token);
+    match mask.apply(decoded.as_deref().unwrap_or(token.trim_matches('"'))) {
+        Cow::Owned(masked) => Some(quote(&masked)),
+        Cow::Borrowed(_) => None,
     }
 }
 
@@ -93,6 +116,7 @@ fn quote(text: &str) -> String {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use timewindow_cli::secrets::Secrets;
 
     use super::*;
 
@@ -120,20 +144,27 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_is_masked_however_json_spells_it() {
-        for secret in ["fish&chips-secret", "8675309111", r#"{"spans":"tokens"}"#] {
-            secrets::register(secret);
-        }
-        for (output, data) in [
-            ("key fish&chips-secret.", r#""key ***.""#),
+    fn a_secret_is_masked_however_json_spells_it_and_the_shape_stays() {
+        let mut secrets = Secrets::default();
+        secrets
+            .add("fish&chips")
+            .add("8675309111")
+            .add(r#"{"a":"b"}"#);
+        for (output, data, warns) in [
+            ("key fish&chips.", r#""key ***.""#, true),
+            (r#"{"a": "a fish\u0026chips"}"#, r#"{"a":"a ***"}"#, true),
             (
-                r#"{"fish&chips-secret": "a fish\u0026chips-secret"}"#,
-                r#"{"***":"a ***"}"#,
+                r#"{"fish&chips": "fish&chips"}"#,
+                r#"{"fish&chips":"***"}"#,
+                true,
             ),
-            ("[18675309111, 7]", r#"["1***",7]"#),
-            (r#"[{"spans":"tokens"}]"#, r#""[***]""#),
+            ("[18675309111, 7]", "[18675309111,7]", true),
+            (r#"[{"a":"b"}]"#, r#"[{"a":"b"}]"#, true),
+            (r#"["fish\u0026peas"]"#, r#"["fish\u0026peas"]"#, false),
         ] {
-            assert_eq!(from_output(output.as_bytes()), data);
+            let mut output = output.as_bytes().to_vec();
+            let warning = mask(&mut output, &Mask::new(&secrets, 8));
+            assert_eq!((&*from_output(&output), warning.is_some()), (data, warns));
         }
     }
 

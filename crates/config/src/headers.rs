@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use timewindow_http::{HeaderMap, HeaderName, HeaderValue};
 use timewindow_output::secrets;
-use timewindow_output::secrets::sounds_secret;
+use timewindow_output::secrets::Secrets;
 
 use crate::{Checked, Map, Node, Place, Template, Unset, Value};
 
@@ -28,19 +28,23 @@ impl Headers {
         self.0.iter().map(|(name, _)| name)
     }
 
-    /// The headers to send. Their variables become secrets, as does the value of any whose name says
-    /// that it is one.
+    /// Adds their secret variables to `found`, and the value of any whose name sounds secret.
+    pub fn list_secrets(&self, found: &mut Secrets) {
+        for (name, template) in &self.0 {
+            template.list_secrets(found);
+            found.add_header(name.as_str(), &template.expand().unwrap_or_default());
+        }
+    }
+
+    /// The headers to send. Their variables are kept out of the logs, as is the value of any whose
+    /// name sounds secret.
     ///
     /// # Errors
     /// When a variable is unset or holds what no header can.
     pub fn expand(&self) -> Result<HeaderMap, HeaderError> {
         let expand = |(name, template): &(HeaderName, Template)| {
             let text = template.expand_secret()?;
-            if name == "cookie" {
-                text.split(';').for_each(secrets::register);
-            } else if sounds_secret(name.as_str()) {
-                secrets::register(text.split_once(' ').map_or(&text, |(_scheme, rest)| rest));
-            }
+            secrets::register_all(Secrets::default().add_header(name.as_str(), &text));
             Ok((name.clone(), value(name, &text)?))
         };
         self.0.iter().map(expand).collect()

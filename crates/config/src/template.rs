@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde_json::Value as Json;
-use timewindow_output::secrets::sounds_secret;
+use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, secrets};
 
 use crate::{Checked, Node, Value};
@@ -24,6 +24,10 @@ enum Part {
 #[error("the config uses ${{{0}}}, which is unset or empty; set {0} in the environment")]
 pub struct Unset(pub String);
 
+/// The name of a variable. Problems never quote it, in case the value was written instead.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VariableName(pub String);
+
 impl Template {
     /// The text, if it has no variables: what `check` can validate.
     pub fn literal(&self) -> Option<String> {
@@ -41,44 +45,43 @@ impl Template {
         })
     }
 
-    /// Expands a header value, or other text whose variables are all [`secrets`].
+    /// Expands a header value, or other text whose variables are all kept out of the logs.
     ///
     /// # Errors
     /// When a variable is unset.
     pub fn expand_secret(&self) -> Result<String, Unset> {
+        let mut found = Secrets::default();
         for value in self.variables().filter_map(env::var) {
-            secrets::register(&value);
             // A server may echo the credentials of `Bearer …` without their scheme.
-            value
-                .split_once(' ')
-                .inspect(|(_scheme, credentials)| secrets::register(credentials));
+            found.add(&value).add_header("authorization", &value);
         }
+        secrets::register_all(&found);
         self.expand()
     }
 
-    /// Expands a URL. Its password becomes a secret, as do its variables and query parameters whose
-    /// names say that they are; the rest, such as a host, may well appear in data.
+    /// Expands a URL, and registers [its secrets](Self::list_secrets).
     ///
     /// # Errors
     /// When a variable is unset.
     pub fn expand_url(&self) -> Result<String, Unset> {
-        let named = self.variables().filter(|name| sounds_secret(name));
-        named
-            .filter_map(env::var)
-            .for_each(|value| secrets::register_url_part(&value));
-        let url = self.expand()?;
-        secrets::register_password_in(&url);
-        let query = url.split_once('?').map_or("", |(_, query)| query);
-        let parameters = query
-            .split(['&', '#'])
-            .filter_map(|pair| pair.split_once('='));
-        parameters
-            .filter(|(name, _)| sounds_secret(name))
-            .for_each(|(_, value)| secrets::register_url_part(value));
-        Ok(url)
+        let mut found = Secrets::default();
+        self.list_secrets(&mut found);
+        secrets::register_all(&found);
+        self.expand()
     }
 
-    fn expand(&self) -> Result<String, Unset> {
+    /// Adds its secret variables to `found`, and what is secret in it as a URL. The rest, such as a
+    /// host, may well appear in data.
+    pub fn list_secrets(&self, found: &mut Secrets) {
+        for name in self.variables() {
+            if let Some(value) = env::var(name).filter(|_| found.is_secret_variable(name)) {
+                found.add_url_part(&value);
+            }
+        }
+        found.add_url(&self.expand().unwrap_or_default());
+    }
+
+    pub(crate) fn expand(&self) -> Result<String, Unset> {
         let expand = |part: &Part| match part {
             Part::Text(text) => Ok(text.clone()),
             Part::Variable(name) => env::var(name).ok_or_else(|| Unset(name.clone())),
@@ -116,6 +119,22 @@ impl Value for Template {
         Self::parse(&String::read(node)?).ok_or_else(|| {
             let remedy = "write `${NAME}` with only letters, digits and `_`, or `$${` for the characters themselves";
             node.place().report("a `${` here does not name a variable", remedy)
+        })
+    }
+
+    fn schema() -> Json {
+        String::schema()
+    }
+}
+
+impl Value for VariableName {
+    const SECRET: bool = true;
+
+    fn read(node: &Node) -> Checked<Self> {
+        let name = Some(String::read(node)?).filter(|name| is_name(name));
+        name.map(Self).ok_or_else(|| {
+            let remedy = "write the name alone, with only letters, digits and `_`";
+            node.place().report("this is not a variable's name", remedy)
         })
     }
 

@@ -17,7 +17,7 @@ use std::time::Instant;
 use anstream::{AutoStream, ColorChoice};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tracing::Level;
 
 pub use self::grid::Grid;
@@ -56,7 +56,9 @@ pub fn say_all(lines: impl IntoIterator<Item = Line>) {
     for line in lines {
         batch += &match log_format() {
             LogFormat::Plain => line.render(colour),
-            LogFormat::Json => json_line(Level::INFO, &line.to_string(), []),
+            LogFormat::Json => {
+                text::inert_json(log_entry(Level::INFO, &line.to_string(), []).to_string())
+            }
         };
         batch.push('\n');
         if BATCH_BYTES <= batch.len() {
@@ -91,6 +93,14 @@ pub fn json_line<'a>(
     message: &str,
     fields: impl IntoIterator<Item = (&'a str, Value)>,
 ) -> String {
+    to_json(&log_entry(level, message, fields))
+}
+
+fn log_entry<'a>(
+    level: Level,
+    message: &str,
+    fields: impl IntoIterator<Item = (&'a str, Value)>,
+) -> Value {
     let standard = [
         ("time", format!("{:.3}", Timestamp::now()).into()),
         ("level", level.as_str().to_ascii_lowercase().into()),
@@ -100,7 +110,7 @@ pub fn json_line<'a>(
         .into_iter()
         .chain(fields)
         .map(|(key, value)| (key.to_owned(), value));
-    to_json(&entries.collect::<Map<_, _>>())
+    entries.collect()
 }
 
 /// Passes on whole lines that the caller has already redacted and made inert. It never waits: wait

@@ -17,15 +17,22 @@ fn data(path: &str, more: &str, variables: &[(&str, &str)], body: &Value) -> Val
 }
 
 #[test]
-fn a_header_is_a_secret_if_it_comes_from_a_variable_or_its_name_says_so() {
+fn a_header_is_a_secret_if_its_name_or_its_variable_says_so() {
     for (header, stored) in [
-        ("X-Env = '${APP_ENV}'", "***"),
-        ("X-Api-Key = 'production'", "***"),
+        ("X-Env = '${STAGE}'", "production"),
         ("X-Env = 'production'", "production"),
+        ("X-Env = '${APP_TOKEN}'", "***"),
+        ("X-Api-Key = '${STAGE}'", "***"),
+        ("X-Api-Key = 'production'", "***"),
     ] {
-        let (headers, variables) = (format!("headers.{header}"), [("APP_ENV", "production")]);
+        let variables = [("STAGE", "production"), ("APP_TOKEN", "production")];
         assert_eq!(
-            data("/", &headers, &variables, &json!(["production"])),
+            data(
+                "/",
+                &format!("headers.{header}"),
+                &variables,
+                &json!(["production"])
+            ),
             json!([stored]),
             "{header}"
         );
@@ -33,13 +40,78 @@ fn a_header_is_a_secret_if_it_comes_from_a_variable_or_its_name_says_so() {
 }
 
 #[test]
-fn a_parameter_is_not_a_secret_for_holding_some_letters_of_one() {
-    let query = "/?author=alice&keyword=orders&assignee=carol&apiKey=delta&sig=echo&authCode=golf";
-    let body = json!(["alice", "orders", "carol", "delta", "echo", "golf"]);
+fn a_parameter_is_masked_from_eight_bytes_if_its_name_sounds_secret() {
+    let query =
+        "/?author=alexandra&sort_key=created_at&apiKey=12345678&sig=7654321&authCode=golf-hotel";
+    let body = json!([
+        "alexandra",
+        "created_at",
+        "12345678",
+        "7654321",
+        "golf-hotel"
+    ]);
     assert_eq!(
         data(query, "", &[], &body),
-        json!(["alice", "orders", "carol", "***", "***", "***"])
+        json!(["alexandra", "created_at", "***", "7654321", "***"])
     );
+}
+
+#[test]
+fn another_sources_password_stays_in_the_data_and_is_shown_as_stored() {
+    for password in ["1234", "warehouse"] {
+        let printed = json!({ "n": 9_123_400, "s": "1234 warehouse" });
+        let project = project(&[
+            "sources.db.postgres = '${URL}'",
+            &format!(r#"sources.a.command = ['echo', '{printed}']"#),
+        ]);
+        let project = project.env("URL", format!("postgres://shop:{password}@127.0.0.1/app"));
+        project.run("collectd now a").exits(0);
+        let snapshot = show(&project, "a");
+        assert_eq!(
+            (&snapshot["data"], &snapshot["warning"]),
+            (&printed, &Value::Null)
+        );
+        for reading in ["show a", "show a --log-format json", "export"] {
+            let output = project.run(&format!("collectd {reading}")).exits(0);
+            output.says("9123400").says("1234 warehouse");
+        }
+    }
+}
+
+#[test]
+fn a_command_owns_the_secrets_that_it_names_and_the_long_ones_that_it_inherits() {
+    let project = project(&[
+        "secrets = ['PLAIN']",
+        "sources.names.command = 'echo $A_TOKEN $PLAIN $SORT_KEY; cat $DB_PASSWORD_FILE'",
+        "sources.script.command = 'sh script.sh'",
+    ]);
+    project.write("script.sh", "echo $A_TOKEN $B_TOKEN");
+    project.write("password", "from-a-file\n");
+    let project = project
+        .env("A_TOKEN", "fifteen-letters")
+        .env("B_TOKEN", "sixteen--letters")
+        .env("PLAIN", "declared")
+        .env("SORT_KEY", "created_at")
+        .env("DB_PASSWORD_FILE", "password");
+    project.run("collectd now").exits(0);
+    assert_eq!(show(&project, "names")["data"], "*** *** created_at\n***\n");
+    assert_eq!(show(&project, "script")["data"], "fifteen-letters ***\n");
+}
+
+#[test]
+fn masking_is_a_warning_on_the_snapshot_and_not_an_unclaimed_slot() {
+    let project = project(&[
+        "schedule = '@every 200ms'",
+        "sources.a.command = 'cat .timewindow/*token'",
+    ]);
+    let daemon = Daemon::start(&project);
+    let source = || project.run("collectd status --json").json()["sources"][0].take();
+    timewindow_tests::wait_until("a slot is collected", || source()["warning"].is_string());
+    assert_eq!(source()["counts"]["unclaimed"], 0);
+    daemon.stop();
+    let snapshot = project.run("collectd show a --last-good --json").json();
+    assert_eq!(snapshot["data"], "***");
+    assert!(snapshot["warning"].is_string());
 }
 
 #[test]
@@ -47,15 +119,11 @@ fn a_password_that_is_public_anyway_is_masked_only_inside_a_url() {
     for (user, password, stored) in [
         ("postgres", "postgres", "postgres"),
         ("monitor", "postgres", "postgres"),
-        ("shop", "shop", "shop"),
-        ("shop", "shops", "***"),
+        ("warehouse", "warehouse", "warehouse"),
+        ("warehouse", "warehouses", "***"),
     ] {
-        // It is never collected, but its password is registered.
         let url = format!("postgres://{user}:{password}@127.0.0.1/app");
-        let project = project(&[
-            "sources.db.postgres = '${URL}'",
-            "sources.a.command = 'echo $WORD $URL'",
-        ]);
+        let project = project(&["sources.a.command = 'echo $WORD $URL'"]);
         let project = project.env("URL", &url).env("WORD", password);
         project.run("collectd now a").exits(0);
         let data = show(&project, "a")["data"].take();
@@ -90,10 +158,12 @@ fn a_pings_key_is_masked_and_its_slug_is_not() {
     ] {
         let project = project(&[
             &format!("ping_url = '{}/{key}/{slug}'", app.url()),
-            &format!("sources.a.command = 'echo {key} {slug}'"),
+            &format!("sources.a.command = 'echo {key} {slug} >&2; false'"),
         ]);
-        project.run("collectd now").exits(0);
-        assert_eq!(show(&project, "a")["data"], format!("*** {slug}\n"));
+        project
+            .run("collectd now")
+            .exits(1)
+            .says(&format!("*** {slug}"));
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use timewindow_cli::secrets;
+use timewindow_cli::secrets::{self, Secrets};
 use timewindow_process::{Deadline, Ending, Program, Stopper};
 use tokio::time::Instant;
 
 use super::clock::Clock;
 use super::relay::{self, Relay};
-use crate::config::{Config, Job};
+use crate::config::Config;
 use crate::plan::Exited;
 
 /// Runs the section, and returns how it ended and how long after it was `admitted`.
@@ -86,15 +86,11 @@ pub(super) async fn run(
     (how, took)
 }
 
-/// Masks the credentials that the config hands to a job, in case the job prints them.
-pub(super) fn register_secrets(job: &Job) {
-    for name in job
-        .required_env
-        .iter()
-        .flatten()
-        .chain(job.env.iter().map(|(name, _)| name))
-    {
-        job.var(name)
-            .inspect(|value| secrets::register_variable(name, value));
+/// Masks the credentials that the config hands to its jobs, in case they print them.
+pub(super) fn register_secrets(config: &Config) {
+    let mut found = Secrets::declaring(&config.common.secrets);
+    for (name, value) in config.jobs.iter().flat_map(|job| &job.env) {
+        found.add_variable(name, value, &config.common.folder);
     }
+    secrets::register_all(&found);
 }

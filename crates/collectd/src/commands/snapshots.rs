@@ -128,8 +128,8 @@ fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-fn say_body(lines: impl Iterator<Item = impl Into<Line>>) {
-    let mut lines = lines.map(Into::into).peekable();
+fn say_body(lines: impl Iterator<Item = impl AsRef<str>>) {
+    let mut lines = lines.map(|line| Line::stored(line.as_ref())).peekable();
     let gap = lines.peek().map(|_| Line::default());
     console::say_all(gap.into_iter().chain(lines));
 }

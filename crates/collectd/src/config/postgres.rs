@@ -12,7 +12,7 @@ use crate::source::postgres::Postgres;
 /// A PostgreSQL source, with its variables not yet expanded.
 #[derive(Debug)]
 pub(super) struct PostgresConfig {
-    address: Template,
+    pub(super) address: Template,
     queries: Queries,
 }
 

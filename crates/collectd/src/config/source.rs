@@ -1,5 +1,7 @@
 //! One `[sources.NAME]` table.
 
+mod masks;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;

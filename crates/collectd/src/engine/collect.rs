@@ -143,18 +143,29 @@ impl Engine {
             slot,
             warning,
         } = occasion;
+        let unclaimed = warning.as_ref().map(|_| Change {
+            source: Arc::clone(&lane.name),
+            event: Event::Unclaimed,
+            entry: None,
+        });
+        let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+        let (converted, _room) = self.intake.admit(output, &lane.mask).await;
+        let (data, masked) = converted.unzip();
+        let warnings = warning
+            .into_iter()
+            .chain(masked.flatten().map(str::to_owned));
+        let warning = warnings.reduce(|first, second| format!("{first}; {second}"));
         let mut snapshot = Snapshot {
             id: None,
             source: lane.name.to_string(),
             trigger,
             slot,
             started_at,
-            duration_ms: began.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+            duration_ms,
             status,
             error: error.map(|error| secrets::redact(&error).into_owned()),
             warning,
         };
-        let (data, _room) = self.intake.admit(output).await;
         let entry = Some(Entry {
             snapshot: snapshot.clone(),
             data,
@@ -163,12 +174,13 @@ impl Engine {
             snapshot: snapshot.clone(),
             next: self.state().planner.next(&lane.name),
         };
+        let collected = Change {
+            source: Arc::clone(&lane.name),
+            event,
+            entry,
+        };
         match self
-            .store(vec![Change {
-                source: Arc::clone(&lane.name),
-                event,
-                entry,
-            }])
+            .store(unclaimed.into_iter().chain([collected]).collect())
             .await
         {
             Ok(id) => snapshot.id = id,

@@ -1,5 +1,8 @@
 //! Turning outputs into data: in the order in which they ended, and only so much at a time.
 
+use std::sync::Arc;
+
+use timewindow_cli::secrets::Mask;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::data;
@@ -20,18 +23,26 @@ impl Intake {
         }
     }
 
-    /// The data of `output`, and its room, which is to be held until it is stored.
+    /// The data of `output` with any warning of masking, and its room, which is to be held until it is stored.
     pub(super) async fn admit(
         &self,
         output: Option<Vec<u8>>,
-    ) -> (Option<String>, Option<SemaphorePermit<'_>>) {
+        mask: &Arc<Mask>,
+    ) -> (
+        Option<(String, Option<&'static str>)>,
+        Option<SemaphorePermit<'_>>,
+    ) {
         let _first = self.queue.lock().await;
-        let Some(output) = output else {
+        let Some(mut output) = output else {
             return (None, None);
         };
         let bytes = output.len().try_into().unwrap_or(BYTES).min(BYTES);
         let room = self.room.acquire_many(bytes).await.ok();
-        let converting = tokio::task::spawn_blocking(move || data::from_output(&output));
+        let mask = Arc::clone(mask);
+        let converting = tokio::task::spawn_blocking(move || {
+            let warning = data::mask(&mut output, &mask);
+            (data::from_output(&output), warning)
+        });
         (converting.await.ok(), room)
     }
 }

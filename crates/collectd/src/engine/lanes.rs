@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
+use timewindow_cli::secrets::Mask;
 use timewindow_cli::text;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -24,6 +25,7 @@ pub(super) struct Lanes {
 pub(super) struct Lane {
     pub(super) name: Arc<str>,
     pub(super) source: Source,
+    pub(super) mask: Arc<Mask>,
     pub(super) limits: Limits,
     pub(super) cadence: String,
     /// Held while the source is collected.
@@ -70,6 +72,7 @@ impl Lanes {
             self.permits = Arc::new(Semaphore::new(concurrency));
         }
         self.names = config.source_names().cloned().collect();
+        let mut mask_of = config.masks();
         let lanes = config.sources.iter().filter_map(|config| {
             let (name, source) = sources.remove_entry(&config.name)?;
             let turn = self
@@ -81,6 +84,7 @@ impl Lanes {
             let lane = Lane {
                 name: Arc::clone(&name),
                 source,
+                mask: mask_of(config),
                 limits: config.limits,
                 turn,
                 cadence: config.cadence.to_string(),

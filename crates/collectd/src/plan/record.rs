@@ -59,6 +59,8 @@ pub(crate) enum Event {
         now: Timestamp,
     },
     Missed(u64),
+    /// A slot was collected while the replicas' store was down.
+    Unclaimed,
     /// The slot was already held.
     PassedOver {
         next: Option<Due>,
@@ -109,6 +111,7 @@ impl timewindow_archive::Record for Record {
                 self.owed_at = owed.or(self.owed_at);
             }
             Event::Missed(slots) => self.counts.missed = self.counts.missed.saturating_add(*slots),
+            Event::Unclaimed => self.counts.unclaimed += 1,
             Event::PassedOver { next } => self.await_next(*next),
             Event::Elsewhere { failed, next } => {
                 self.counts.elsewhere += 1;
@@ -152,7 +155,6 @@ impl Record {
         if snapshot.trigger == Trigger::Schedule {
             self.latest_slot = self.latest_slot.max(snapshot.slot);
             self.warning.clone_from(&snapshot.warning);
-            self.counts.unclaimed += u64::from(snapshot.warning.is_some());
         }
         match status {
             Status::Ok => self.counts.ok += 1,

@@ -50,6 +50,11 @@ impl Tone {
 }
 
 impl Line {
+    /// A line of the user's own record, as it was stored: made [`text::inert`], but not masked.
+    pub fn stored(text: &str) -> Self {
+        Self(vec![(Tone::Plain, text::inert(text).into_owned())])
+    }
+
     /// Adds `text` in `tone`.
     #[must_use]
     pub fn with(mut self, tone: Tone, text: impl Display) -> Self {

@@ -144,6 +144,7 @@ fn a_record_sums_up_its_events() {
             failed: None,
             next: None,
         },
+        Event::Unclaimed,
         unclaimed,
         Event::Missed(2),
         Event::Missed(3),
