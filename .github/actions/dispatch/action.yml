@@ -15,7 +15,7 @@ inputs:
     description: Set to true to list what is due and call nothing.
     default: "false"
   token:
-    description: "Finds the previous run when the cache is empty. Needs `actions: read`."
+    description: "Confirms that the cache is empty, and then finds the previous run. Needs `actions: read`."
     default: ${{ github.token }}
   version:
     description: The release to run, such as v0.1.0. Defaults to the action's own.
@@ -34,14 +34,46 @@ runs:
         INPUT_REPOSITORY: ${{ github.action_repository }}
         INPUT_VERSION: ${{ inputs.version }}
         INPUT_SHA256: ${{ inputs.sha256 }}
-        INPUT_CONFIG: ${{ inputs.config }}
 
-    - name: Restore the cursors
+    - name: Name the state
+      id: state
+      # A call by hand uses none.
+      if: inputs.route == ''
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/name.sh"
+      env:
+        DISPATCH: ${{ steps.install.outputs.binary }}
+        INPUT_BASE_URL: ${{ inputs.base-url }}
+        INPUT_CONFIG: ${{ inputs.config }}
+        MATRIX: ${{ toJSON(matrix) }}
+
+    - name: Restore the state
+      id: restore
+      if: steps.state.outputs.key != ''
       uses: actions/cache/restore@v5
       with:
-        path: ${{ steps.install.outputs.state }}
-        key: ${{ steps.install.outputs.key }}
-        restore-keys: ${{ steps.install.outputs.prefix }}
+        path: ${{ steps.state.outputs.paths }}
+        key: ${{ steps.state.outputs.key }}
+        restore-keys: ${{ steps.state.outputs.prefixes }}
+
+    - name: Look for state that was not restored
+      id: lookup
+      if: steps.state.outputs.key != '' && steps.restore.outputs.cache-matched-key == ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.state.outputs.paths }}
+        key: ${{ steps.state.outputs.key }}
+        restore-keys: ${{ steps.state.outputs.prefixes }}
+        lookup-only: true
+
+    - name: Confirm that there is none
+      if: steps.state.outputs.key != '' && steps.restore.outputs.cache-matched-key == ''
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/miss.sh"
+      env:
+        FOUND: ${{ steps.lookup.outputs.cache-matched-key }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        PREFIXES: ${{ steps.state.outputs.prefixes }}
 
     - name: Call the due routes
       id: tick
@@ -58,9 +90,9 @@ runs:
         INPUT_DRY_RUN: ${{ inputs.dry-run }}
 
     # Also after a failure: otherwise one failing route would make the healthy ones repeat.
-    - name: Save the cursors
-      if: always() && steps.tick.outputs.save == 'true'
+    - name: Save the state
+      if: always() && steps.state.outputs.key != '' && steps.tick.outputs.save == 'true'
       uses: actions/cache/save@v5
       with:
-        path: ${{ steps.install.outputs.state }}
-        key: ${{ steps.install.outputs.key }}
+        path: ${{ steps.state.outputs.paths }}
+        key: ${{ steps.state.outputs.key }}

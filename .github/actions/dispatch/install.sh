@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
-# Downloads and verifies a released `dispatch`, and names the cache entry for its state.
+# Downloads and verifies a released `dispatch`.
 set -euo pipefail
 
 fail() {
   echo "::error title=dispatch::$1"
   exit 1
-}
-
-digest() {
-  shasum --algorithm 256 | cut -d ' ' -f 1
 }
 
 download() {
@@ -26,7 +22,6 @@ esac
 # The checkout that holds this action knows its version, even when it is pinned by commit.
 version=${INPUT_VERSION:-$(sed -n 's/^version = "\(.*\)"$/\1/p' "$GITHUB_ACTION_PATH/../../../Cargo.toml")}
 [[ $version =~ ^v?[0-9][0-9A-Za-z.+-]*$ ]] || fail "version must name a release, such as v0.1.0"
-[[ $INPUT_CONFIG != *[[:cntrl:]]* ]] || fail "config must be a path on one line"
 
 release="$GITHUB_SERVER_URL/${INPUT_REPOSITORY:-$GITHUB_REPOSITORY}/releases/download/v${version#v}"
 archive="dispatch-$target.tar.gz"
@@ -38,16 +33,8 @@ if [[ -z $expected ]]; then
   download SHA256SUMS
   expected=$(awk -v name="$archive" '$2 == name { print $1 }' "$folder/SHA256SUMS")
 fi
-actual=$(digest <"$folder/$archive")
+actual=$(shasum --algorithm 256 <"$folder/$archive" | cut -d ' ' -f 1)
 [[ $actual == "$expected" ]] || fail "$archive has the SHA-256 $actual, which is not the expected one"
 tar -xzf "$folder/$archive" -C "$folder" dispatch
 
-# Cache entries cannot be replaced, so each use saves a new one; the prefix finds the newest.
-prefix="dispatch-$(digest <<<"$INPUT_CONFIG $GITHUB_JOB" | cut -c 1-16)-"
-state="$(dirname -- "$INPUT_CONFIG")/.timewindow"
-{
-  echo "binary=$folder/dispatch"
-  echo "state=${state#./}"
-  echo "prefix=$prefix"
-  echo "key=$prefix$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT-${folder##*.}"
-} >>"$GITHUB_OUTPUT"
+echo "binary=$folder/dispatch" >>"$GITHUB_OUTPUT"

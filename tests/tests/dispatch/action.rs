@@ -35,22 +35,39 @@ fn step(project: &Project, script: &str) -> Run {
         .envs(names.map(|(name, _)| (name, "")))
         .env("INPUT_CONFIG", "dispatch.toml")
         .env("GITHUB_ACTION_PATH", folder)
+        .env("GITHUB_JOB", "tick")
+        .env("GITHUB_REF", "refs/heads/main")
+        .env("GITHUB_REPOSITORY", "octo/app")
+        .env("GITHUB_RUN_ID", "7")
+        .env("GITHUB_RUN_ATTEMPT", "2")
+        .env("RUNNER_TEMP", project.folder())
         .env("GITHUB_OUTPUT", project.path("outputs"))
 }
 
+/// The outputs since this was last asked: `name=value`, or lines between `name<<END` and `END`.
 fn outputs(project: &Project) -> HashMap<String, String> {
-    let pair = |line: &str| {
-        line.split_once('=')
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .unwrap()
-    };
-    project.read("outputs").lines().map(pair).collect()
+    let text = project.read("outputs");
+    project.write("outputs", "");
+    let (mut lines, mut outputs) = (text.lines(), HashMap::new());
+    while let Some(line) = lines.next() {
+        let (name, value) = match line.split_once("<<") {
+            Some((name, end)) => {
+                let block = lines.by_ref().take_while(|line| *line != end);
+                (name, Vec::from_iter(block).join("\n"))
+            }
+            None => line
+                .split_once('=')
+                .map(|(name, value)| (name, value.to_owned()))
+                .unwrap(),
+        };
+        outputs.insert(name.to_owned(), value);
+    }
+    outputs
 }
 
 /// A release as the release workflow packs it, which lists the digest of the archive before `tamper`.
 fn release(tamper: bool) -> Option<App> {
-    require("curl", "apt-get install curl")?;
-    require("shasum", "apt-get install perl")?;
+    has_tools().then_some(())?;
     let dist = Project::new(&[(
         "dispatch",
         &format!(
@@ -84,18 +101,31 @@ fn install(project: &Project, release: &App, inputs: &[(&str, &str)]) -> Output 
         ("RUNNER_OS", "Linux"),
         ("RUNNER_ARCH", "X64"),
         ("GITHUB_SERVER_URL", release.url()),
-        ("GITHUB_REPOSITORY", "octo/app"),
-        ("GITHUB_JOB", "tick"),
-        ("GITHUB_RUN_ID", "7"),
-        ("GITHUB_RUN_ATTEMPT", "2"),
         ("INPUT_REPOSITORY", "octo/tools"),
     ];
-    let step = step(project, "install.sh").env("RUNNER_TEMP", project.folder());
+    let step = step(project, "install.sh");
     step.envs(runner).envs(inputs.iter().copied()).output()
 }
 
 fn tick(rig: &Rig) -> Run {
     step(&rig.project, "tick.sh").env("DISPATCH", binary("dispatch"))
+}
+
+/// What the step that names the state puts out.
+fn name(rig: &Rig, inputs: &[(&str, &str)]) -> HashMap<String, String> {
+    let step = step(&rig.project, "name.sh").env("DISPATCH", binary("dispatch"));
+    step.envs(inputs.iter().copied()).output().exits(0);
+    outputs(&rig.project)
+}
+
+fn has_tools() -> bool {
+    [
+        ("jq", "apt-get install jq"),
+        ("curl", "apt-get install curl"),
+        ("shasum", "apt-get install perl"),
+    ]
+    .iter()
+    .all(|(program, install)| require(program, install).is_some())
 }
 
 #[test]
@@ -109,7 +139,12 @@ fn it_installs_its_own_release_and_names_the_state_that_a_failed_tick_leaves() {
     let config = ("INPUT_CONFIG", "web app/cron.toml");
     install(&rig.project, &release, &[config]).exits(0);
     let installed = outputs(&rig.project);
-    assert!(installed["key"].starts_with(&format!("{}7-2-", installed["prefix"])));
+    let state = name(&rig, &[config]);
+    assert_eq!(state["paths"], "web app/.timewindow");
+    let prefixes = Vec::from_iter(state["prefixes"].lines());
+    assert!(state["key"].starts_with(&format!("{}7-2-", prefixes[0])));
+    // What version 0.1 saved under.
+    assert_eq!(prefixes[1], "dispatch-643a1c3714b37c3f-");
 
     let inputs = [
         config,
@@ -122,12 +157,98 @@ fn it_installs_its_own_release_and_names_the_state_that_a_failed_tick_leaves() {
         "Bearer from-the-input"
     );
     assert_eq!(outputs(&rig.project)["save"], "true");
-    assert!(
-        rig.project
-            .path(&installed["state"])
-            .join("state.db")
-            .exists()
+    assert!(rig.project.path(&state["paths"]).join("state.db").exists());
+}
+
+#[test]
+fn each_target_has_a_cache_entry_of_its_own() {
+    if !has_tools() {
+        return;
+    }
+    let rig = Rig::new("base_url = 'https://${HOST}'\n[routes]\n'/a' = '@hourly'");
+    let targets: [&[_]; 6] = [
+        &[],
+        &[("INPUT_BASE_URL", "https://staging.test")],
+        &[("CRON_BASE_URL", "https://production.test")],
+        &[("CRON_BASE_URL", ""), ("HOST", "a.test")],
+        &[("CRON_BASE_URL", ""), ("HOST", "b.test")],
+        &[("MATRIX", r#"{"tenant": "b"}"#)],
+    ];
+    let keys = targets.map(|inputs| name(&rig, inputs)["key"].clone());
+    for (inputs, own) in targets.iter().zip(&keys) {
+        let again = name(&rig, inputs);
+        let finds = |key: &&String| {
+            again["prefixes"]
+                .lines()
+                .any(|prefix| key.starts_with(prefix))
+        };
+        assert_eq!(Vec::from_iter(keys.iter().filter(finds)), [own]);
+        assert_ne!(again["key"], *own);
+    }
+}
+
+#[test]
+fn the_state_is_cached_wherever_its_file_is() {
+    if !has_tools() {
+        return;
+    }
+    let rig = Rig::new("");
+    rig.project.write(
+        "web/cron.toml",
+        "state = '../var/cron.db'\n[routes]\n'/a' = '@hourly'",
     );
+    let config = ("INPUT_CONFIG", "web/cron.toml");
+    assert_eq!(
+        name(&rig, &[config])["paths"],
+        "var/cron.db\nvar/cron.db-wal"
+    );
+    tick(&rig).envs([config]).output().exits(0);
+    assert!(rig.project.path("var/cron.db").exists());
+    outputs(&rig.project);
+
+    let with = |state| name(&rig, &[config, ("TIMEWINDOW_STATE", state)]);
+    assert_eq!(with("a.db")["paths"], "web/a.db\nweb/a.db-wal");
+    assert!(with("redis://127.0.0.1:1").is_empty() && with("none").is_empty());
+
+    let unusable = step(&rig.project, "name.sh").env("DISPATCH", binary("dispatch"));
+    unusable.output().exits(2).says("dispatch.toml");
+}
+
+#[test]
+fn a_restore_that_found_nothing_stops_the_job_unless_there_is_nothing() {
+    if !has_tools() {
+        return;
+    }
+    let (none, one) = (
+        r#"{"actions_caches": []}"#,
+        r#"{"actions_caches": [{"key": "old-1"}]}"#,
+    );
+    for (found, status, listed, code) in [
+        ("", 200, none, 0),
+        ("", 200, one, 1),
+        ("new-1", 200, none, 1),
+        ("", 501, none, 1),
+        ("", 403, none, 0),
+        ("new-1", 403, none, 1),
+    ] {
+        let api = App::start(move |call| {
+            assert_eq!(call.header("authorization"), "Bearer job-token");
+            let asked = "/repos/octo/app/actions/caches?key=old-&ref=refs%2fheads%2fmain";
+            Reply::status(status).body(if call.path.eq_ignore_ascii_case(asked) {
+                listed
+            } else {
+                none
+            })
+        });
+        let inputs = [
+            ("FOUND", found),
+            ("GITHUB_API_URL", api.url()),
+            ("GITHUB_TOKEN", "job-token"),
+            ("PREFIXES", "new-\nold-"),
+        ];
+        let project = Project::new(&[]);
+        step(&project, "miss.sh").envs(inputs).output().exits(code);
+    }
 }
 
 #[test]
