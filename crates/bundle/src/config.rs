@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use timewindow::{Budget, Zone, duration};
-use timewindow_cli::config::{self, Checked, Common, Loaded, Place, Problems, Table};
+use timewindow_cli::config::{self, Checked, CommandKeys, Common, Loaded, Place, Problems, Table};
 use timewindow_cli::{Args, text};
 
 pub(crate) use self::section::Job;
@@ -104,6 +104,7 @@ impl Config {
 
         let inherited = Inherited {
             zone,
+            commands: CommandKeys::read(table),
             budget: budget.unwrap_or_default(),
         };
         let entries = table.entries(

@@ -2,7 +2,6 @@
 
 mod child;
 mod clock;
-mod lines;
 mod preflight;
 mod relay;
 mod report;
@@ -40,7 +39,7 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let stopper = signals::forward()?;
     let clock = Clock::start(config.plan.budget);
     console::detach();
-    relay::prime_allocator();
+    timewindow_process::reap_orphans().map_err(Failure::failed)?;
 
     let mut report = tick(config, &location, parts, &clock, &stopper, &mut monitor).await;
     // A tick that left the work to another must not vouch for it.

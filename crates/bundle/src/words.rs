@@ -200,6 +200,11 @@ impl Display for Reason {
                         write!(f, "killed by {} after {took}", signal(*number))
                     }
                     Exited::TimedOut => write!(f, "timed out, and was ended after {took}"),
+                    Exited::LeftoversTimedOut => write!(
+                        f,
+                        "exited, but left processes that timed out after {took}; \
+                         set `leftovers = \"kill\"` if they may be ended"
+                    ),
                     Exited::Stopped(number) => {
                         write!(f, "stopped by {} after {took}", signal(*number))
                     }

@@ -15,7 +15,7 @@ pub use common::{Common, OnStateError, State};
 pub use failure::Failure;
 pub use signals::Shutdown;
 pub use ticks::Ticks;
-pub use timewindow_output::{console, env, log, secrets, text};
+pub use timewindow_output::{console, env, log, secrets, terminal, text};
 pub use timewindow_report::{Exit, Metrics, Monitor, MonitorConfig, Report};
 
 /// The config reader, with the shared keys.

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow_archive::Retention;
-use timewindow_cli::config::{self, Checked, Common, Loaded, Problems, Table};
+use timewindow_cli::config::{self, Checked, CommandKeys, Common, Loaded, Problems, Table};
 use timewindow_cli::{Args, Failure};
 use timewindow_store::STATE_FOLDER;
 
@@ -115,6 +115,7 @@ impl Config {
             cadence: keys.resolve(),
             keys,
             limits: read_limits(table, Ok(DEFAULT_LIMITS)),
+            commands: CommandKeys::read(table),
             folder: file.folder().into(),
         };
         let mut listed = false;

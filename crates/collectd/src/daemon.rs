@@ -38,6 +38,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     )])?;
     log::show_times();
     console::detach();
+    timewindow_process::reap_orphans().map_err(Failure::failed)?;
 
     let lock = tokio::select! {
         lock = lock(&config) => lock?,

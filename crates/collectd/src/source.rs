@@ -53,6 +53,11 @@ impl Source {
         client: &Client,
         stopper: &Stopper,
     ) -> Collected {
+        let _room = tokio::select! {
+            biased;
+            _ = stopper.stopped() => return Collected::stopped(),
+            room = timewindow_process::room::wait() => room,
+        };
         // Boxed, so that a slot which waits for its turn is small.
         let collecting = async {
             match self {

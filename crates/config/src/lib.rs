@@ -22,6 +22,7 @@
 //! assert_eq!(lines, [Some(1), Some(4), Some(4)]);
 //! ```
 
+mod command;
 mod headers;
 mod place;
 mod problem;
@@ -37,6 +38,7 @@ use std::path::Path;
 use serde_json::json;
 use toml::de::DeTable;
 
+pub use self::command::CommandKeys;
 pub use self::headers::{HeaderError, Headers};
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 use timewindow::{Zone, duration};
-use timewindow_process::Program;
 use toml::de::DeValue;
 
 use super::{Checked, Place, Reported};
@@ -263,34 +262,6 @@ impl<T: Value> Value for Map<T> {
 
     fn schema() -> Json {
         json!({ "type": "object", "additionalProperties": T::schema() })
-    }
-}
-
-/// A string for `sh -c`, or a list that is run directly.
-impl Value for Program {
-    fn read(node: &Node) -> Checked<Self> {
-        if !node.value.is_array() {
-            // No shell expects the carriage returns of a file that was saved on Windows.
-            return Ok(Self::Shell(String::read(node)?.replace("\r\n", "\n")));
-        }
-        let words: Vec<_> = Vec::<Verbatim>::read(node)?
-            .into_iter()
-            .map(|word| word.0)
-            .collect();
-        if words
-            .first()
-            .is_none_or(|program| program.trim().is_empty())
-        {
-            return Err(node.place.report(
-                "this command names no program",
-                "start the list with the program to run",
-            ));
-        }
-        Ok(Self::Direct(words))
-    }
-
-    fn schema() -> Json {
-        json!({ "anyOf": [String::schema(), { "type": "array", "items": Verbatim::schema(), "minItems": 1 }] })
     }
 }
 

@@ -8,4 +8,5 @@ pub mod env;
 pub mod github;
 pub mod log;
 pub mod secrets;
+pub mod terminal;
 pub mod text;

@@ -1,25 +1,23 @@
-//! Ending every group when this process dies without the chance to.
+//! Ending every run when this process dies without the chance to.
 //!
 //! One shell, started with the first child, sleeps on a pipe that only this process can write to.
-//! When the pipe closes, it reads a ledger of the live groups and kills them. The ledger is a file
-//! in memory, so a child costs three small writes and never wakes the guardian. The kernel's own
-//! parent-death signal would reach only the leader, and would force `fork` in place of
-//! `posix_spawn`.
+//! When the pipe closes, it reads a ledger of the live sessions and kills them. The ledger is a
+//! file in memory, so a child costs three small writes and never wakes the guardian. The kernel's
+//! own parent-death signal would reach only the child itself.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
-use rustix::process::{Pid, WaitStatus};
-use tokio::sync::oneshot::{Receiver, error::TryRecvError};
+use rustix::process::Pid;
+use tokio::process::Command;
 
 use crate::program::SHELL;
-use crate::reaper;
+use crate::reaper::Child;
 
 /// Lets the guardian go, and reaps it, if no child is running. A later child starts another.
 ///
@@ -27,9 +25,13 @@ use crate::reaper;
 /// a container whose PID 1 reaps nothing.
 pub async fn dismiss_guardian() {
     let idle = ledger().take_if(|ledger| ledger.free.len() as u64 == ledger.lines);
-    if let Some(Guardian { lifeline, exit }) = idle.and_then(|ledger| ledger.guardian) {
+    if let Some(Guardian {
+        lifeline,
+        mut shell,
+    }) = idle.and_then(|ledger| ledger.guardian)
+    {
         drop(lifeline);
-        _ = tokio::time::timeout(DISMISSAL, exit).await;
+        _ = tokio::time::timeout(DISMISSAL, shell.wait()).await;
     }
 }
 
@@ -55,8 +57,8 @@ impl Entry {
         Ok(Self(line))
     }
 
-    pub(crate) fn started(&self, group: Pid) {
-        self.overwrite(&format!("group {}", group.as_raw_pid()));
+    pub(crate) fn started(&self, session: Pid) {
+        self.overwrite(&format!("session {}", session.as_raw_pid()));
     }
 
     fn overwrite(&self, text: &str) {
@@ -97,7 +99,7 @@ struct Ledger {
 impl Ledger {
     fn new() -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let file = rustix::fs::memfd_create("groups", rustix::fs::MemfdFlags::CLOEXEC)?.into();
+        let file = rustix::fs::memfd_create("sessions", rustix::fs::MemfdFlags::CLOEXEC)?.into();
         #[cfg(not(target_os = "linux"))]
         let file = tempfile::tempfile()?;
         Ok(Self {
@@ -135,13 +137,13 @@ impl Ledger {
 
 struct Guardian {
     lifeline: PipeWriter,
-    exit: Receiver<WaitStatus>,
+    shell: Child,
 }
 
 impl Guardian {
     fn start(ledger: &File) -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
-        let (_, exit) = reaper::spawn(
+        let shell = Child::spawn(
             Command::new(SHELL)
                 .args(["-c", include_str!("guardian.sh")])
                 .env_clear()
@@ -152,10 +154,10 @@ impl Guardian {
                 // Out of reach of a SIGKILL sent to this process's own group.
                 .process_group(0),
         )?;
-        Ok(Self { lifeline, exit })
+        Ok(Self { lifeline, shell })
     }
 
     fn is_alive(&mut self) -> bool {
-        matches!(self.exit.try_recv(), Err(TryRecvError::Empty))
+        self.shell.is_alive()
     }
 }

@@ -1,44 +1,45 @@
-//! Runs a child process, and its whole group, under a deadline.
+//! Runs a child process, and all that it starts, under a deadline.
 //!
-//! Each child gets its own process group and no stdin. When [`run`] returns, the group is gone,
-//! whether the child exited, timed out or was stopped. It also goes when the future is dropped, and
-//! when this process dies, even of SIGKILL. Neither a held pipe nor a slow [`Sink`] moves a
-//! deadline, and nothing polls.
+//! Each child gets its own session and no stdin. When [`run`] returns, every process in that session
+//! is gone, whether they exited, timed out or were stopped. They also go when the future is dropped,
+//! and when this process dies, even of SIGKILL. Only a daemon is left alone: a process with a
+//! session of its own, and no parent in the run. Neither a held pipe nor a slow [`Sink`] moves a
+//! deadline.
 //!
 //! ```
+//! use std::process::Command;
 //! use std::time::Duration;
-//! use timewindow_process::{Capture, Deadline, Ending, Program, Stopper, run};
+//! use timewindow_process::{Capture, Deadline, Ending, Leftovers, Stopper, run};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> std::io::Result<()> {
-//! let command = Program::Shell("echo hello".into()).command();
+//! let mut command = Command::new("sh");
+//! command.args(["-c", "echo hello &"]);
 //! let deadline = Deadline::after(Duration::from_secs(60), Duration::from_secs(10));
 //! let mut output = Capture::new(1 << 20, 4096);
 //!
-//! let outcome = run(command, deadline, &Stopper::new(), &mut output).await?;
+//! let outcome = run(command, Leftovers::Wait, deadline, &Stopper::new(), &mut output).await?;
 //! assert_eq!(outcome.ending, Ending::Exited(0));
 //! assert_eq!(output.stdout, b"hello\n");
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! # This crate waits for every child of the process
-//!
-//! From the first [`run`] or [`reap_orphans`] on, one thread collects every exit status and hands
-//! each to its owner. That is what lets a program be PID 1 without losing a status. It also means
-//! that the program must not wait for children of its own by other means.
+//! The program's other children are left alone, unless it calls [`reap_orphans`].
 
-mod group;
 mod guardian;
 mod output;
 mod program;
 mod reaper;
+pub mod room;
+mod session;
 mod stopper;
 mod supervise;
+mod table;
 
 pub use guardian::dismiss_guardian;
 pub use output::{Capture, Sink, Stream};
-pub use program::Program;
+pub use program::{Leftovers, Program};
 pub use reaper::reap_orphans;
 pub use rustix::process::Signal;
 pub use stopper::Stopper;

@@ -28,7 +28,7 @@ pub enum Stream {
 pub trait Sink {
     /// Waits until there is room for more. Meanwhile the child's pipes fill and hold it back.
     ///
-    /// The future may be dropped at any point. Once the group has ended, what its pipes still hold
+    /// The future may be dropped at any point. Once the run has ended, what its pipes still hold
     /// is written without this wait.
     fn ready(&mut self) -> impl Future<Output = ()> {
         async {}
@@ -37,16 +37,16 @@ pub trait Sink {
     /// Takes the next bytes, cut anywhere. `Break` ends the child as [`Ending::Refused`].
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
 
-    /// Hears why the child is being ended early, before its group is signalled.
+    /// Hears why the child is being ended early, before it is signalled.
     fn ending(&mut self, _why: Ending) {}
 }
 
-/// A [`Sink`] that keeps all of stdout, up to a limit, and the start of stderr.
+/// A [`Sink`] that keeps all of stdout, up to a limit, and the end of stderr.
 #[derive(Clone, Debug)]
 pub struct Capture {
     /// Standard output: incomplete if the run ended as [`Ending::Refused`].
     pub stdout: Vec<u8>,
-    /// The first bytes of standard error.
+    /// The last bytes of standard error.
     pub stderr: Vec<u8>,
     /// Whether there was more standard error than that.
     pub stderr_cut: bool,
@@ -55,7 +55,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// More than `stdout_limit` bytes ends the child; stderr past `stderr_limit` is discarded.
+    /// More than `stdout_limit` bytes ends the child; of stderr, `stderr_limit` are kept.
     pub fn new(stdout_limit: usize, stderr_limit: usize) -> Self {
         Self {
             stdout: Vec::new(),
@@ -75,10 +75,10 @@ impl Sink for Capture {
             }
             Stream::Stdout => self.stdout.extend_from_slice(bytes),
             Stream::Stderr => {
-                let room = self.stderr_limit.saturating_sub(self.stderr.len());
-                self.stderr_cut |= bytes.len() > room;
-                self.stderr
-                    .extend_from_slice(&bytes[..bytes.len().min(room)]);
+                self.stderr.extend_from_slice(bytes);
+                let excess = self.stderr.len().saturating_sub(self.stderr_limit);
+                self.stderr_cut |= excess != 0;
+                self.stderr.drain(..excess);
             }
         }
         ControlFlow::Continue(())
@@ -128,8 +128,8 @@ impl<'a, S: Sink> Output<'a, S> {
         }
     }
 
-    /// Relays what the pipes hold now, and no more: a process that left the group may write
-    /// forever. Returns whether such a process still holds one.
+    /// Relays what the pipes hold now, and no more: a daemon may write forever. Returns whether
+    /// one still holds a pipe.
     pub(crate) fn finish(&mut self) -> bool {
         let held = [0, 1].map(|index| with_buffer(|buffer| self.empty(index, buffer)));
         held.contains(&true)

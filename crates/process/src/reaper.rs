@@ -1,99 +1,100 @@
-//! The one thread that waits for children.
-//!
-//! Waiting for "any child" in one place and for a given child in another loses statuses. So only
-//! this thread waits, and it hands each status to whoever started that child.
+//! Waiting for children: each that this crate started by its id, and orphans only on request.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
-use std::process::Command;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-use rustix::process::{Pid, RawPid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, wait, waitid};
+use rustix::process::{Pid, RawPid, WaitOptions, waitpid};
+use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, oneshot};
 
-/// Starts reaping orphans now, as a PID 1 should, instead of at the first [`run`](crate::run).
+use crate::table::Table;
+
+/// Makes this process adopt its orphaned descendants and reap them, as a PID 1 must.
 ///
-/// Call it inside a Tokio runtime.
+/// It is for a program's `main`, inside a Tokio runtime. From then on the program must start
+/// children only through this crate, since the status of any other is thrown away.
 ///
 /// # Errors
 ///
-/// If the system refuses another thread.
+/// If SIGCHLD cannot be listened for.
 pub fn reap_orphans() -> io::Result<()> {
-    children().start_reaper()
-}
-
-/// Notified whenever a process has been reaped, orphans included.
-pub(crate) static REAPED: Notify = Notify::const_new();
-
-/// Starts `command`. The receiver gets its exit status.
-pub(crate) fn spawn(command: &mut Command) -> io::Result<(Pid, oneshot::Receiver<WaitStatus>)> {
-    // Held across the spawn, so that a child that exits at once is not taken for an orphan.
-    let mut children = children();
-    children.start_reaper()?;
-    let pid = Pid::from_child(&command.spawn()?);
-    let (sender, receiver) = oneshot::channel();
-    children.owners.insert(pid.as_raw_pid(), sender);
-    SPAWNED.notify_one();
-    Ok((pid, receiver))
-}
-
-static CHILDREN: Mutex<Children> = Mutex::new(Children {
-    reaping: false,
-    owners: BTreeMap::new(),
-});
-static SPAWNED: Condvar = Condvar::new();
-
-struct Children {
-    reaping: bool,
-    owners: BTreeMap<RawPid, oneshot::Sender<WaitStatus>>,
-}
-
-impl Children {
-    fn start_reaper(&mut self) -> io::Result<()> {
-        if !self.reaping {
-            // Adopting orphans tells us the moment a group is empty. Without it, a group's
-            // leftovers still end, but are waited for until their grace is over.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-            // An inherited "ignore" of SIGCHLD makes the kernel discard exit statuses. Tokio's
-            // handler replaces it for good.
-            drop(signal(SignalKind::child())?);
-            thread::Builder::new()
-                .name("reaper".into())
-                .spawn(reap_forever)?;
-            self.reaping = true;
-        }
-        Ok(())
+    /// Each sweep reads the process table, so one serves all the exits of this long.
+    const PAUSE: Duration = Duration::from_millis(100);
+    // This also undoes an inherited "ignore", under which the kernel discards exit statuses.
+    let mut exits = signal(SignalKind::child())?;
+    // In a container whose PID 1 reaps nothing, a run's orphans would otherwise stay as zombies.
+    #[cfg(target_os = "linux")]
+    if *crate::table::IS_READABLE {
+        _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     }
-}
-
-fn children() -> MutexGuard<'static, Children> {
-    CHILDREN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn reap_forever() {
-    loop {
-        // Only looks: a status is taken under the lock, when no spawn is half done.
-        _ = waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-        let mut children = children();
-        let childless = loop {
-            match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) => {
-                    if let Some(owner) = children.owners.remove(&pid.as_raw_pid()) {
-                        _ = owner.send(status);
-                    }
+    tokio::spawn(async move {
+        while exits.recv().await.is_some() {
+            tokio::time::sleep(PAUSE).await;
+            let table = Table::read_since(Instant::now()).unwrap_or_default();
+            let started = started();
+            for process in &table.processes {
+                if !started.contains(&process.id.as_raw_pid()) {
+                    _ = waitpid(Some(process.id), WaitOptions::NOHANG);
                 }
-                Err(Errno::INTR) => {}
-                Ok(None) => break false,
-                Err(_) => break true,
             }
+        }
+    });
+    Ok(())
+}
+
+/// A child whose exit status is safe from [`reap_orphans`].
+pub(crate) struct Child {
+    pub(crate) id: Pid,
+    /// `None` until it is seen to have exited.
+    pub(crate) status: Option<ExitStatus>,
+    process: tokio::process::Child,
+}
+
+impl Child {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        // Held across the spawn, so that a child that exits at once is not taken for an orphan.
+        let mut started = started();
+        let process = command.spawn()?;
+        let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let id = id.ok_or(io::ErrorKind::NotFound)?;
+        started.insert(id.as_raw_pid());
+        Ok(Self {
+            id,
+            status: None,
+            process,
+        })
+    }
+
+    /// Cancel safe. A status that something else took reads as exit code 255.
+    pub(crate) async fn wait(&mut self) -> ExitStatus {
+        let status = match self.status {
+            Some(status) => return status,
+            None => self.process.wait().await,
         };
-        REAPED.notify_waiters();
-        if childless {
-            drop(SPAWNED.wait(children));
+        started().remove(&self.id.as_raw_pid());
+        *self
+            .status
+            .insert(status.unwrap_or(ExitStatus::from_raw(255 << 8)))
+    }
+
+    pub(crate) fn is_alive(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.status.is_none() {
+            started().remove(&self.id.as_raw_pid());
         }
     }
+}
+
+fn started() -> MutexGuard<'static, BTreeSet<RawPid>> {
+    static STARTED: Mutex<BTreeSet<RawPid>> = Mutex::new(BTreeSet::new());
+    STARTED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! Passing a shutdown signal on to running children.
 //!
-//! Children have their own process groups, so a terminal's Ctrl-C does not reach them by itself.
+//! Children have their own sessions, so a terminal's Ctrl-C does not reach them by itself.
 
 use rustix::process::Signal;
 use tokio::sync::watch;
@@ -21,7 +21,7 @@ impl Stopper {
         Self::default()
     }
 
-    /// Sends `signal` to each group and starts its grace. A second call skips the grace.
+    /// Sends `signal` to each run and starts its grace. A second call skips the grace.
     pub fn stop(&self, signal: Signal) {
         self.0.send_modify(|request| match request {
             Some(first) => first.repeated = true,

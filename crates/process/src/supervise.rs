@@ -1,22 +1,23 @@
-//! One child's life: run until it exits or must end, then see its whole group out.
+//! One run's life: wait until it ends or must end, then see all of its processes out.
 
 use std::io;
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use rustix::process::{Signal, WaitStatus};
-use tokio::time::{Instant, sleep_until, timeout};
+use rustix::process::Signal;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::group::Group;
 use crate::output::Output;
-use crate::{Sink, Stopper};
+use crate::session::Session;
+use crate::{Leftovers, Sink, Stopper, room};
 
 /// When a child must end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline {
-    /// When the group gets SIGTERM.
+    /// When its processes get SIGTERM.
     pub at: Instant,
-    /// How long it then has. SIGKILL comes just before the end, so that it is dead by the end.
+    /// How long they then have. SIGKILL comes just before the end, so that they are dead by it.
     pub grace: Duration,
 }
 
@@ -35,14 +36,21 @@ impl Deadline {
 pub struct Outcome {
     /// What ended it.
     pub ending: Ending,
-    /// From the start until the whole group was gone.
+    /// From the start until the last process was gone.
     pub took: Duration,
-    /// The child exited and left processes in its group, which were then ended.
+    /// The child exited and left processes running, which had to be ended.
     pub leftovers: bool,
-    /// The group outlasted its grace, and got SIGKILL.
+    /// A process outlasted the grace, and got SIGKILL.
     pub killed: bool,
-    /// A process outside the group still holds the child's stdout or stderr.
+    /// A daemon still holds the child's stdout or stderr.
     pub held_pipes: bool,
+}
+
+impl Outcome {
+    /// Whether the run's output is whole: no writer was cut off, and none is left.
+    pub fn ended_by_itself(&self) -> bool {
+        matches!(self.ending, Ending::Exited(_)) && !self.leftovers && !self.held_pipes
+    }
 }
 
 /// What ended a child.
@@ -52,7 +60,7 @@ pub enum Ending {
     Exited(i32),
     /// It died of this signal, which came from elsewhere.
     Signalled(i32),
-    /// It reached its deadline. How it exited after that does not count.
+    /// It, or a process that it left, reached the deadline. How it exited does not count.
     TimedOut,
     /// The [`Stopper`] passed this signal on.
     Stopped(Signal),
@@ -60,30 +68,58 @@ pub enum Ending {
     Refused,
 }
 
-/// Runs `command` in a new process group, and returns when the whole group has ended.
+/// Runs `command` in a new session, and returns when all of its processes have ended.
 ///
-/// The command's stdin, stdout and stderr are set here. Dropping the future kills the group.
+/// The command's stdin, stdout and stderr are set here. Dropping the future kills the processes.
 ///
 /// # Errors
 ///
-/// If the command could not be started.
+/// If the command could not be started. A lack of files or processes is waited out until the
+/// deadline; to spend none of it so, keep within the [`room`].
 pub async fn run(
     command: Command,
+    leftovers: Leftovers,
     deadline: Deadline,
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
     let started = Instant::now();
-    let (mut output, stdout, stderr) = Output::open(sink)?;
-    let mut group = Group::start(command, stdout, stderr)?;
+    let mut command = command.into();
+    let (mut output, mut session) = loop {
+        let attempt = Output::open(sink).and_then(|(output, stdout, stderr)| {
+            Ok((output, Session::start(&mut command, stdout, stderr)?))
+        });
+        let error = match attempt {
+            Ok(running) => break running,
+            Err(error) => error,
+        };
+        if room::is_lacking(&error) && Instant::now() + RETRY < deadline.at {
+            sleep(RETRY).await;
+            if stopper.signal().is_none() {
+                continue;
+            }
+        }
+        return Err(error);
+    };
 
-    let ending = tokio::select! {
+    let finished = async {
+        if leftovers == Leftovers::Wait {
+            session.emptied().await;
+        }
+        Ending::of(session.leader_exit().await)
+    };
+    let mut ending = tokio::select! {
         biased;
-        status = group.leader_exit() => Ending::of(status),
+        ending = finished => ending,
         () = sleep_until(deadline.at) => Ending::TimedOut,
         signal = stopper.stopped() => Ending::Stopped(signal),
         () = output.until_refused() => Ending::Refused,
     };
+    let is_over = session.is_empty(std::time::Instant::now());
+    // The last process may have gone since the last look.
+    if let Some(status) = session.leader_status().filter(|_| is_over) {
+        ending = Ending::of(status);
+    }
     let exited = matches!(ending, Ending::Exited(_) | Ending::Signalled(_));
     let grace = if exited {
         deadline.grace.min(LEFTOVER_GRACE)
@@ -92,23 +128,22 @@ pub async fn run(
         deadline.grace.min(FOREVER)
     };
 
-    let (mut leftovers, mut killed) = (false, false);
-    if !group.is_empty() {
+    let (mut leftovers, mut killed) = (!is_over && session.leader_status().is_some(), false);
+    if !is_over {
         let kill_at = Instant::now().min(deadline.at) + (grace - KILL_TIME.min(grace / 10));
         killed = output
             .during(async {
                 tokio::select! {
                     biased;
-                    () = ask_to_end(&mut group, ending, &mut leftovers) => return false,
+                    () = ask_to_end(&mut session, ending, &mut leftovers) => return false,
                     () = sleep_until(kill_at) => {}
                     () = stopper.stopped_twice() => {}
                 }
-                group.signal(Signal::KILL);
-                _ = timeout(KILL_TIME, group.emptied()).await;
+                session.signal(Signal::KILL).await;
+                _ = timeout(KILL_TIME, session.emptied()).await;
                 true
             })
             .await;
-        leftovers |= exited && killed;
     }
 
     let took = started.elapsed();
@@ -130,6 +165,8 @@ pub async fn run(
 
 /// Longer than any run, and short enough to add to an instant.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// Between attempts to start while there is no room.
+const RETRY: Duration = Duration::from_millis(50);
 /// What SIGKILL is given to take effect. A process stuck in the kernel is not waited for.
 const KILL_TIME: Duration = Duration::from_millis(100);
 /// What a filter such as `tee` is given to finish by itself once the child has exited.
@@ -137,29 +174,29 @@ const LINGER: Duration = Duration::from_millis(100);
 /// The most that leftovers get: the work is done, and should be reported promptly.
 const LEFTOVER_GRACE: Duration = Duration::from_secs(1);
 
-/// Signals the group as `ending` calls for, and waits for it to empty.
-async fn ask_to_end(group: &mut Group, ending: Ending, leftovers: &mut bool) {
+/// Signals the processes as `ending` calls for, and waits for them to go.
+async fn ask_to_end(session: &mut Session, ending: Ending, leftovers: &mut bool) {
     match ending {
         Ending::Exited(_) | Ending::Signalled(_) => {
-            *leftovers = timeout(LINGER, group.emptied()).await.is_err();
+            *leftovers = timeout(LINGER, session.emptied()).await.is_err();
         }
         // A shell's background jobs ignore SIGINT and SIGQUIT, so SIGTERM follows the shell's exit.
         Ending::Stopped(signal) if signal != Signal::TERM => {
-            group.signal(signal);
-            group.leader_exit().await;
-            _ = timeout(LINGER, group.emptied()).await;
+            session.signal(signal).await;
+            session.leader_exit().await;
+            _ = timeout(LINGER, session.emptied()).await;
         }
         Ending::Stopped(_) | Ending::TimedOut | Ending::Refused => {}
     }
-    group.signal(Signal::TERM);
-    group.emptied().await;
+    session.signal(Signal::TERM).await;
+    session.emptied().await;
 }
 
 impl Ending {
-    fn of(status: WaitStatus) -> Self {
-        match status.exit_status() {
+    fn of(status: ExitStatus) -> Self {
+        match status.code() {
             Some(code) => Self::Exited(code),
-            None => Self::Signalled(status.terminating_signal().unwrap_or_default()),
+            None => Self::Signalled(status.signal().unwrap_or_default()),
         }
     }
 }

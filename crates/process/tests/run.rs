@@ -1,11 +1,12 @@
 //! Real children, signals and pipes.
 
 use std::ops::ControlFlow;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, kill_process, test_kill_process};
 use timewindow_process::{
-    Capture, Deadline, Ending, Outcome, Program, Signal, Sink, Stopper, Stream, run,
+    Capture, Deadline, Ending, Leftovers, Outcome, Program, Signal, Sink, Stopper, Stream, run,
 };
 use tokio::task::JoinSet;
 
@@ -14,11 +15,20 @@ const LONG: Duration = Duration::from_secs(600);
 const SHORT: Duration = Duration::from_millis(300);
 
 async fn shell(line: &str, deadline: Deadline, stopper: &Stopper, sink: &mut impl Sink) -> Outcome {
-    let command = Program::Shell(line.into()).command();
-    let run = tokio::time::timeout(
-        Duration::from_secs(60),
-        run(command, deadline, stopper, sink),
-    );
+    shell_with(Leftovers::Wait, line, deadline, stopper, sink).await
+}
+
+async fn shell_with(
+    leftovers: Leftovers,
+    line: &str,
+    deadline: Deadline,
+    stopper: &Stopper,
+    sink: &mut impl Sink,
+) -> Outcome {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]);
+    let run = run(command, leftovers, deadline, stopper, sink);
+    let run = tokio::time::timeout(Duration::from_secs(60), run);
     run.await.expect("the run ends").expect("the shell starts")
 }
 
@@ -43,7 +53,9 @@ fn pid(printed: &[u8]) -> Pid {
 }
 
 fn is_gone(printed: &[u8]) -> bool {
-    test_kill_process(pid(printed)).is_err()
+    // Whether a zombie is reaped depends on the machine's PID 1.
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid(printed).as_raw_pid()));
+    test_kill_process(pid(printed)).is_err() || stat.is_ok_and(|stat| stat.contains(") Z "))
 }
 
 /// Sends `signals` when the child first prints, which it does once its traps are set.
@@ -107,10 +119,21 @@ async fn a_code_a_signal_and_a_failed_start_are_told_apart() {
     );
     for words in [vec!["/no/such/program".to_owned()], vec![]] {
         let (command, deadline) = (
-            Program::Direct(words).command(),
+            Program {
+                words,
+                leftovers: Leftovers::Wait,
+            }
+            .command(),
             Deadline::after(LONG, LONG),
         );
-        let result = run(command, deadline, &Stopper::new(), &mut Stalled::default()).await;
+        let result = run(
+            command,
+            Leftovers::Wait,
+            deadline,
+            &Stopper::new(),
+            &mut Stalled::default(),
+        )
+        .await;
         assert_eq!(result.unwrap_err().kind(), std::io::ErrorKind::NotFound);
     }
 }
@@ -120,7 +143,7 @@ async fn the_streams_stay_apart_and_stdin_is_empty() {
     let (outcome, output) = capture("cat; echo out; echo error >&2", 100).await;
     assert_eq!(
         (&output.stdout[..], &output.stderr[..]),
-        (&b"out\n"[..], &b"erro"[..])
+        (&b"out\n"[..], &b"ror\n"[..])
     );
     assert!(output.stderr_cut);
     assert!(!outcome.leftovers && !outcome.killed);
@@ -141,9 +164,17 @@ async fn output_at_the_limit_is_kept_and_one_byte_more_is_refused() {
 }
 
 #[tokio::test]
-async fn a_leftover_that_holds_the_pipes_is_ended() {
+async fn a_leftover_that_holds_the_pipes_is_ended_on_request() {
     for line in ["sleep 600 & echo $!", "trap '' TERM; sleep 600 & echo $!"] {
-        let (outcome, output) = capture(line, 100).await;
+        let (mut output, deadline) = (Capture::new(100, 0), Deadline::after(LONG, LONG));
+        let outcome = shell_with(
+            Leftovers::Kill,
+            line,
+            deadline,
+            &Stopper::new(),
+            &mut output,
+        )
+        .await;
         assert_eq!(
             (outcome.ending, outcome.leftovers),
             (Ending::Exited(0), true)
@@ -154,7 +185,7 @@ async fn a_leftover_that_holds_the_pipes_is_ended() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_process_that_left_the_group_is_reported_and_not_waited_for() {
+async fn a_daemon_is_reported_and_not_waited_for() {
     let line = "echo $(setsid sh -c 'echo $$; exec sleep 600 >&2' &)";
     let (outcome, output) = capture(line, 100).await;
     kill_process(pid(&output.stdout), Signal::KILL).unwrap();
@@ -245,7 +276,7 @@ async fn the_signal_itself_is_passed_on_and_jobs_that_ignore_it_get_sigterm() {
 }
 
 #[tokio::test]
-async fn dropping_the_future_kills_the_group() {
+async fn dropping_the_future_kills_every_process() {
     let printed = Stopper::new();
     let mut sink = StopOnOutput {
         stopper: printed.clone(),
@@ -254,7 +285,7 @@ async fn dropping_the_future_kills_the_group() {
     };
     let unused = Stopper::new();
     tokio::select! {
-        _ = shell("sleep 600 & echo $!; wait", Deadline::after(LONG, LONG), &unused, &mut sink) => panic!("ended"),
+        _ = shell("timeout 600 sh -c 'echo $$; exec sleep 600' & wait", Deadline::after(LONG, LONG), &unused, &mut sink) => panic!("ended"),
         _ = printed.stopped() => {}
     }
     until(|| is_gone(&sink.printed)).await;
@@ -270,6 +301,22 @@ async fn every_child_keeps_its_own_status_among_orphans() {
         });
     }
     runs.join_all().await;
+}
+
+#[tokio::test]
+async fn the_programs_other_children_keep_their_statuses() {
+    let mut other = Command::new("sh").args(["-c", "exit 7"]).spawn().unwrap();
+    until(|| is_gone(other.id().to_string().as_bytes())).await;
+    capture("true &", 0).await;
+    assert_eq!(other.wait().unwrap().code(), Some(7));
+}
+
+#[tokio::test]
+async fn a_chain_of_processes_that_each_fork_and_exit_is_followed_to_its_end() {
+    let line = "hop() { if [ $1 = 0 ]; then echo end; else hop $(($1 - 1)) & fi; }; hop 200";
+    let (outcome, output) = capture(line, 100).await;
+    assert!(outcome.ended_by_itself());
+    assert_eq!(output.stdout, b"end\n");
 }
 
 async fn until(condition: impl Fn() -> bool) {

@@ -85,6 +85,15 @@ fn a_repository_is_searched_for_bundles_and_other_toml_is_left_alone() {
     let project = Project::new(&[
         ("Cargo.toml", "[package]\nname = 'app'"),
         ("dispatch.toml", "budget = '1m'\n[routes]"),
+        (
+            "collectd.toml",
+            "kill_grace = '1s'\nsources.a.command = 'true'",
+        ),
+        (
+            "deploy/metrics.toml",
+            "kill_grace = '1s'\nsources.a.command = 'true'",
+        ),
+        ("bundler.toml", "minify = true"),
         ("node_modules/x/broken.toml", "= ="),
         ("deploy/nightly.toml", GOOD),
         (".config/deep/hourly.TOML", GOOD),
@@ -129,6 +138,29 @@ fn a_folder_fails_on_a_file_that_may_be_a_bundle_and_cannot_be_read() {
         .run("bundle check .")
         .exits(2)
         .says("cannot read ./link.toml");
+}
+
+#[test]
+fn a_redirection_that_sh_would_misread_is_refused() {
+    for (keys, code) in [
+        ("command = './job.sh &> job.log'", 2),
+        ("command = './job.sh &>> job.log'", 2),
+        ("command = ['sh', '-ec', './job.sh &> job.log']", 2),
+        (
+            "command = './job.sh &> job.log'\nshell = ['/bin/dash', '-e', '-c']",
+            2,
+        ),
+        ("command = './job.sh &> job.log'\nshell = ['bash', '-c']", 0),
+        ("command = 'echo \"&>\" > job.log 2>&1'", 0),
+        ("command = ['echo', '&>']", 0),
+        ("command = ['true']\nshell = ['bash', '-c']", 2),
+        ("command = 'true'\nshell = []", 2),
+    ] {
+        let output = bundle(&format!("[sections.job]\n{keys}"))
+            .run("bundle check")
+            .exits(code);
+        assert_eq!(output.stderr.contains("shell"), code == 2, "{output}");
+    }
 }
 
 #[test]

@@ -6,10 +6,10 @@ use timewindow_tests::{Project, binary, skip, wait_until};
 use crate::{bundle, is_alive, pid_in, summary, tick};
 
 #[test]
-fn a_child_gets_the_configs_folder_its_own_group_no_stdin_and_the_ticks_start() {
+fn a_child_gets_the_configs_folder_its_own_session_no_stdin_and_the_ticks_start() {
     let config = r#"
         [sections.shell]
-        command = 'cat; cut -d " " -f 1,5 /proc/$$/stat > ids; echo $BUNDLE_RUN_STARTED_AT_MS > started; echo "$A" > env'
+        command = 'cat; cut -d " " -f 1,6 /proc/$$/stat > ids; echo $BUNDLE_RUN_STARTED_AT_MS > started; echo "$A" > env'
         env = { A = " ${B} " }
         [sections.direct]
         command = ["touch", "a b; $HOME"]
@@ -31,8 +31,8 @@ fn a_child_gets_the_configs_folder_its_own_group_no_stdin_and_the_ticks_start() 
     assert!(runner.wait().unwrap().success());
 
     let ids = project.read("jobs/ids");
-    let (process, group) = ids.trim().split_once(' ').unwrap();
-    assert_eq!(process, group);
+    let (process, session) = ids.trim().split_once(' ').unwrap();
+    assert_eq!(process, session);
     let started = project.read("jobs/started");
     assert!(
         (before..=Timestamp::now().as_millisecond()).contains(&started.trim().parse().unwrap())
@@ -43,19 +43,37 @@ fn a_child_gets_the_configs_folder_its_own_group_no_stdin_and_the_ticks_start() 
 }
 
 #[test]
-fn a_string_that_is_only_a_path_behaves_as_under_a_shell() {
+fn a_sections_shell_wins_over_the_files() {
     let project = bundle(
-        "[sections.bare]\ncommand = './bare one two'\n[sections.absent]\ncommand = './absent'",
+        "shell = ['bash', '-o', 'pipefail', '-c']
+        [sections.piped]\ncommand = 'false | true'
+        [sections.logged]\ncommand = 'echo hello &> log'
+        [sections.plain]\ncommand = 'false | true'\nshell = ['sh', '-c']",
     );
-    project.write("bare", "echo no interpreter line, $# words");
+    tick(&project, "", 1, "failed piped:failed logged:ran plain:ran");
+    assert_eq!(project.read("log"), "hello\n");
+}
+
+#[test]
+fn sections_wait_for_open_files_and_spend_none_of_their_timeout_on_it() {
+    // Five or so fit at once, so the last starts well after one timeout.
+    let section = |n| {
+        format!(
+            "sections.s{n} = {{ command = 'sleep 0.3; ulimit -n >> limits', timeout = '3s' }}\n"
+        )
+    };
+    let project = bundle(&format!(
+        "parallel = 70\n{}",
+        String::from_iter((0..70).map(section))
+    ));
+    let limited = ["-c", "ulimit -n 70; exec \"$0\" run"];
     project
-        .program("chmod")
-        .args(["+x", "bare"])
+        .program("sh")
+        .args(limited)
+        .arg(binary("bundle"))
         .output()
         .exits(0);
-    tick(&project, "", 1, "failed bare:ran absent:failed")
-        .says("line, 2 words")
-        .says("exit 127");
+    assert_eq!(project.read("limits"), "70\n".repeat(70));
 }
 
 #[test]
@@ -90,15 +108,6 @@ fn a_grandchild_that_holds_the_pipes_and_ignores_sigterm_does_not_extend_a_timeo
     let output = tick(&project, "", 1, "failed slow:timed_out next:ran").says("got SIGKILL");
     let position = |text| output.stderr.find(text).expect(text);
     assert!(position("reached its timeout of 2s") < position("[slow] caught"));
-    wait_until("it is dead", || !is_alive(pid_in(&project, "pid")));
-}
-
-#[test]
-fn a_child_that_exits_0_and_leaves_its_stdout_open_ends_as_ran() {
-    let project = bundle(
-        "kill_grace = '10m'\n[sections.job]\ncommand = 'trap \"\" TERM; sleep 600 & echo $! > pid'",
-    );
-    tick(&project, "", 0, "ok job:ran").says("left processes running");
     wait_until("it is dead", || !is_alive(pid_in(&project, "pid")));
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod children;
+mod descendants;
 mod gate;
 mod keys;
 mod monitoring;

@@ -149,7 +149,7 @@ fn the_work_is_done_and_recorded_when_stdout_is_closed() {
 fn output_stays_text_whatever_its_bytes() {
     let project = job(
         "",
-        r"printf 'caf\351 \0 é\r\n\033[2J\r::error::x ##[group]y\n'",
+        r"printf 'caf\351 \0 é\r\n\033[2J\b::error::x ##[group]y\n'",
     );
     let output = project
         .command("bundle run")
@@ -158,7 +158,9 @@ fn output_stays_text_whatever_its_bytes() {
         .unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(
-        text.contains("[job] caf\u{fffd} \\u{0} é\n[job] \\u{1b}[2J\\r::error::x ##\\[group]y\n"),
+        text.contains(
+            "[job] caf\u{fffd} \\u{0} é\n[job] \\u{1b}[2J\\u{8}::error::x ##\\[group]y\n"
+        ),
         "{text}"
     );
 }
@@ -183,6 +185,30 @@ fn a_secret_is_masked_across_writes_and_folds_and_when_cut_short() {
     output
         .says("eu-central-1 postgres://app:***@db/app\n[job] ***\n")
         .says("[job] at ***\n");
+}
+
+#[test]
+fn colour_is_kept_only_where_we_colour_and_a_redrawn_line_is_its_last_state() {
+    let project = job(
+        "",
+        r"printf '\033[32mok\033[0m\n10%%\r50%%\r\033[Kdone\r\nhunter\033[1m2hunter2\n'",
+    )
+    .env("PGPASSWORD", "hunter2hunter2");
+    project
+        .run("bundle run")
+        .exits(0)
+        .says("[job] ok\n[job] done\n[job] ***\n");
+    let json = project.run("bundle run --log-format json").exits(0);
+    json.says(r#""ok""#).says(r#""done""#).never_says("hunter");
+    let coloured = project
+        .env("CLICOLOR_FORCE", "1")
+        .run("bundle run")
+        .exits(0);
+    coloured
+        .says("\x1b[32mok\x1b[0m")
+        .says("***\n")
+        .never_says("hunter")
+        .never_says("50%");
 }
 
 #[test]

@@ -59,11 +59,15 @@ fn may_be_bundle(path: &Path) -> bool {
         return true;
     };
     let has = |keys: &[&str]| keys.iter().any(|key| table.get_ref().contains_key(*key));
-    let named = path
-        .file_stem()
-        .is_some_and(|stem| stem.to_string_lossy().to_lowercase().contains("bundle"));
-    // A misspelt heading must not hide a bundle; `routes` marks the config of `dispatch`.
-    has(&["sections"])
-        || ((named || has(&["section", "budget", "platform_cap", "kill_grace"]))
-            && !has(&["routes"]))
+    let stem = path.file_stem().unwrap_or_default();
+    let stem = stem.to_string_lossy().to_lowercase();
+    // A misspelt heading must not hide a bundle.
+    let resembles = stem
+        .split(|c: char| !c.is_alphabetic())
+        .any(|word| word == "bundle")
+        || has(&["section", "budget", "platform_cap", "kill_grace"]);
+    // Our other tools share some of those keys.
+    let is_anothers = matches!(&*stem, "collectd" | "dispatch")
+        || has(&["sources", "routes", "base_url", "mirror"]);
+    has(&["sections"]) || (resembles && !is_anothers)
 }

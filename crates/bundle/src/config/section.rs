@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use timewindow::{Budget, Cadence, Schedule, Zone};
-use timewindow_cli::config::{Checked, Map, Node, OneOrMany, Place, Table, Value, Verbatim};
+use timewindow_cli::config::{
+    Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Value, Verbatim,
+};
 use timewindow_cli::env;
 use timewindow_process::Program;
 
@@ -21,6 +23,7 @@ pub(crate) struct Job {
 /// What a section takes from the top of the file.
 pub(super) struct Inherited {
     pub(super) zone: Checked<Zone>,
+    pub(super) commands: CommandKeys,
     /// `None` also if it is unusable, so that the sections are still checked.
     pub(super) budget: Option<Budget>,
 }
@@ -59,18 +62,16 @@ impl Entry {
     pub(super) fn read(name: &str, table: &mut Table, inherited: &Inherited) -> Self {
         let place = table.place();
         let named = check_name(name, &place);
-        let program = table
-            .get(
-                "command",
-                "What to run: a string for `sh -c`, or a list that is run directly.",
+        let program = inherited
+            .commands
+            .program(
+                table,
+                "What to run: a string for the `shell`, or a list that is run directly.",
             )
             .required("add `command = \"…\"`");
         let cadence = read_cadence(table, &inherited.zone);
         let timeout = table
-            .get(
-                "timeout",
-                "When its process group gets SIGTERM. Default: 300s.",
-            )
+            .get("timeout", "When its processes get SIGTERM. Default: 300s.")
             .positive();
         let depends_on = table
             .get::<OneOrMany<_>>(

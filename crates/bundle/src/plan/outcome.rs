@@ -79,6 +79,8 @@ pub(crate) enum Exited {
     Code(i32),
     Signalled(i32),
     TimedOut,
+    /// It exited, and a process that it left running timed out.
+    LeftoversTimedOut,
     /// The runner passed on a signal to stop.
     Stopped(i32),
     NeverStarted(String),
@@ -92,7 +94,7 @@ impl Exited {
         match self {
             Self::Code(0) => Status::Ran,
             Self::Code(Self::GRACEFUL) => Status::Graceful,
-            Self::TimedOut => Status::TimedOut,
+            Self::TimedOut | Self::LeftoversTimedOut => Status::TimedOut,
             Self::Code(_) | Self::Signalled(_) | Self::Stopped(_) | Self::NeverStarted(_) => {
                 Status::Failed
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use timewindow_cli::secrets::{self, Secrets};
-use timewindow_process::{Deadline, Ending, Program, Stopper};
+use timewindow_process::{Deadline, Ending, Stopper};
 use tokio::time::Instant;
 
 use super::clock::Clock;
@@ -26,53 +26,34 @@ pub(super) async fn run(
         at: admitted + allowed,
         grace: config.kill_grace,
     };
-    let command = |program: &Program| {
-        let mut command = program.command();
-        command
-            .current_dir(&config.common.folder)
-            .env("PWD", &config.common.folder)
-            .envs(job.env.iter().map(|(name, value)| (name, value)))
-            .env(
-                "BUNDLE_RUN_STARTED_AT_MS",
-                clock.began().as_millisecond().to_string(),
-            );
-        command
-    };
+    let mut command = job.program.command();
+    command
+        .current_dir(&config.common.folder)
+        .env("PWD", &config.common.folder)
+        .envs(job.env.iter().map(|(name, value)| (name, value)))
+        .env(
+            "BUNDLE_RUN_STARTED_AT_MS",
+            clock.began().as_millisecond().to_string(),
+        );
     let mut relay = Relay::new(section, deadline.grace);
-    let mut attempt = async |program| {
-        timewindow_process::run(command(program), deadline, stopper, &mut relay).await
-    };
-    let shortcut = job.program.without_shell();
-    let outcome = if let Some(direct) = &shortcut
-        && let Ok(outcome) = attempt(direct).await
-    {
-        Ok(outcome)
-    } else {
-        attempt(&job.program).await
-    };
-    let outcome = match outcome {
+    let leftovers = job.program.leftovers;
+    let run = timewindow_process::run(command, leftovers, deadline, stopper, &mut relay);
+    let outcome = match run.await {
         Ok(outcome) => outcome,
         Err(error) => {
-            let cause = format!(
-                "cannot start `{}`: {error}",
-                job.program.command().get_program().display()
-            );
+            let cause = format!("cannot start `{}`: {error}", job.program.name());
             return (Exited::NeverStarted(cause), Duration::ZERO);
         }
     };
     let took = admitted.elapsed();
-    relay.finish(
-        matches!(outcome.ending, Ending::Exited(_)) && !outcome.leftovers && !outcome.held_pipes,
-    );
+    relay.finish(outcome.ended_by_itself());
     if outcome.leftovers {
         tracing::warn!("`{name}` exited and left processes running, which were ended");
     } else if outcome.killed {
         tracing::warn!("`{name}` did not stop when asked, and got SIGKILL");
     }
     if outcome.held_pipes {
-        tracing::warn!(
-            "`{name}` started a process that left its group; that one lives on, and its output is not relayed"
-        );
+        tracing::warn!("`{name}` started a daemon, which lives on; its output is not relayed");
     }
     relay::catch_up(clock, stopper).await;
 
@@ -80,6 +61,7 @@ pub(super) async fn run(
         Ending::Exited(code) => Exited::Code(code),
         Ending::Signalled(number) => Exited::Signalled(number),
         Ending::Stopped(signal) => Exited::Stopped(signal.as_raw()),
+        Ending::TimedOut if outcome.leftovers => Exited::LeftoversTimedOut,
         // The relay refuses nothing.
         Ending::TimedOut | Ending::Refused => Exited::TimedOut,
     };

@@ -6,13 +6,11 @@ use std::time::Duration;
 use timewindow::duration::format;
 use timewindow_cli::console::{self, Tone};
 use timewindow_cli::log::{self, LogFormat};
-use timewindow_cli::secrets::Redactor;
-use timewindow_cli::text;
+use timewindow_cli::terminal::{Lines, Transcript};
 use timewindow_process::{Ending, Sink, Stopper, Stream};
 use tracing::Level;
 
 use super::clock::{Clock, reach};
-use super::lines::{Lines, prefixed};
 use crate::plan::Section;
 use crate::words;
 
@@ -20,14 +18,7 @@ use crate::words;
 pub(super) struct Relay<'a> {
     section: &'a Section,
     grace: Duration,
-    streams: [Pending; 2],
-}
-
-/// What has been read from a stream and cannot be printed yet.
-#[derive(Default)]
-struct Pending {
-    redactor: Redactor,
-    lines: Lines,
+    streams: [Transcript; 2],
 }
 
 impl<'a> Relay<'a> {
@@ -41,26 +32,11 @@ impl<'a> Relay<'a> {
 
     /// Prints unfinished lines. Output that is not `whole` may stop in the middle of a secret.
     pub(super) fn finish(self, whole: bool) {
-        for (
-            stream,
-            Pending {
-                mut redactor,
-                mut lines,
-            },
-        ) in [Stream::Stdout, Stream::Stderr]
+        for (stream, transcript) in [Stream::Stdout, Stream::Stderr]
             .into_iter()
             .zip(self.streams)
         {
-            let print = |lines: &[u8]| print(&self.section.name, stream, lines);
-            lines.push(
-                &if whole {
-                    redactor.finish()
-                } else {
-                    redactor.finish_cut_short()
-                },
-                print,
-            );
-            lines.finish(print);
+            transcript.finish(whole, |lines| print(&self.section.name, stream, &lines));
         }
     }
 }
@@ -71,10 +47,8 @@ impl Sink for Relay<'_> {
     }
 
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
-        let Pending { redactor, lines } = &mut self.streams[stream as usize];
-        lines.push(&redactor.push(bytes), |lines| {
-            print(&self.section.name, stream, lines)
-        });
+        self.streams[stream as usize]
+            .push(bytes, |lines| print(&self.section.name, stream, &lines));
         ControlFlow::Continue(())
     }
 
@@ -95,12 +69,6 @@ impl Sink for Relay<'_> {
             }
         }
     }
-}
-
-/// Keeps the relay's buffers from going back to the kernel after each chunk, which doubles its cost.
-/// glibc's allocator holds on to twice the size of the largest block that it has been given back.
-pub(super) fn prime_allocator() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(2 << 20)));
 }
 
 /// Waits for a reader who is far behind. A child that fits its output in a pipe is never held back,
@@ -132,22 +100,20 @@ pub(super) async fn drain(clock: &Clock, stopper: &Stopper) -> usize {
     console::discard()
 }
 
-/// Prints whole `lines`, which have no secrets left in them. The last may lack its line feed.
-fn print(name: &str, stream: Stream, lines: &[u8]) {
+fn print(name: &str, stream: Stream, lines: &Lines) {
     let (destination, stream_name) = match stream {
         Stream::Stdout => (console::Stream::Out, "stdout"),
         Stream::Stderr => (console::Stream::Err, "stderr"),
     };
     let printed = match console::log_format() {
         LogFormat::Plain => {
-            let prefix = Tone::Dim
-                .line(format_args!("[{name}] "))
-                .render(console::has_colour(destination));
-            prefixed(prefix.as_bytes(), &text::inert_lines(lines))
+            let colour = console::has_colour(destination);
+            let prefix = Tone::Dim.line(format_args!("[{name}] ")).render(colour);
+            lines.prefixed(&prefix, colour)
         }
         LogFormat::Json => {
             let fields = || [("section", name.into()), ("stream", stream_name.into())];
-            let text = String::from_utf8_lossy(lines);
+            let text = String::from_utf8_lossy(lines.text);
             String::from_iter(
                 text.lines()
                     .map(|line| log::json_line(Level::INFO, line, fields()) + "\n"),

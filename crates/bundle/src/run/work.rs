@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use timewindow::duration::format;
 use timewindow_cli::console::{self, Line, Tone};
-use timewindow_process::Stopper;
+use timewindow_process::{Stopper, room};
 use timewindow_store::Lease;
 
 use super::child;
@@ -47,7 +47,9 @@ pub(super) async fn work(
             tick.halt(Halt::LeaseLost);
         }
         let at = clock.moment();
-        match tick.next(at) {
+        // A section is admitted only once it can start, so that waiting costs it none of its timeout.
+        let has_room = children.len() < room::capacity();
+        match has_room.then(|| tick.next(at)).flatten() {
             Some(Step::Settled { section }) => publish(tick, section),
             Some(Step::Start {
                 section,

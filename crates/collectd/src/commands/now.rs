@@ -86,6 +86,7 @@ async fn here(
 ) -> Result<Exit, Failure> {
     let mut stop = Shutdown::listen()?;
     console::detach();
+    timewindow_process::reap_orphans().map_err(Failure::failed)?;
     let pid = std::process::id();
     Holder::Command { pid }.announce(&lock)?;
     let engine = Engine::open(config, lock, Mode::Command, None, Clock::system())?;

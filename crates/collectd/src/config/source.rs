@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow_cli::Failure;
-use timewindow_cli::config::{Checked, Headers, Place, Setting, Table, Template};
+use timewindow_cli::config::{Checked, CommandKeys, Headers, Place, Setting, Table, Template};
 use timewindow_process::Program;
 
 use super::cadence::CadenceKeys;
@@ -33,6 +33,7 @@ pub(super) struct Inherited {
     pub keys: CadenceKeys,
     pub cadence: Checked<Cadence>,
     pub limits: Checked<Limits>,
+    pub commands: CommandKeys,
     pub folder: Arc<Path>,
 }
 
@@ -84,7 +85,7 @@ impl SourceConfig {
         inherited: &Inherited,
     ) -> Checked<Option<Self>> {
         let name = check_name(name, &table.place());
-        let kind = Kind::read(table, &inherited.folder);
+        let kind = Kind::read(table, &inherited.commands, &inherited.folder);
         let cadence = CadenceKeys::read_source(table, &inherited.keys)
             .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
         let limits = read_limits(table, inherited.limits);
@@ -135,9 +136,8 @@ pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Check
 }
 
 impl Kind {
-    fn read(table: &mut Table, folder: &Path) -> Checked<Self> {
-        let command =
-            table.get::<Program>("command", "A command whose standard output is the data.");
+    fn read(table: &mut Table, commands: &CommandKeys, folder: &Path) -> Checked<Self> {
+        let command = commands.program(table, "A command whose standard output is the data.");
         let url = table
             .get::<Template>("url", "A URL whose body is the data.")
             .try_map(|template| checked(template, url::parse));

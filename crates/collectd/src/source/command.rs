@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use timewindow_cli::text;
+use timewindow_cli::terminal::Tail;
 use timewindow_process::{Capture, Deadline, Ending, Program, Stopper};
 
-use super::{Collected, EXCERPT, Limits};
+use super::{Collected, Limits};
 
 /// A program, and where it runs.
 pub(crate) struct Command {
@@ -22,6 +22,8 @@ const PRIVATE_VARIABLES: [&str; 4] = [
     "WATCHDOG_USEC",
 ];
 const STDERR_BYTES: usize = 16 << 10;
+/// How much of the end of stderr goes into an error: room for a usual traceback.
+const STDERR_CHARACTERS: usize = 2000;
 
 impl Command {
     pub(super) async fn collect(&self, limits: Limits, stopper: &Stopper) -> Collected {
@@ -34,19 +36,23 @@ impl Command {
         {
             command.env_remove(name);
         }
-        let program = command.get_program().display().to_string();
+        let (program, leftovers) = (self.program.name(), self.program.leftovers);
         let deadline = Deadline::after(limits.timeout, limits.kill_grace);
         let mut output = Capture::new(limits.output_bytes(), STDERR_BYTES);
-        let outcome = match timewindow_process::run(command, deadline, stopper, &mut output).await {
+        let run = timewindow_process::run(command, leftovers, deadline, stopper, &mut output);
+        let outcome = match run.await {
             Ok(outcome) => outcome,
             Err(error) => {
                 return Collected::failed(format_args!("cannot start `{program}`: {error}"));
             }
         };
 
-        let ended_mid_line = !matches!(outcome.ending, Ending::Exited(_))
-            && output.stderr.last().is_some_and(|&last| last != b'\n');
-        let said = text::excerpt(&output.stderr, output.stderr_cut || ended_mid_line, EXCERPT);
+        let stderr = Tail {
+            bytes: &output.stderr,
+            lacks_start: output.stderr_cut,
+            lacks_end: !outcome.ended_by_itself(),
+        };
+        let said = stderr.excerpt(STDERR_CHARACTERS);
         match outcome.ending {
             Ending::Exited(0) => Collected::ok(output.stdout),
             Ending::Exited(code) => Collected::failed(format_args!("exited with {code}"))
@@ -55,6 +61,11 @@ impl Command {
             Ending::Signalled(signal) => {
                 Collected::failed(format_args!("died of signal {signal}")).saying(&said)
             }
+            Ending::TimedOut if outcome.leftovers => Collected::timed_out(limits)
+                .saying(
+                    "it exited and left processes running; `leftovers = \"kill\"` would end them",
+                )
+                .saying(&said),
             Ending::TimedOut => Collected::timed_out(limits).saying(&said),
             Ending::Stopped(_) => Collected::stopped(),
             Ending::Refused => Collected::failed(limits.too_large()),
