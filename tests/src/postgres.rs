@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
@@ -49,16 +49,16 @@ impl Postgres {
             server: None,
             project: Project::new(&[]),
         };
-        this.give(".", 0o700);
+        give(&this.project, ".", 0o700);
         this.project.write("access", ACCESS);
-        this.give("access", 0o600);
+        give(&this.project, "access", 0o600);
         for (name, path) in [
             ("root.pem", ca.root()),
             ("server.pem", ca.certificate()),
             ("server.key", ca.key()),
         ] {
             fs::copy(path, this.project.path(name)).unwrap();
-            this.give(name, 0o600);
+            give(&this.project, name, 0o600);
         }
         let options = "--pgdata=data --username=postgres --no-sync --no-locale --encoding=UTF8";
         let created = this
@@ -82,6 +82,25 @@ impl Postgres {
             roles.concat()
         ));
         Some(this)
+    }
+
+    /// Its port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Restarts it with another certificate.
+    pub fn present(&mut self, certificate: &Path, key: &Path) {
+        for (name, path) in [("server.pem", certificate), ("server.key", key)] {
+            self.project.write(name, fs::read(path).unwrap());
+        }
+        self.restart();
+    }
+
+    /// Restarts it with another authority for its clients' certificates.
+    pub fn trust(&mut self, root: &Path) {
+        self.project.write("root.pem", fs::read(root).unwrap());
+        self.restart();
     }
 
     /// The connection string of `role`.
@@ -171,20 +190,20 @@ impl Postgres {
         }
         command
     }
-
-    /// Makes a file the server's own.
-    fn give(&self, name: &str, mode: u32) {
-        let path = self.project.path(name);
-        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
-        if geteuid().is_root() {
-            chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
-    }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+/// Makes a file the server's own.
+pub(crate) fn give(project: &Project, name: &str, mode: u32) {
+    let path = project.path(name);
+    fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+    if geteuid().is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
     }
 }
 

@@ -117,6 +117,7 @@ impl Config {
             limits: read_limits(table, Ok(DEFAULT_LIMITS)),
             commands: CommandKeys::read(table),
             folder: file.folder().into(),
+            postgres_connections: postgres::read_connections(table),
         };
         let mut listed = false;
         let sources = table.entries(

@@ -1,169 +1,236 @@
-//! Connecting as each of libpq's `sslmode` values asks.
+//! libpq's TLS settings and files, as a rustls configuration.
 
-use std::path::Path;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::verify_tls13_signature_with_raw_key;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use timewindow_http::tls;
-use tokio::task::JoinHandle;
-use tokio_postgres::Client;
-use tokio_postgres::config::SslMode as Wire;
-use tokio_postgres_rustls::MakeRustlsConnect;
+use rustls::pki_types::{
+    CertificateDer, CertificateRevocationListDer, PrivateKeyDer, ServerName, UnixTime,
+};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::version::{TLS12, TLS13};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
+use timewindow_http::tls::{self as public, provider};
 
-use super::address::{Address, SslMode};
-use super::describe;
+use crate::certificate::Certificate;
+use crate::error::Error;
 
-/// A connection, which ends when this is dropped.
-pub struct Session {
-    pub(super) client: Client,
-    _connection: Closer,
+/// How to encrypt, and whom to trust.
+#[derive(Clone, Debug)]
+pub(crate) struct Tls {
+    pub mode: SslMode,
+    pub roots: Roots,
+    pub revoked: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    /// The folder of the files that count where none is named.
+    pub defaults: Option<PathBuf>,
+    /// Whether our own certificate may be sent.
+    pub identifies: bool,
+    pub sni: bool,
+    /// The N of TLS 1.N.
+    pub minor_versions: RangeInclusive<u8>,
 }
 
-/// Connects. Certificate files are read each time, so that a renewal needs no reload.
-pub async fn connect(address: &Address) -> Result<Session, String> {
-    let (first, second) = match address.mode {
-        SslMode::Disable => (Wire::Disable, None),
-        SslMode::Allow => (Wire::Disable, Some(Wire::Require)),
-        SslMode::Prefer => (Wire::Prefer, Some(Wire::Disable)),
-        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Wire::Require, None),
-    };
-    let connector = MakeRustlsConnect::new(client_config(address)?);
-    let attempt = async |wire| {
-        let (client, connection) = address
-            .config
-            .clone()
-            .ssl_mode(wire)
-            .connect(connector.clone())
-            .await?;
-        Ok(Session {
-            client,
-            _connection: Closer(Some(tokio::spawn(connection))),
-        })
-    };
-    match (attempt(first).await, second) {
-        (Err(error), Some(wire)) if may_mind_the_encryption(&error) => {
-            attempt(wire).await.map_err(|_| error)
-        }
-        (outcome, _) => outcome,
-    }
-    .map_err(|error| describe(&error))
+/// libpq's `sslmode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SslMode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
 }
 
-/// Whether the handshake failed, or `pg_hba.conf` has no line for such a connection.
-fn may_mind_the_encryption(error: &tokio_postgres::Error) -> bool {
-    let cause =
-        std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
-    cause
-        .and_then(std::io::Error::get_ref)
-        .is_some_and(|cause| cause.is::<rustls::Error>())
-        || error.code()
-            == Some(&tokio_postgres::error::SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+/// libpq's `sslrootcert`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Roots {
+    Default,
+    System,
+    File(PathBuf),
 }
 
-/// Lets the connection say goodbye, which keeps the server's log quiet, but not wait on a dead peer.
-struct Closer(Option<JoinHandle<Result<(), tokio_postgres::Error>>>);
-
-impl Drop for Closer {
-    fn drop(&mut self) {
-        if let Some(mut connection) = self.0.take() {
-            tokio::spawn(async move {
-                _ = tokio::time::timeout(std::time::Duration::from_secs(1), &mut connection).await;
-                connection.abort();
-            });
-        }
-    }
+impl SslMode {
+    pub(crate) const NAMES: [(&str, Self); 6] = [
+        ("disable", Self::Disable),
+        ("allow", Self::Allow),
+        ("prefer", Self::Prefer),
+        ("require", Self::Require),
+        ("verify-ca", Self::VerifyCa),
+        ("verify-full", Self::VerifyFull),
+    ];
 }
 
-fn client_config(address: &Address) -> Result<ClientConfig, String> {
-    let provider = tls::provider();
-    let is_encrypted = address.mode != SslMode::Disable;
-    let roots = address
-        .root
-        .as_deref()
-        .filter(|_| is_encrypted)
-        .map(read_roots)
-        .transpose()?;
-    let builder =
-        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
-    let builder = match (address.mode, roots) {
-        (SslMode::VerifyFull, Some(roots)) => builder.with_root_certificates(roots),
-        (SslMode::VerifyFull, None) => builder
+impl Tls {
+    pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
+        let versions = [(2, &TLS12), (3, &TLS13)]
+            .into_iter()
+            .filter_map(|(minor, version)| self.minor_versions.contains(&minor).then_some(version));
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(&Vec::from_iter(versions))
+            .map_err(unusable)?
             .dangerous()
-            .with_custom_certificate_verifier(tls::verifier().map_err(|error| error.to_string())?),
-        (_, roots) => {
-            let algorithms = provider.signature_verification_algorithms;
-            builder
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
-        }
-    };
-    let mut config = match address.identity.as_ref().filter(|_| is_encrypted) {
-        Some((certificate, key)) => {
-            let secret =
-                PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-            builder
-                .with_client_auth_cert(read_certificates(certificate)?, secret)
-                .map_err(|error| unreadable(key, error))?
-        }
-        None => builder.with_no_client_auth(),
-    };
-    // Servers require it for `sslnegotiation=direct`.
-    config.alpn_protocols = vec![b"postgresql".to_vec()];
-    Ok(config)
-}
+            .with_custom_certificate_verifier(self.verifier()?);
+        let mut config = match self.identity()? {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        };
+        config.enable_sni = self.sni;
+        // Servers require it for `sslnegotiation=direct`.
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        Ok(config)
+    }
 
-fn read_roots(path: &Path) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(read_certificates(path)?);
-    if roots.is_empty() {
-        Err(unreadable(path, "it holds no PEM certificate"))
-    } else {
-        Ok(roots)
+    fn verifier(&self) -> Result<Arc<dyn ServerCertVerifier>, Error> {
+        let file = match &self.roots {
+            Roots::Default => self.file(None, "root.crt"),
+            Roots::File(path) => self.file(Some(path), "root.crt"),
+            Roots::System => None,
+        };
+        let authorities = match (
+            file,
+            self.mode,
+            self.file(self.revoked.as_ref(), "root.crl"),
+        ) {
+            (Some(file), _, revoked) => Some(Authorities {
+                certificates: read(&file)?,
+                revoked: revoked
+                    .as_deref()
+                    .map(read)
+                    .transpose()?
+                    .unwrap_or_default(),
+            }),
+            (None, SslMode::VerifyFull, Some(revoked)) => {
+                return Err(unreadable(&revoked, "it needs sslrootcert=FILE"));
+            }
+            (None, SslMode::VerifyFull, None) => return public::verifier().map_err(unusable),
+            (None, SslMode::VerifyCa, _) => return Err(Error::NoRoot),
+            (None, ..) => None,
+        };
+        let checks_name = self.mode == SslMode::VerifyFull;
+        Ok(Arc::new(Verifier {
+            authorities,
+            checks_name,
+        }))
+    }
+
+    fn identity(&self) -> Result<Option<CertifiedKey>, Error> {
+        let certificate = self.file(self.certificate.as_ref(), "postgresql.crt");
+        let Some(certificate) = certificate.filter(|_| self.identifies) else {
+            return Ok(None);
+        };
+        let path = self
+            .file(self.key.as_ref(), "postgresql.key")
+            .ok_or_else(|| unreadable(&certificate, "it needs sslkey=FILE"))?;
+        let key = PrivateKeyDer::from_pem_file(&path).map_err(|error| unreadable(&path, error))?;
+        let key = provider().key_provider.load_private_key(key);
+        // Left to compare the two, rustls would refuse a certificate of version 1.
+        let key = key.map_err(|error| unreadable(&path, error))?;
+        Ok(Some(CertifiedKey::new(read(&certificate)?, key)))
+    }
+
+    /// The file that is `named`, or else the `default` if it exists. Without TLS, none is needed.
+    fn file(&self, named: Option<&PathBuf>, default: &str) -> Option<PathBuf> {
+        let default = || Some(self.defaults.as_ref()?.join(default)).filter(|path| path.exists());
+        named
+            .cloned()
+            .or_else(default)
+            .filter(|_| self.mode != SslMode::Disable)
     }
 }
 
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .map_err(|error| unreadable(path, error))
+fn read<T: PemObject>(path: &Path) -> Result<Vec<T>, Error> {
+    match T::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(items) if items.is_empty() => Err(unreadable(path, "it holds no PEM of this kind")),
+        outcome => outcome.map_err(|error| unreadable(path, error)),
+    }
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> String {
-    format!("cannot use {}: {cause}", path.display())
+fn unreadable(path: &Path, cause: impl Display) -> Error {
+    Error::File(path.to_owned(), cause.to_string())
 }
 
-/// The modes below `verify-full`: the name is not checked, and the chain only if there are roots.
+fn unusable(cause: rustls::Error) -> Error {
+    Error::Connection(cause.to_string())
+}
+
+/// Checks the chain only if there are authorities, and the name only for `verify-full`.
 #[derive(Debug)]
-struct AnyName {
-    roots: Option<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
+struct Verifier {
+    authorities: Option<Authorities>,
+    checks_name: bool,
 }
 
-impl ServerCertVerifier for AnyName {
+/// What the user's own files say.
+#[derive(Debug)]
+struct Authorities {
+    certificates: Vec<CertificateDer<'static>>,
+    revoked: Vec<CertificateRevocationListDer<'static>>,
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        _name: &ServerName<'_>,
-        _ocsp: &[u8],
+        der: &CertificateDer<'_>,
+        sent: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let leaf = ParsedCertificate::try_from(leaf)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &leaf,
-                roots,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
+        use CertificateError::*;
+        let Some(Authorities {
+            certificates,
+            revoked,
+        }) = &self.authorities
+        else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let leaf = Certificate::parse(der)?;
+        let [roots, others] = [certificates, sent]
+            .map(|list| Vec::from_iter(list.iter().filter_map(|der| Certificate::parse(der).ok())));
+        // Only rustls applies these two, so where they occur it alone may judge.
+        let is_constrained = roots
+            .iter()
+            .chain(&others)
+            .any(Certificate::constrains_names);
+        if leaf.is_unlike_the_web() && !is_constrained && revoked.is_empty() {
+            leaf.verify_chain(&others, &roots, now)?;
+        } else {
+            let mut store = RootCertStore::empty();
+            let usable = roots.iter().filter(|root| root.is_anchor_for(&leaf, now));
+            store.add_parsable_certificates(usable.map(|root| root.der.clone()));
+            if store.is_empty() {
+                return Err(UnknownIssuer.into());
+            }
+            let verifier = WebPkiServerVerifier::builder_with_provider(store.into(), provider())
+                .with_crls(revoked.iter().cloned())
+                .enforce_revocation_expiration()
+                .build()
+                .map_err(|error| rustls::Error::General(error.to_string()))?;
+            match verifier.verify_server_cert(der, sent, name, ocsp, now) {
+                // It comes to the name only once the chain is good.
+                Ok(_)
+                | Err(rustls::Error::InvalidCertificate(
+                    NotValidForName | NotValidForNameContext { .. },
+                )) => {}
+                // Another authority of the same name.
+                Err(rustls::Error::InvalidCertificate(BadSignature)) => {
+                    return Err(UnknownIssuer.into());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if self.checks_name {
+            // Constraints were applied to the alternative names only.
+            leaf.verify_name(name, !is_constrained)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -174,7 +241,14 @@ impl ServerCertVerifier for AnyName {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, leaf, signed, &self.algorithms)
+        let schemes = provider().signature_verification_algorithms.mapping.iter();
+        let algorithms = schemes
+            .filter(|(scheme, _)| *scheme == signed.scheme)
+            .flat_map(|(_, algorithms)| *algorithms);
+        Certificate::parse(leaf)?
+            .has_signed(message, signed.signature(), algorithms)
+            .then(HandshakeSignatureValid::assertion)
+            .ok_or(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -183,10 +257,14 @@ impl ServerCertVerifier for AnyName {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, leaf, signed, &self.algorithms)
+        let key = Certificate::parse(leaf)?.public_key()?;
+        let algorithms = provider().signature_verification_algorithms;
+        verify_tls13_signature_with_raw_key(message, &key, signed, &algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

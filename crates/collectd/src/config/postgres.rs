@@ -1,13 +1,15 @@
 //! The keys of a PostgreSQL source.
 
+use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
 
-use timewindow_cli::Failure;
 use timewindow_cli::config::{Checked, Map, Setting, Table, Template};
-use timewindow_postgres::{Address, Queries, builtin};
+use timewindow_cli::{Failure, secrets};
+use timewindow_postgres::{Address, Query, builtin};
 
-use crate::source::postgres::Postgres;
+use crate::TOOL;
+use crate::source::postgres::{Postgres, Queries};
 
 /// A PostgreSQL source, with its variables not yet expanded.
 #[derive(Debug)]
@@ -18,7 +20,11 @@ pub(super) struct PostgresConfig {
 
 impl PostgresConfig {
     /// `None` if the source is of another kind.
-    pub(super) fn read(table: &mut Table, folder: &Path) -> Option<Checked<Self>> {
+    pub(super) fn read(
+        table: &mut Table,
+        folder: &Path,
+        connections: Checked<NonZero<u32>>,
+    ) -> Option<Checked<Self>> {
         let address = table
             .get::<Template>("postgres", "A PostgreSQL connection string.")
             .try_map(|template| match template.literal() {
@@ -28,10 +34,11 @@ impl PostgresConfig {
         let named = table
             .get::<Map<String>>(
                 "queries",
-                "SELECT statements by name, in place of the built-in set.",
+                "SELECT or SHOW statements by name, in place of the built-in set.",
             )
             .try_map(|Map(named)| {
-                Some(named)
+                let queries = named.into_iter().map(|(name, sql)| Query::new(name, sql));
+                Some(Vec::from_iter(queries))
                     .filter(|named| !named.is_empty())
                     .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
             });
@@ -58,6 +65,7 @@ impl PostgresConfig {
                 address: address.required("")?,
                 queries: Queries {
                     named: named.optional()?.unwrap_or_else(builtin),
+                    connections: connections?,
                     statement_timeout: statement_timeout.or(Duration::from_secs(10))?,
                     lock_timeout: lock_timeout.or(Duration::from_secs(1))?,
                 },
@@ -70,8 +78,21 @@ impl PostgresConfig {
     pub(super) fn expand(&self, folder: &Path) -> Result<Postgres, Failure> {
         let address =
             Address::parse(&self.address.expand_url()?, folder).map_err(Failure::usage)?;
-        Ok(Postgres::new(address, self.queries.clone()))
+        if let Some(password) = address.password() {
+            secrets::register_password(address.user().unwrap_or_default(), password);
+        }
+        Ok(Postgres {
+            address: address.or_application_name(TOOL),
+            queries: self.queries.clone(),
+        })
     }
+}
+
+/// From the top of the file, since a server's sources share them.
+pub(super) fn read_connections(table: &mut Table) -> Checked<NonZero<u32>> {
+    const DEFAULT: NonZero<u32> = NonZero::new(4).expect("not zero");
+    let help = "How many connections one PostgreSQL server gets at once. Default: 4.";
+    table.get("postgres_connections", help).or(DEFAULT)
 }
 
 fn refuse<T>(setting: Setting<T>) {

@@ -2,6 +2,7 @@
 
 mod masks;
 
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,7 @@ pub(super) struct Inherited {
     pub limits: Checked<Limits>,
     pub commands: CommandKeys,
     pub folder: Arc<Path>,
+    pub postgres_connections: Checked<NonZero<u32>>,
 }
 
 #[derive(Debug)]
@@ -85,7 +87,7 @@ impl SourceConfig {
         inherited: &Inherited,
     ) -> Checked<Option<Self>> {
         let name = check_name(name, &table.place());
-        let kind = Kind::read(table, &inherited.commands, &inherited.folder);
+        let kind = Kind::read(table, inherited);
         let cadence = CadenceKeys::read_source(table, &inherited.keys)
             .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
         let limits = read_limits(table, inherited.limits);
@@ -136,12 +138,15 @@ pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Check
 }
 
 impl Kind {
-    fn read(table: &mut Table, commands: &CommandKeys, folder: &Path) -> Checked<Self> {
-        let command = commands.program(table, "A command whose standard output is the data.");
+    fn read(table: &mut Table, inherited: &Inherited) -> Checked<Self> {
+        let command = inherited
+            .commands
+            .program(table, "A command whose standard output is the data.");
         let url = table
             .get::<Template>("url", "A URL whose body is the data.")
             .try_map(|template| checked(template, url::parse));
-        let postgres = PostgresConfig::read(table, folder);
+        let postgres =
+            PostgresConfig::read(table, &inherited.folder, inherited.postgres_connections);
 
         let headers = only_with(
             &url,

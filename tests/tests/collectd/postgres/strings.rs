@@ -1,0 +1,83 @@
+//! Connection strings, with `psql` as the reference.
+
+use super::*;
+
+const WHO: &str = "concat_ws(' ', current_user, current_database(), inet_server_port(), current_setting('work_mem'), chr(233))";
+
+#[test]
+fn a_string_leads_where_it_leads_psql() {
+    let Some(server) = server() else { return };
+    let (port, password) = (server.port(), Postgres::PASSWORD);
+    let (url, me) = (
+        server.url("monitor"),
+        format!("postgresql://monitor:{password}"),
+    );
+    let socket = server.socket();
+    let folder = socket.split('\'').nth(1).unwrap();
+    let closed = timewindow_tests::free_port();
+    for (address, connects) in [
+        (
+            format!("{me}@localhost:{port}/postgres?host={folder}"),
+            true,
+        ),
+        (
+            format!("{me}@{}:{port}/postgres", folder.replace('/', "%2F")),
+            true,
+        ),
+        (
+            format!("{me}@127.0.0.1:{closed}/postgres?port={port}"),
+            true,
+        ),
+        (format!("{me}@/postgres?host=127.0.0.1&port={port}"), true),
+        (
+            format!("{me}@:{port}?hostaddr=127.0.0.1&dbname=template1"),
+            true,
+        ),
+        (
+            format!("{me}@[::1]:{closed},127.0.0.1:{port}/postgres"),
+            true,
+        ),
+        (format!("{url}?user=plain&dbname=template1"), true),
+        (
+            format!("{url}?client_encoding=UTF8&options=-c%20work_mem%3D7MB"),
+            true,
+        ),
+        (
+            format!("{url}?ssl=true&gssencmode=disable&sslcompression=0&sslsni=1"),
+            true,
+        ),
+        (
+            format!(
+                "{url}?keepalives_count=3&fallback_application_name=x&target_session_attrs=read-write"
+            ),
+            true,
+        ),
+        (
+            format!(
+                "host=127.0.0.1 port={closed} port = '{port}' user=monitor password={password} dbname=postgres"
+            ),
+            true,
+        ),
+        (format!("{url}?port={closed}"), false),
+        (format!("{url}?target_session_attrs=read-only"), false),
+        (format!("{url}?gssencmode=require"), false),
+        (format!("{url}?sslmod=require"), false),
+    ] {
+        let [ours, libpqs] = ours_and_libpqs(&server, &address, &[], WHO);
+        assert_eq!((ours.is_some(), &ours), (connects, &libpqs), "{address}");
+    }
+}
+
+#[test]
+fn parameters_of_other_clients_pass_and_any_other_is_named() {
+    let Some(server) = server() else { return };
+    let url = server.url("monitor")
+        + "?schema=public&pgbouncer=true&pool_timeout=9&client_encoding=LATIN1";
+    let snapshot = collect(&url, &["queries.q = 'SELECT chr(233)'"], 0);
+    assert_eq!(snapshot["data"]["q"][0]["chr"], "é");
+    with_queries(&(url + "&shema=public"), &[])
+        .run("collectd now")
+        .exits(2)
+        .says("`shema`")
+        .never_says(Postgres::PASSWORD);
+}
