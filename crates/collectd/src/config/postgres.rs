@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
 
+use timewindow_cli::Failure;
 use timewindow_cli::config::{Checked, Map, Setting, Table, Template};
-use timewindow_cli::{Failure, secrets};
+use timewindow_cli::secrets::{self, Secrets};
 use timewindow_postgres::{Address, Query, builtin};
 
 use crate::TOOL;
@@ -14,7 +15,7 @@ use crate::source::postgres::{Postgres, Queries};
 /// A PostgreSQL source, with its variables not yet expanded.
 #[derive(Debug)]
 pub(super) struct PostgresConfig {
-    pub(super) address: Template,
+    address: Template,
     queries: Queries,
 }
 
@@ -72,6 +73,16 @@ impl PostgresConfig {
             })
         };
         Some(checked())
+    }
+
+    /// Its own secrets. Only the parser can tell where a quoted password ends.
+    pub(super) fn list_secrets(&self, folder: &Path, found: &mut Secrets) {
+        self.address.list_secrets(found);
+        if let Ok(Postgres { address, .. }) = self.expand(folder)
+            && let Some(password) = address.password()
+        {
+            found.add_password(address.user().unwrap_or_default(), password);
+        }
     }
 
     /// Relative paths start at `folder`.

@@ -81,3 +81,23 @@ fn parameters_of_other_clients_pass_and_any_other_is_named() {
         .says("`shema`")
         .never_says(Postgres::PASSWORD);
 }
+
+#[test]
+fn the_password_is_masked_in_the_data_however_it_is_spelled() {
+    let Some(server) = server() else { return };
+    server.run(
+        "CREATE TABLE notes AS SELECT 'it''s my?secret' AS note; GRANT SELECT ON notes TO monitor",
+    );
+    server.run("ALTER ROLE monitor PASSWORD 'it''s my?secret'");
+    let port = server.port();
+    for address in [
+        format!("postgres://monitor:it%27s%20my?secret@127.0.0.1:{port}/postgres"),
+        format!("postgres://monitor@127.0.0.1:{port}/postgres?password=it%27s%20my%3Fsecret"),
+        format!(
+            r"host=127.0.0.1 port={port} user=monitor dbname=postgres password = 'it\'s my?secret'"
+        ),
+    ] {
+        let snapshot = collect(&address, &["queries.q = 'TABLE notes'"], 0);
+        assert_eq!(snapshot["data"]["q"][0]["note"], "***", "{address}");
+    }
+}
