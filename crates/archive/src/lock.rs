@@ -34,20 +34,23 @@ impl Lock {
             let Some(held) = FileLock::try_take(&path)? else {
                 return Ok(Err(fs::read_to_string(path)?));
             };
-            // A note is written only once the archive has its tables.
-            if is_empty(data) && !is_empty(&path) {
+            // The lock's file is empty only until the archive has its tables.
+            if !data.try_exists()? {
+                held.file().set_len(0)?;
+                create_private_file(data)?;
+            } else if is_empty(data) && !is_empty(&path) {
                 return Err(Cause::Emptied);
             }
-            held.file().set_len(0)?;
-            create_private_file(data)?;
             file::connect_to_write(data)?;
+            held.file().write_all_at(b" ", 0)?;
+            held.file().set_len(1)?;
             let data = data.to_owned();
             Ok(Ok(Self { held, data }))
         };
         take().map_err(|cause| Error::at(data, cause))
     }
 
-    /// The note of whoever has the lock on `data`, which is empty at first. Creates nothing.
+    /// The note of whoever has the lock on `data`, which is blank at first. Creates nothing.
     pub fn holder(data: &Path) -> Result<Option<String>, Error> {
         let path = beside(data, "lock");
         match File::open(&path) {

@@ -419,12 +419,7 @@ async fn a_file_that_was_cut_or_emptied_is_not_written_to() {
     let rig = Rig::new();
     rig.store(ROOMY, daily(1..=3)).await;
     let file = fs::read(rig.path()).unwrap();
-    Lock::take(&rig.path())
-        .unwrap()
-        .unwrap()
-        .announce("me")
-        .unwrap();
-    for length in [0, file.len() - 200, file.len() - 4096] {
+    for length in [file.len() - 200, file.len() - 4096, 0] {
         fs::write(rig.path(), &file[..length]).unwrap();
         assert!(rig.open(ROOMY).is_err());
         assert_eq!(fs::read(rig.path()).unwrap(), file[..length]);
@@ -440,7 +435,7 @@ fn two_names_for_one_database_share_one_lock() {
     let lock = Lock::take(&rig.path()).unwrap().unwrap();
     let link = rig.0.path().join("link.db");
     std::os::unix::fs::symlink(rig.path(), &link).unwrap();
-    assert_eq!(Lock::take(&link).unwrap().unwrap_err(), "");
+    assert_eq!(Lock::take(&link).unwrap().unwrap_err(), " ");
     lock.announce("me").unwrap();
     assert_eq!(Lock::holder(&link), Ok(Some("me".into())));
 }

@@ -1,27 +1,25 @@
-//! The HTTP API: its routes here, and around them the listener, the token and the client.
+//! The HTTP API: its routes here, and around them the token and the client.
 
 mod client;
-mod server;
 mod token;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Query, Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use futures_util::future::try_join_all;
-use futures_util::stream;
+use futures_util::{TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use timewindow_cli::{Failure, Metrics, console, text};
+use timewindow_serve::at_most;
 
 pub(crate) use self::client::{Client, ClientError};
-pub(crate) use self::server::Server;
 pub(crate) use self::token::Token;
 use crate::engine::{Engine, Refusal};
 use crate::snapshot;
@@ -45,17 +43,15 @@ impl Demanded {
     }
 }
 
-fn router(engine: Arc<Engine>, token: Token) -> Router {
-    Router::new()
-        .route("/status", get(status))
-        .route("/metrics", get(metrics))
-        .route("/export", get(export))
-        .route("/collect/now", post(collect_now))
-        .fallback(async || Problem(StatusCode::NOT_FOUND, "there is no such route".into()))
-        // Guards all that is above it, so that a route has to be opened on purpose.
-        .layer(middleware::from_fn_with_state(Arc::new(token), authorize))
-        .route("/health", get(health))
-        .with_state(engine)
+pub(crate) fn routes(engine: Arc<Engine>, token: &Token) -> Router {
+    let open = Router::new().route("/health", get(health));
+    let guarded = Router::new()
+        .route("/status", at_most(8, get(status)))
+        .route("/metrics", at_most(8, get(metrics)))
+        // Each holds a whole snapshot.
+        .route("/export", at_most(4, get(export)))
+        .route("/collect/now", at_most(64, post(collect_now)));
+    timewindow_serve::routes(open, guarded, token.as_str()).with_state(engine)
 }
 
 type Shared = State<Arc<Engine>>;
@@ -63,18 +59,6 @@ type Parameters = Query<Vec<(String, String)>>;
 
 /// An error, as `{"ok": false, "error": …}`.
 struct Problem(StatusCode, String);
-
-async fn authorize(State(token): State<Arc<Token>>, request: Request, next: Next) -> Response {
-    let presented = request.headers().get(header::AUTHORIZATION);
-    if presented.is_some_and(|value| token.is_presented_by(value.as_bytes())) {
-        return next.run(request).await;
-    }
-    let problem = Problem(
-        StatusCode::UNAUTHORIZED,
-        "send the token as `Authorization: Bearer …`".into(),
-    );
-    ([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response()
-}
 
 /// Open to all, so it says nothing of the sources.
 async fn health(State(engine): Shared) -> Response {
@@ -112,14 +96,18 @@ async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<
     let export = export
         .await?
         .map_err(|error| Problem(StatusCode::NOT_FOUND, error))?;
-    // A page is read only when the client has room for it. An error breaks off the response.
-    let pages = stream::try_unfold(export, async |mut export| {
-        let read = tokio::task::spawn_blocking(move || {
-            Ok(next_page(&mut export)?.map(|page| (page, export)))
-        });
+    let pages = Pages {
+        export,
+        failure: None,
+    };
+    // A page is read only when the client has room for it.
+    let pages = stream::try_unfold(pages, async |pages| {
+        let read = tokio::task::spawn_blocking(|| pages.next());
+        // Lets the last page leave, in case the next thing is an error.
+        tokio::task::yield_now().await;
         read.await.map_err(Failure::failed)?
     });
-    let pages = futures_util::TryStreamExt::map_err(pages, |failure: Failure| failure.to_string());
+    let pages = pages.map_err(|failure| failure.to_string());
     Ok((
         [(header::CONTENT_TYPE, "application/x-ndjson")],
         Body::from_stream(pages),
@@ -127,19 +115,39 @@ async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<
         .into_response())
 }
 
-fn next_page(export: &mut Export) -> Result<Option<String>, Failure> {
-    let entry = export.next().transpose().map_err(Failure::failed)?;
-    entry
-        .map(|entry| Ok(snapshot::to_json(entry)? + "\n"))
-        .transpose()
+/// An export as NDJSON. If it is incomplete, its end is an error, which breaks off the response.
+struct Pages {
+    export: Export,
+    failure: Option<Failure>,
+}
+
+impl Pages {
+    fn next(mut self) -> Result<Option<(String, Self)>, Failure> {
+        const PAGE_BYTES: usize = 128 << 10;
+        let mut page = String::new();
+        while page.len() < PAGE_BYTES
+            && let Some(entry) = self.export.next()
+        {
+            match entry.map_err(Failure::failed).and_then(snapshot::to_json) {
+                Ok(json) => page.extend([&json, "\n"]),
+                Err(failure) => self.failure.insert(failure).print(),
+            }
+        }
+        if page.is_empty() {
+            return self.failure.map_or(Ok(None), Err);
+        }
+        Ok(Some((page, self)))
+    }
 }
 
 async fn collect_now(
     State(engine): Shared,
     Query(parameters): Parameters,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let [sources] = values(parameters, ["source"])?;
-    let collections = engine.demand(&sources)?;
+    let expected = headers.get(header::IF_MATCH);
+    let collections = engine.demand(&sources, expected.and_then(|tag| tag.to_str().ok()))?;
     let demanded = Demanded::new(try_join_all(collections).await.map_err(Failure::failed)?);
     Ok(answer(
         if demanded.ok {
@@ -206,6 +214,7 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
             Refusal::Unknown(_) => StatusCode::NOT_FOUND,
+            Refusal::Edited => StatusCode::PRECONDITION_FAILED,
             Refusal::Draining => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(code, refusal.to_string())

@@ -1,6 +1,7 @@
 //! `collectd.toml`, checked.
 
 mod cadence;
+mod definitions;
 mod postgres;
 mod source;
 mod stored;
@@ -21,6 +22,7 @@ use timewindow_cli::{Args, Failure};
 use timewindow_store::STATE_FOLDER;
 
 use self::cadence::CadenceKeys;
+pub(crate) use self::definitions::Definitions;
 pub(crate) use self::source::SourceConfig;
 use self::source::{DEFAULT_LIMITS, Inherited, read_limits};
 pub(crate) use self::stored::Stored;
@@ -39,11 +41,19 @@ pub(crate) struct Config {
     pub store_timeout: Duration,
     /// Those that are enabled, in the file's order.
     pub sources: Vec<SourceConfig>,
+    /// Only [`load`](Self::load) reads these.
+    pub definitions: Definitions,
 }
 
 impl Config {
+    /// For collecting.
     pub(crate) fn load(args: &Args) -> Result<Self, Problems> {
-        Self::load_in_zone(args, None).map(|loaded| loaded.config)
+        // First, so that an edit meanwhile cannot pass for loaded.
+        let definitions = Definitions::read(&args.config_path(TOOL), &Self::schema());
+        Ok(Self {
+            definitions: definitions.unwrap_or_default(),
+            ..Self::load_in_zone(args, None)?.config
+        })
     }
 
     /// With its notes. `timezone`, from the command line, overrides `schedule_timezone`.
@@ -150,6 +160,7 @@ impl Config {
             concurrency: concurrency.or(CONCURRENCY)?,
             store_timeout: store_timeout.or(Duration::from_secs(3))?,
             sources: sources?.into_iter().flatten().collect(),
+            definitions: Definitions::default(),
         })
     }
 }

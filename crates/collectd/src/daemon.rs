@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use timewindow_cli::{Args, Exit, Failure, Monitor, Shutdown, console, log, text};
 use timewindow_clock::Clock;
+use timewindow_serve::Server;
 use tokio::signal::unix::SignalKind;
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitoring;
 use crate::TOOL;
-use crate::api::{Server, Token};
+use crate::api::{self, Token};
 use crate::config::Config;
 use crate::engine::{Engine, Mode, Replicas};
 use crate::holder::Holder;
@@ -44,9 +45,14 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         lock = lock(&config) => lock?,
         _ = stop.next() => return Ok(Exit::Done),
     };
-    let server = Server::bind(config.listen).await?;
+    let server = Server::bind(config.listen).await.map_err(|error| {
+        Failure::failed(format_args!(
+            "cannot listen on {}: {error}; set `listen` to a free address",
+            config.listen
+        ))
+    })?;
     let token = token.map_or_else(|| Token::stored_or_generated(&config.data), Ok)?;
-    let address = server.address;
+    let address = server.address();
     let holder = Holder::Daemon {
         pid: std::process::id(),
         address: server.local_address(),
@@ -58,7 +64,8 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     monitoring.switch_to(monitor);
 
     let closing = CancellationToken::new();
-    let serving = tokio::spawn(server.serve(Arc::clone(&engine), token, closing.clone()));
+    let routes = api::routes(Arc::clone(&engine), &token);
+    let serving = tokio::spawn(server.serve(routes, closing.clone().cancelled_owned()));
     tokio::spawn(Arc::clone(&engine).keep_time());
     tokio::spawn(systemd::feed_watchdog());
     let fixed = Fixed::of(&config);

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::{FutureExt, TryFutureExt};
 use timewindow_cli::{Failure, text};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
@@ -20,14 +21,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::intake::Intake;
-use self::lanes::Lanes;
 pub(crate) use self::lanes::select;
+use self::lanes::{Demand, Lanes};
 pub(crate) use self::replicas::Replicas;
 use crate::config::Config;
 use crate::plan::{Action, Event, Planner, Record, Step};
 use crate::report::{Daemon, Live, Report};
 use crate::source::{Limits, Sources};
-use timewindow_archive::{Archive, Lock, Reader, Snapshot};
+use timewindow_archive::{Archive, Lock, Reader};
 
 type Change = timewindow_archive::Change<Event>;
 
@@ -65,6 +66,8 @@ pub(crate) enum Mode {
 pub(crate) enum Refusal {
     #[error("{0}")]
     Unknown(String),
+    #[error("the config has been edited since it was loaded; send the daemon SIGHUP")]
+    Edited,
     #[error("the daemon is shutting down")]
     Draining,
 }
@@ -171,20 +174,29 @@ impl Engine {
         }
     }
 
-    /// Collects the sources called `names`, or all of them. Each goes on even if its handle is dropped.
+    /// Collects the sources called `names`, or all of them. With a `tag`, only if their definitions have it.
     pub(crate) fn demand(
         self: &Arc<Self>,
         names: &[String],
-    ) -> Result<Vec<JoinHandle<Snapshot>>, Refusal> {
+        tag: Option<&str>,
+    ) -> Result<Vec<Demand>, Refusal> {
         if self.draining.is_cancelled() {
             return Err(Refusal::Draining);
         }
         let state = self.state();
         let chosen = select(&state.lanes.names, names).map_err(Refusal::Unknown)?;
+        if tag.is_some_and(|tag| tag != state.lanes.definitions.tag(&chosen)) {
+            return Err(Refusal::Edited);
+        }
         let lanes = chosen.iter().filter_map(|name| state.lanes.get(name));
-        Ok(lanes
-            .map(|lane| self.spawn(|engine| engine.collect_on_demand(lane)))
-            .collect())
+        let demands = lanes.map(|lane| {
+            let start = || {
+                let task = self.spawn(|engine| engine.collect_on_demand(Arc::clone(&lane)));
+                task.map_err(Arc::new).boxed().shared()
+            };
+            lane.queued().get_or_insert_with(start).clone()
+        });
+        Ok(demands.collect())
     }
 
     /// Starts nothing more, and waits until what was started is stored.

@@ -158,3 +158,26 @@ fn slow_and_oversized_requests_do_not_hold_up_collection() {
     assert_eq!(daemon.ask("GET /health").0, 200);
     daemon.stop();
 }
+
+#[test]
+fn probes_answer_whatever_other_clients_do() {
+    let big = "sources.big.command = 'yes | head -c 6000000'";
+    let project = project(&[NEVER, HELD, big]).env("COLLECTD_TOKEN", TOKEN);
+    let daemon = Daemon::start(&project);
+    project.run("collectd now big").exits(0);
+
+    let _stuck = Vec::from_iter((0..130).map(|_| daemon.send("GET /export")));
+    (0..130).for_each(|_| drop(daemon.send("POST /collect/now?source=a")));
+    let _idle = Vec::from_iter((0..200).map(|_| TcpStream::connect(&daemon.address).unwrap()));
+    for probe in ["GET /health", "GET /status", "GET /metrics"] {
+        assert_eq!(daemon.ask(probe).0, 200);
+    }
+    assert_eq!(daemon.ask("GET /export").0, 429);
+
+    project.write("go", "");
+    project.run("collectd now a").exits(0);
+    assert!(
+        show(&project, "a")["id"].as_u64() < Some(10),
+        "demands were shared"
+    );
+}

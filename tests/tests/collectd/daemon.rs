@@ -194,3 +194,26 @@ fn now_fails_while_the_daemon_lacks_one_of_the_files_sources() {
     project.run("collectd now").exits(0).says("2 sources");
     daemon.stop();
 }
+
+#[test]
+fn now_never_runs_a_source_as_it_was_before_an_edit() {
+    let other = "sources.b.command = 'echo 2'";
+    let project = project(&[NEVER, ONE, other]);
+    let daemon = Daemon::start(&project);
+    for (lines, code) in [
+        (["# A comment", other, ONE], 0),
+        (["retention = '1d'", ONE, other], 0),
+        ([NEVER, ONE, "sources.b.command = 'echo 3'"], 0),
+        ([NEVER, "sources.a.command = 'echo 3'", other], 1),
+        ([NEVER, "sources.a.url = 'http://127.0.0.1:1'", other], 1),
+        ([NEVER, ONE, "timeout = '5s'"], 1),
+    ] {
+        configure(&project, &lines);
+        project.run("collectd now a").exits(code);
+    }
+    assert_eq!(export(&project).len(), 3);
+
+    daemon.process.signal(Signal::HUP);
+    daemon.until_said(" reloaded ", 1);
+    project.run("collectd now a").exits(0);
+}

@@ -9,9 +9,6 @@ use timewindow_tests::{Project, Signal, binary, require, skip};
 
 use crate::kit::*;
 
-/// About 100 kB, however it is compressed.
-const NOISE: &str = "sources.a.command = 'head -c 100000 /dev/urandom | base64'";
-
 fn assert_sound(project: &Project) {
     let verdict: String = database(project)
         .query_one("PRAGMA integrity_check", [], |row| row.get(0))
@@ -122,6 +119,32 @@ fn a_disk_that_refuses_writes_is_reported_and_the_daemon_recovers() {
         .says("can be stored again");
     assert_eq!(export(&project).len(), 2);
     assert_sound(&project);
+}
+
+#[test]
+fn slots_that_could_not_be_stored_are_counted_after_a_restart() {
+    let project = project(&["schedule = '@every 100ms'", ONE]);
+    let daemon = Daemon::start(&project);
+    let (pid, usual) = (
+        Pid::from_raw(daemon.process.id() as i32),
+        getrlimit(Resource::Fsize),
+    );
+    // What it prints stays under this, and the database does not.
+    let full = Rlimit {
+        current: Some(20_000),
+        ..usual
+    };
+    prlimit(pid, Resource::Fsize, full).unwrap();
+    daemon.until_said("could not be stored", 6);
+    prlimit(pid, Resource::Fsize, usual).unwrap();
+    daemon.until_said("can be stored again", 1);
+    let lost = daemon
+        .process
+        .printed()
+        .matches("could not be stored")
+        .count();
+    drop(daemon);
+    assert!(lost as u64 <= status(&project)["counts"]["missed"].as_u64().unwrap());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -13,6 +14,8 @@ pub const ONE: &str = "sources.a.command = 'echo 1'";
 /// Says that it has started, and then runs until the file `go` exists.
 pub const HELD: &str =
     "sources.a.command = 'touch started; until [ -e go ]; do sleep 0.01; done; echo 1'";
+/// About 100 kB, however it is compressed.
+pub const NOISE: &str = "sources.a.command = 'head -c 100000 /dev/urandom | base64'";
 pub const TOKEN: &str = "a-token-for-tests";
 pub const DATA: &str = ".timewindow/collectd.snapshots.db";
 
@@ -112,8 +115,19 @@ impl Daemon {
         self.ask_with(request, &format!("Authorization: Bearer {TOKEN}"))
     }
 
+    /// Sends a request with [`TOKEN`], and reads nothing.
+    pub fn send(&self, request: &str) -> TcpStream {
+        let mut socket = TcpStream::connect(&self.address).unwrap();
+        let head = format!("{request} HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\n\r\n");
+        socket.write_all(head.as_bytes()).unwrap();
+        socket
+    }
+
     pub fn ask_with(&self, request: &str, header: &str) -> (u16, String) {
         let mut socket = TcpStream::connect(&self.address).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(90)))
+            .unwrap();
         socket
             .write_all(format!("{request} HTTP/1.0\r\n{header}\r\n\r\n").as_bytes())
             .unwrap();

@@ -1,6 +1,7 @@
 //! `collectd`, through its real binary. The loop's tests on an injected clock are in its crate.
 
 mod api;
+mod archive;
 mod children;
 mod commands;
 mod daemon;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::Value;
-use timewindow_tests::{Fault, Project, Proxy, Redis, RedisCluster, Upstash, wait_until};
+use timewindow_tests::{App, Fault, Project, Proxy, Redis, RedisCluster, Upstash, wait_until};
 
 use crate::kit::*;
 
@@ -211,6 +211,34 @@ fn a_slot_missed_here_is_owed_unless_another_replica_has_it() {
         "done",
     ]);
     assert_eq!(health_after_downtime(), "ok");
+}
+
+#[test]
+fn a_standby_reports_the_outcome_of_the_replica_that_collects() {
+    let Some(redis) = Redis::start() else { return };
+    let (shared, pings) = (Project::new(&[]), App::ok());
+    let lines = [
+        "schedule = '@every 250ms'",
+        "sources.a.command = 'test -e $FIXED'",
+    ];
+    let active = replica(&redis.url(), &lines).env("FIXED", shared.path("fixed"));
+    let _active = Daemon::start(&active);
+    // Its jitter lets the other claim nearly every slot.
+    let more = ["schedule_jitter = '240ms'", "ping_url = '${PING}/key'"];
+    let standby = replica(&redis.url(), &[lines, more].concat());
+    let standby = standby
+        .env("FIXED", shared.path("fixed"))
+        .env("PING", pings.url());
+    let daemon = Daemon::start(&standby);
+    wait_until("it has stood by", || 2 <= count(&standby, "elsewhere"));
+    daemon.stop();
+    assert_eq!(status(&standby)["health"], "failing");
+    let paths = BTreeSet::from_iter(pings.calls().into_iter().map(|call| call.path));
+    assert_eq!(paths, ["/key/1".to_owned()].into());
+
+    shared.write("fixed", "");
+    let _daemon = Daemon::start(&standby);
+    wait_until("it has recovered", || status(&standby)["health"] == "ok");
 }
 
 /// Two replicas, each given its state by `connect`, never hold the same slot.

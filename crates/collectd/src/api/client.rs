@@ -49,15 +49,26 @@ impl Client {
     }
 
     pub(crate) async fn status(&self) -> Result<Report, ClientError> {
-        self.call(Method::GET, "status", &[], PATIENCE).await
+        self.call(Method::GET, "status", &[], None, PATIENCE).await
     }
 
-    pub(crate) async fn collect_now(&self, sources: &[String]) -> Result<Demanded, ClientError> {
+    /// Only if the daemon's definitions of `sources` have this `tag`.
+    pub(crate) async fn collect_now(
+        &self,
+        sources: &[String],
+        tag: &str,
+    ) -> Result<Demanded, ClientError> {
         // Collections may queue for any length of time, so it is first seen to be answering at all.
-        self.call::<serde::de::IgnoredAny>(Method::GET, "health", &[], PATIENCE)
+        self.call::<serde::de::IgnoredAny>(Method::GET, "health", &[], None, PATIENCE)
             .await?;
-        self.call(Method::POST, "collect/now", sources, Duration::MAX)
-            .await
+        self.call(
+            Method::POST,
+            "collect/now",
+            sources,
+            Some(tag),
+            Duration::MAX,
+        )
+        .await
     }
 
     async fn call<T: DeserializeOwned>(
@@ -65,6 +76,7 @@ impl Client {
         method: Method,
         route: &str,
         sources: &[String],
+        tag: Option<&str>,
         timeout: Duration,
     ) -> Result<T, ClientError> {
         #[derive(Default, Deserialize)]
@@ -82,9 +94,10 @@ impl Client {
             .as_ref()
             .and_then(Token::header)
             .map(|value| (header::AUTHORIZATION, value));
+        let condition = tag.and_then(|tag| Some((header::IF_MATCH, tag.parse().ok()?)));
         let request = Request::new(method, url, timeout)
             .direct()
-            .headers(authorization.into_iter().collect())
+            .headers(authorization.into_iter().chain(condition).collect())
             .body_limit(usize::MAX);
         let response = timewindow_http::Client::new()
             .send(request)

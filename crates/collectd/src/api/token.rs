@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use subtle::ConstantTimeEq;
 use timewindow_cli::{Failure, env, secrets};
 use timewindow_http::HeaderValue;
 use timewindow_store::create_private_file;
@@ -56,12 +55,7 @@ impl Token {
         timewindow_http::bearer(&self.0)
     }
 
-    pub(super) fn is_presented_by(&self, authorization: &[u8]) -> bool {
-        authorization
-            .split_at_checked("Bearer ".len())
-            .is_some_and(|(scheme, token)| {
-                scheme.eq_ignore_ascii_case(b"Bearer ")
-                    && token.trim_ascii().ct_eq(self.0.as_bytes()).into()
-            })
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
     }
 }

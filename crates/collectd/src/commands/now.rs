@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use timewindow::duration;
@@ -19,24 +18,28 @@ use crate::source::Sources;
 use timewindow_archive::Lock;
 
 pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
+    let known = Vec::from_iter(config.source_names().cloned());
+    let chosen = engine::select(&known, names).map_err(Failure::usage)?;
+    let tag = config.definitions.tag(&chosen);
+    let chosen = HashSet::<_>::from_iter(chosen);
     console::progress(Tone::Active.line("collecting…"));
     let mut waiting = false;
     loop {
         match Holder::of(&config.data)? {
             None => {
                 // Only now are the sources' variables needed: a daemon has its own.
-                let (sources, monitor) =
-                    (expand(&config, names)?, Monitor::new(TOOL, &config.common)?);
+                let sources = config.expand(|name| chosen.contains(name))?;
+                let monitor = Monitor::new(TOOL, &config.common)?;
                 if let Ok(lock) = Holder::take(&config.data)? {
                     return here(&config, lock, sources, monitor, names).await;
                 }
             }
             Some(holder @ Holder::Daemon { address, .. }) => {
-                match Client::new(address, &config.data)?.collect_now(names).await {
-                    Ok(mut demanded) => {
-                        demanded.ok &= !names.is_empty() || covers(&demanded, &config);
-                        return Ok(print(&demanded));
-                    }
+                match Client::new(address, &config.data)?
+                    .collect_now(names, &tag)
+                    .await
+                {
+                    Ok(demanded) => return Ok(print(&demanded)),
                     Err(ClientError::Leaving) => {}
                     Err(ClientError::Unreached(_)) if holder.gives_up(&config.data).await? => {}
                     Err(error @ (ClientError::Unauthorized | ClientError::UnknownSource(_))) => {
@@ -52,29 +55,6 @@ pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failur
         }
         tokio::time::sleep(Holder::RETRY).await;
     }
-}
-
-/// Whether the daemon collected every source in the file. Logs those that it does not know.
-fn covers(demanded: &Demanded, config: &Config) -> bool {
-    let collected: HashSet<_> = demanded.snapshots.iter().map(|it| &*it.source).collect();
-    let unloaded = Vec::from_iter(
-        config
-            .source_names()
-            .filter(|name| !collected.contains(&***name)),
-    );
-    for source in &unloaded {
-        tracing::error!(%source, "not collected: the daemon has not loaded it; send it SIGHUP");
-    }
-    unloaded.is_empty()
-}
-
-fn expand(config: &Config, names: &[String]) -> Result<Sources, Failure> {
-    let known = Vec::from_iter(config.source_names().cloned());
-    let chosen: HashSet<Arc<str>> = engine::select(&known, names)
-        .map_err(Failure::usage)?
-        .into_iter()
-        .collect();
-    config.expand(|name| chosen.contains(name))
 }
 
 async fn here(
@@ -93,7 +73,9 @@ async fn here(
     monitor.start();
     engine.load(config, sources).await?;
 
-    let mut collections = pin!(try_join_all(engine.demand(names).map_err(Failure::usage)?));
+    let mut collections = pin!(try_join_all(
+        engine.demand(names, None).map_err(Failure::usage)?
+    ));
     let mut interrupted = None;
     let snapshots = loop {
         tokio::select! {
@@ -158,7 +140,6 @@ fn headline(demanded: &Demanded) -> Line {
         .filter(|snapshot| snapshot.error.is_some())
         .count()
     {
-        0 if !demanded.ok => Tone::Bad.line(format_args!("collected only {sources}")),
         0 => Tone::Good.line(format_args!("collected {sources}")),
         failed => Tone::Bad.line(format_args!("{failed} of {sources} failed")),
     }

@@ -21,8 +21,8 @@ pub(crate) struct Stored {
 impl Stored {
     /// A config's problems are only printed, so long as it still leads to a file of snapshots.
     pub(crate) fn find(args: &Args) -> Result<Self, Failure> {
-        match Config::load(args) {
-            Ok(config) => Ok(Self {
+        match Config::load_in_zone(args, None) {
+            Ok(config::Loaded { config, .. }) => Ok(Self {
                 sources: Some(config.source_names().cloned().collect()),
                 name: config.common.name,
                 data: config.data,

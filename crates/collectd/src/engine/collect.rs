@@ -30,8 +30,9 @@ impl Engine {
             slot: None,
             warning: None,
         };
-        self.collect(&lane, Some(lane.turn.lock().await), occasion)
-            .await
+        let turn = lane.turn.lock().await;
+        lane.queued().take();
+        self.collect(&lane, Some(turn), occasion).await
     }
 
     /// Collects `slot`, unless the database or another replica has it.

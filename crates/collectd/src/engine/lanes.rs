@@ -1,18 +1,22 @@
 //! The loaded sources, and what keeps their collections apart.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 
+use futures_util::future::{BoxFuture, Shared};
+use timewindow_archive::Snapshot;
 use timewindow_cli::secrets::Mask;
 use timewindow_cli::text;
 use tokio::sync::{Mutex, Semaphore};
+use tokio::task::JoinError;
 
-use crate::config::Config;
+use crate::config::{Config, Definitions};
 use crate::source::{Limits, Source, Sources};
 
 pub(super) struct Lanes {
     /// In the config's order.
     pub(super) names: Vec<Arc<str>>,
+    pub(super) definitions: Definitions,
     /// One for each collection that may run.
     pub(super) permits: Arc<Semaphore>,
     concurrency: usize,
@@ -30,7 +34,12 @@ pub(super) struct Lane {
     pub(super) cadence: String,
     /// Held while the source is collected.
     pub(super) turn: Arc<Mutex<()>>,
+    /// The collection on demand that is waiting for its turn. Further demands share it.
+    queued: std::sync::Mutex<Option<Demand>>,
 }
+
+/// A collection on demand. It goes on even if this is dropped.
+pub(crate) type Demand = Shared<BoxFuture<'static, Result<Snapshot, Arc<JoinError>>>>;
 
 /// Those of `known` that `names` lists, each once; all of them if it is empty.
 pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
@@ -51,10 +60,17 @@ pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str
     }
 }
 
+impl Lane {
+    pub(super) fn queued(&self) -> MutexGuard<'_, Option<Demand>> {
+        self.queued.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Lanes {
     pub(super) fn new() -> Self {
         Self {
             names: Vec::new(),
+            definitions: Definitions::default(),
             permits: Arc::new(Semaphore::new(0)),
             concurrency: 0,
             by_name: HashMap::new(),
@@ -73,6 +89,7 @@ impl Lanes {
         }
         self.names = config.source_names().cloned().collect();
         let mut mask_of = config.masks();
+        self.definitions = config.definitions.clone();
         let lanes = config.sources.iter().filter_map(|config| {
             let (name, source) = sources.remove_entry(&config.name)?;
             let turn = self
@@ -87,6 +104,7 @@ impl Lanes {
                 mask: mask_of(config),
                 limits: config.limits,
                 turn,
+                queued: Default::default(),
                 cadence: config.cadence.to_string(),
             };
             Some((name, Arc::new(lane)))

@@ -188,7 +188,9 @@ async fn demand_is_immediate_in_both_modes_and_leaves_the_cadence_alone() {
     for cadence in ["schedule = '@hourly'", "poll_interval = '1h'"] {
         let rig = Rig::start(&[cadence, QUICK], "01:00").await;
         rig.pass(&["01:20"]).await;
-        let snapshots = try_join_all(rig.engine.demand(&[]).unwrap()).await.unwrap();
+        let snapshots = try_join_all(rig.engine.demand(&[], None).unwrap())
+            .await
+            .unwrap();
         assert_eq!(
             (snapshots[0].status, snapshots[0].started_at),
             (Status::Ok, at("01:20"))
@@ -197,7 +199,7 @@ async fn demand_is_immediate_in_both_modes_and_leaves_the_cadence_alone() {
         assert_eq!(rig.clock.next_wake().await, at("02:00"));
 
         rig.engine.drain().await;
-        assert_eq!(rig.engine.demand(&[]).unwrap_err(), Refusal::Draining);
+        assert_eq!(rig.engine.demand(&[], None).unwrap_err(), Refusal::Draining);
     }
 }
 
@@ -288,11 +290,11 @@ async fn a_hung_source_skips_its_own_slots_and_delays_no_other() {
     .await;
     rig.set(at("01:01")).await;
     rig.until_stored(1).await;
-    let demanded = rig.engine.demand(&["a".into()]).unwrap();
+    let demanded = [(); 3].map(|()| rig.engine.demand(&["a".into()], None).unwrap().remove(0));
     rig.reload().await;
     rig.set(at("01:02")).await;
     rig.until_stored(3).await;
-    assert!(rig.report().await.collecting && !demanded[0].is_finished());
+    assert!(rig.report().await.collecting && demanded[0].clone().now_or_never().is_none());
 
     rig.release().await;
     let expected = [
@@ -303,6 +305,13 @@ async fn a_hung_source_skips_its_own_slots_and_delays_no_other() {
         "a demand - ok",
     ];
     assert_eq!(rig.stored(), expected);
+    for snapshot in try_join_all(demanded).await.unwrap() {
+        assert_eq!(
+            snapshot.id,
+            Some(5),
+            "demands that wait together share a collection"
+        );
+    }
 }
 
 #[tokio::test]
