@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use timewindow_cli::config::OnStateError;
 use timewindow_cli::{Exit, Failure, Monitor, console};
 use timewindow_process::Stopper;
-use timewindow_store::{Error, Lease, Location};
+use timewindow_store::{Error, Lease, Life, Location};
 use tokio::time::timeout;
 
 use self::clock::Clock;
@@ -69,7 +69,9 @@ async fn tick<'a>(
     let mut report = Report::new(config, clock.began());
     let state = match preflight::preflight(config, location, clock, stopper, &mut lease).await {
         Ok(state) => Some(state),
-        Err(Obstacle::Held(holder)) if !holder.overdue && parts.contains(&Part::Forced) => {
+        Err(Obstacle::Held(holder))
+            if holder.life != Life::Overdue && parts.contains(&Part::Forced) =>
+        {
             // The holder runs only what is due, so the work cannot be left to it.
             report.obstacle(&Obstacle::Store(format!(
                 "the lease is held by {}, so nothing was forced; try again when it ends",

@@ -110,5 +110,6 @@ fn stamp(answer: &timewindow_store::Published) -> Stamp {
         timewindow_store::Published::Missing => Stamp::Missing,
         timewindow_store::Published::Present => Stamp::Untimed,
         timewindow_store::Published::Value(value) => Stamp::parse(value),
+        timewindow_store::Published::Ends(start, end) => Stamp::parse_ends(start, end),
     }
 }

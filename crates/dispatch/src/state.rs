@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::duration;
-use timewindow_store::{Acquired, Error, Holder, Lease, Location, Scope, Store};
+use timewindow_store::{Acquired, Error, Holder, Lease, Life, Location, Scope, Store};
 
 use crate::TOOL;
 use crate::config::{Config, Origin};
@@ -79,11 +79,13 @@ impl<'a> State<'a> {
         )
         .await?;
         let now = Timestamp::now();
-        let lease = match store.acquire(now, worst_case).await? {
+        let lease = match store.acquire(now, worst_case, Duration::ZERO).await? {
             Acquired::Won(lease) => lease,
             Acquired::Held(mut holder) => {
                 let pulse = self.read(&store).await?.pulse;
-                holder.overdue |= pulse.is_some_and(|pulse| pulse.stale_at < now);
+                if pulse.is_some_and(|pulse| pulse.stale_at < now) {
+                    holder.life = Life::Overdue;
+                }
                 return Ok(Turn::Theirs(holder));
             }
         };

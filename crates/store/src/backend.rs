@@ -1,98 +1,207 @@
-//! The three operations that every kind of store provides, each in one bounded step.
+//! What a kind of store must provide. Only those who write or wrap one need this module.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::redis::Redis;
-use crate::sqlite::Sqlite;
-use crate::{Error, Lookup, Published, Snapshot};
+use crate::{Entry, Error, Lookup, Page, Query, Records, Snapshot};
 
-pub(crate) enum Backend {
-    None,
-    Sqlite(Sqlite),
-    Redis(Box<Redis>),
+/// How long a lease that expires outlives its last renewal.
+pub const LEASE_TERM: Duration = Duration::from_secs(25);
+
+/// One scope in one kind of store. Each step is one round trip, and is safe to repeat. The
+/// [`Store`](crate::Store) bounds it in time, so it may be dropped at any point.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Writes the heartbeat, and grants the lease if it is free.
+    async fn acquire(&self, bid: Bid) -> Result<Answer, Error>;
+
+    /// Reads the scope. Lookups that it leaves unanswered are taken as missing.
+    async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error>;
+
+    /// Applies all of `write`, or none of it with [`Error::LeaseLost`] if a successor has come.
+    async fn write(&self, write: Write) -> Result<Written, Error>;
+
+    /// Finds entries, without their output.
+    async fn history(&self, query: &Query) -> Result<Page, Error>;
+
+    /// An entry's output.
+    async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Error>;
+
+    /// Sets or removes a control, whoever has the lease.
+    async fn control(&self, key: &str, json: Option<String>) -> Result<(), Error>;
+
+    /// Claims one piece of work for `hold`. A store that has no replicas grants every claim.
+    async fn claim(&self, _key: &str, _hold: Duration) -> Result<Claim, Error> {
+        Ok(Claim::Won)
+    }
+
+    /// Marks a piece of work as done, for `keep`.
+    async fn settle(&self, _key: &str, _keep: Duration) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// How often to renew and to bid.
+    fn pace(&self) -> Pace {
+        Pace::EXPIRING
+    }
+
+    /// Renews the lease more cheaply than an empty write would. False if that write is needed.
+    async fn renew(&self, _token: &str) -> Result<bool, Error> {
+        Ok(false)
+    }
+
+    /// Completes when the holder may have news: a control, or the end of its lease. It is not
+    /// bounded in time. A store whose leases are renewed can leave the news to the renewals.
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+
+    /// Connects ahead of the first step.
+    async fn connect(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Follows a step that timed out, so that the next can start afresh.
+    fn disconnect(&self) {}
+}
+
+/// How often a store is asked while nothing happens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pace {
+    /// The time between renewals, if a lease ends [`LEASE_TERM`] after its last. `None` if it ends
+    /// only with its process.
+    pub renew_every: Option<Duration>,
+    /// The time between a standby's bids.
+    pub bid_pause: Duration,
+}
+
+impl Pace {
+    /// For leases that expire. Several renewals in a row may fail before the term ends.
+    pub const EXPIRING: Self = Self {
+        renew_every: Some(Duration::from_secs(5)),
+        bid_pause: Duration::from_secs(5),
+    };
+
+    /// For leases that end with their process.
+    pub const LOCAL: Self = Self {
+        renew_every: None,
+        bid_pause: Duration::from_secs(1),
+    };
 }
 
 /// A request for the lease.
-#[derive(Clone)]
-pub(crate) struct Bid {
+#[derive(Clone, Debug)]
+pub struct Bid {
     /// Unique to this request, and readable by whoever finds the lease taken.
-    pub(crate) token: String,
-    pub(crate) now: Timestamp,
-    pub(crate) worst_case: Option<Duration>,
+    pub token: String,
+    /// Its heartbeat, and its worst case if it wins.
+    pub beat: Beat,
 }
 
-pub(crate) enum Answer {
+/// A heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Beat {
+    /// Its time.
+    pub now: Timestamp,
+    /// How long after it the holder is overdue. `None` is never.
+    pub worst_case: Option<Duration>,
+}
+
+impl Beat {
+    /// When the holder turns overdue.
+    pub fn overdue_at(self) -> Option<Timestamp> {
+        self.now.checked_add(self.worst_case?).ok()
+    }
+}
+
+/// The answer to a [`Bid`].
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// The lease is the bidder's.
     Won {
+        /// The heartbeat that the bid replaced.
         previous_heartbeat: Option<Timestamp>,
+        /// The scope's controls.
+        controls: Records,
+        /// The last [`Aging::memo`] that was stored.
+        memo: Option<String>,
     },
+    /// Another has it.
     Held {
+        /// The heartbeat that the bid replaced.
+        previous_heartbeat: Option<Timestamp>,
+        /// The holder's token.
         token: String,
+        /// Whether the holder is past its worst case.
         overdue: bool,
+        /// What is left of its term. `None` if the lease ends with its process.
+        remaining: Option<Duration>,
     },
 }
-
-/// Records to set (`Some`) or delete (`None`).
-pub(crate) type Changes = BTreeMap<String, Option<String>>;
 
 /// One atomic write, which also renews or releases the lease.
-pub(crate) struct Write {
-    pub(crate) token: String,
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The writer's token.
+    pub token: String,
     /// Rises with each write, so that one that timed out cannot land on top of a later one.
-    pub(crate) sequence: u64,
-    pub(crate) changes: Changes,
-    pub(crate) then: Then,
+    pub sequence: u64,
+    /// Records to set (`Some`) or delete (`None`).
+    pub changes: BTreeMap<String, Option<String>>,
+    /// Entries to add to the history, in order.
+    pub entries: Vec<Entry>,
+    /// What to prune, if there are entries.
+    pub aging: Aging,
+    /// A new heartbeat.
+    pub beat: Option<Beat>,
+    /// A note for the scope's siblings.
+    pub note: Option<String>,
+    /// What becomes of the lease.
+    pub then: Then,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Then {
+/// Which entries are too old.
+#[derive(Clone, Debug)]
+pub struct Aging {
+    /// Those before this may go.
+    pub cutoff: Timestamp,
+    /// The writer's time. An entry after it says nothing about the age of those behind it.
+    pub now: Timestamp,
+    /// To be stored with the entries, for the next holder.
+    pub memo: String,
+}
+
+/// What a write does to the lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    /// Its term starts again.
     Renew,
+    /// It is given back.
     Release,
 }
 
-/// The lease's standing when a write was accepted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
-    Held,
-    /// It had run out, but with no successor the records were still safe to write.
-    Lapsed,
+/// The answer to a [`Write`] that was accepted.
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// False if the lease had run out. With no successor, the records were still safe to write.
+    pub held: bool,
+    /// The scope's controls.
+    pub controls: Records,
 }
 
-impl Backend {
-    pub(crate) async fn acquire(&self, bid: &Bid) -> Result<Answer, Error> {
-        match self {
-            Self::None => Ok(Answer::Won {
-                previous_heartbeat: None,
-            }),
-            Self::Sqlite(sqlite) => sqlite.acquire(bid.clone()).await,
-            Self::Redis(redis) => redis.acquire(bid).await,
-        }
-    }
-
-    pub(crate) async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error> {
-        let local = match self {
-            Self::None => Snapshot::default(),
-            Self::Sqlite(sqlite) => sqlite.read().await?,
-            Self::Redis(redis) => return redis.read(lookups).await,
-        };
-        Ok(Snapshot {
-            published: vec![Published::Missing; lookups.len()],
-            ..local
-        })
-    }
-
-    pub(crate) async fn write(&self, write: Write) -> Result<Standing, Error> {
-        match self {
-            Self::None => Ok(Standing::Held),
-            Self::Sqlite(sqlite) => sqlite.write(write).await,
-            Self::Redis(redis) => redis.write(write).await,
-        }
-    }
-
-    /// Whether a lease runs out unless it is renewed. A file lock ends only with its process.
-    pub(crate) fn leases_expire(&self) -> bool {
-        matches!(self, Self::Redis(_))
-    }
+/// Who does a piece of work that several replicas could do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// This replica does.
+    Won,
+    /// Another is at it. Ask again after `remaining`: it may have died.
+    Held {
+        /// How long its claim lasts unless it renews it.
+        remaining: Duration,
+    },
+    /// It has been done.
+    Done,
 }

@@ -1,6 +1,7 @@
 //! Why a store step failed.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use timewindow::duration;
@@ -34,6 +35,32 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// The state's file is not as it was written.
+    #[error(
+        "the state in {} is damaged: {cause}; restore that file from a backup, or move it away \
+         to start afresh, which forgets what was done and what is owed",
+        .path.display()
+    )]
+    DamagedFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The state's file or its lock went away under the holder, and the lease with it.
+    #[error(
+        "the state in {} was removed or replaced while in use, so the lease is lost and nothing \
+         more was recorded",
+        .0.display()
+    )]
+    Removed(PathBuf),
+    /// Redis has no state, and may have evicted it. The next bid goes ahead.
+    #[error(
+        "Redis has no state for this config, and its maxmemory-policy `{0}` lets it evict ours; \
+         unless this is the first tick, what was owed is forgotten. The next tick starts afresh; \
+         set the policy to `noeviction`, or use another Redis"
+    )]
+    Evicted(String),
     /// Another tick has taken the lease, so the write was refused.
     #[error("the lease was lost to another tick, so nothing more was recorded")]
     LeaseLost,
@@ -42,6 +69,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn failed(cause: impl Display) -> Self {
         Self::Failed(cause.to_string())
+    }
+
+    pub(crate) fn ends_the_lease(&self) -> bool {
+        matches!(self, Self::LeaseLost | Self::Removed(_))
     }
 
     pub(crate) fn check_format(found: u32, supported: u32) -> Result<(), Self> {

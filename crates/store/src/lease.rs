@@ -1,35 +1,40 @@
-//! Holding a scope: renewal, and writes that are batched and fenced.
+//! Winning a scope's lease, and what its holder can do.
 
-use std::collections::BTreeMap;
+mod aging;
+mod queue;
+mod writer;
+
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::backend::{Answer, Bid, Changes, Standing, Then, Write};
+pub(crate) use self::writer::Link;
+use self::writer::{Term, Writer};
+use crate::backend::{Answer, Beat, Bid, Then};
 use crate::error::bounded;
-use crate::{Error, Store};
-
-/// How long a lease on Redis outlives its last renewal.
-pub const LEASE_TERM: Duration = Duration::from_secs(25);
-
-/// Several renewals in a row may fail before the term ends.
-const RENEW_EVERY: Duration = Duration::from_secs(5);
+use crate::{Entry, Error, Records};
 
 /// The time spent giving back a lease whose grant was never heard.
 const WITHDRAW_WITHIN: Duration = Duration::from_secs(1);
+
+/// How often a bidder looks for a sign of life in the time between two renewals.
+const LOOKS_PER_RENEWAL: u32 = 10;
+
+/// Most ticks are over by then, and are spared the cost of listening for their store's removal.
+const LISTEN_AFTER: Duration = Duration::from_secs(1);
 
 /// The outcome of asking for the lease.
 #[derive(Debug)]
 pub enum Acquired {
     /// This tick does the work.
     Won(Lease),
-    /// Another tick is at it.
+    /// Another tick has the lease.
     Held(Holder),
 }
 
@@ -38,73 +43,150 @@ pub enum Acquired {
 pub struct Holder {
     /// Its process, host and start, for people to read.
     pub description: String,
-    /// Whether it is past the worst case that it declared, so cannot be trusted with the work.
-    pub overdue: bool,
+    /// Whether it can be trusted with the work.
+    pub life: Life,
+}
+
+/// What is known of a holder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It gave a sign of life, or holds a lock that would have ended with it.
+    Alive,
+    /// It is past the worst case that it declared.
+    Overdue,
+    /// It gave no sign of life within the bidder's patience, and its lease has not run out.
+    Silent,
 }
 
 /// The right to work on a scope and write its records, renewed in the background.
 ///
-/// End it with [`release`](Self::release). Dropping it is like dying: queued records may be lost,
+/// Changes are queued, written in the background at once, and kept until a write succeeds. To know
+/// that they are durable, [`flush`](Self::flush). All that is queued with no `.await` in between is
+/// written atomically; on a multi-threaded runtime that takes [`together`](Self::together).
+///
+/// End it with [`release`](Self::release). Dropping it is like dying: queued changes may be lost,
 /// and on Redis the lease lasts out its term.
 pub struct Lease {
-    shared: Arc<Shared>,
+    writer: Arc<Writer>,
     keeper: JoinHandle<()>,
     previous_heartbeat: Option<Timestamp>,
+    /// Remembers which controls [`controls_changed`](Self::controls_changed) has told of.
+    told: Mutex<watch::Receiver<Arc<Records>>>,
 }
 
 impl Lease {
-    /// The heartbeat that this tick replaced. `None` if no tick came before.
+    /// The heartbeat from before this tick's first bid. `None` if no tick came before.
     pub fn previous_heartbeat(&self) -> Option<Timestamp> {
         self.previous_heartbeat
     }
 
-    /// Queues a record. It is written in the background at once, together with whatever else is
-    /// queued, and kept until a write succeeds. To know that it is durable, [`flush`](Self::flush).
+    /// Queues a record.
     ///
     /// # Panics
     /// If `T` has no JSON form, as with a map whose keys are not strings.
     pub fn put<T: Serialize>(&self, key: &str, record: &T) {
-        let json = serde_json::to_string(record).expect("records are plain data");
-        self.shared.enqueue(key, Some(json));
+        let record = Some(json(record));
+        self.writer.enqueue(|queue| queue.change(key, record));
     }
 
-    /// Queues the removal of a record, as [`put`](Self::put) queues one.
+    /// Queues the removal of a record.
     pub fn delete(&self, key: &str) {
-        self.shared.enqueue(key, None);
+        self.writer.enqueue(|queue| queue.change(key, None));
+    }
+
+    /// Queues an entry for the history.
+    pub fn append(&self, mut entry: Entry) {
+        if let Some(output) = &mut entry.output {
+            let excess = output.len().saturating_sub(Entry::OUTPUT_LIMIT);
+            output.drain(..output.ceil_char_boundary(excess));
+        }
+        self.writer.enqueue(|queue| queue.append(entry));
+    }
+
+    /// Queues a heartbeat, for a holder that stays up. It is overdue `worst_case` after `now`.
+    pub fn beat(&self, now: Timestamp, worst_case: Duration) {
+        let worst_case = Some(worst_case);
+        self.writer
+            .enqueue(|queue| queue.beat(Beat { now, worst_case }));
+    }
+
+    /// Queues a note for the scope's [siblings](crate::Scope::variant), in place of its last. It
+    /// causes no write, but goes with the next.
+    ///
+    /// # Panics
+    /// As [`put`](Self::put) does.
+    pub fn tell_siblings<T: Serialize>(&self, note: &T) {
+        let note = json(note);
+        self.writer.queue().note(note);
+    }
+
+    /// Keeps what `queue` queues in one write, whatever other threads do. It must not be nested.
+    pub fn together<T>(&self, queue: impl FnOnce() -> T) -> T {
+        let _closed = self.writer.gate();
+        queue()
+    }
+
+    /// Sets how long history is kept: 30 days by default.
+    pub fn keep_history(&self, age: Duration) {
+        self.writer.queue().aging.keep = age;
     }
 
     /// Waits until everything queued is durable. Concurrent callers share one write. Takes at most
     /// two store timeouts: a write under way, then its own. Safe to cancel.
     ///
     /// # Errors
-    /// When the write fails, or a successor has the lease.
+    /// When the write fails, or the lease is another's.
     pub async fn flush(&self) -> Result<(), Error> {
-        let shared = &self.shared;
-        let wanted = shared.queue().queued;
-        bounded(shared.store.timeout.saturating_mul(2), async {
-            let _turn = shared.turn.lock().await;
-            if wanted <= shared.queue().saved {
+        let writer = &self.writer;
+        let wanted = writer.queue().queued();
+        bounded(writer.link.timeout.saturating_mul(2), async {
+            let _turn = writer.turn.lock().await;
+            if writer.queue().has_saved(wanted) {
                 return Ok(());
             }
-            shared.write(Then::Renew).await
+            writer.write(Then::Renew).await
         })
         .await
     }
 
+    /// A [`flush`](Self::flush) that writes even with nothing queued, to bring the controls.
+    ///
+    /// # Errors
+    /// As for `flush`.
+    pub async fn refresh(&self) -> Result<(), Error> {
+        self.writer.queue().demand_a_write();
+        self.flush().await
+    }
+
+    /// The controls, as of the grant or the latest write.
+    pub fn controls(&self) -> Arc<Records> {
+        Arc::clone(&self.writer.controls.borrow())
+    }
+
+    /// Completes when [`controls`](Self::controls) has changed since this last completed. An idle
+    /// holder learns of a change within seconds. Safe to cancel.
+    pub async fn controls_changed(&self) {
+        self.writer.listen();
+        // The sender lives as long as this lease.
+        let _ = self.told.lock().await.changed().await;
+    }
+
     /// Whether work may still be started. Ask just before each start.
     pub fn is_held(&self) -> bool {
-        self.shared.term.borrow().is_running()
+        self.writer.term.borrow().is_running()
     }
 
     /// Completes when [`is_held`](Self::is_held) turns false.
     pub async fn lost(&self) {
-        let mut changes = self.shared.term.subscribe();
+        let mut changes = self.writer.term.subscribe();
         loop {
             let term = *changes.borrow_and_update();
             match term {
                 _ if !term.is_running() => return,
                 Term::Until(end) => sleep_until(end).await,
-                Term::Open | Term::Ended => drop(changes.changed().await),
+                _ if self.writer.is_listening() => drop(changes.changed().await),
+                _ if timeout(LISTEN_AFTER, changes.changed()).await.is_ok() => {}
+                _ => self.writer.listen(),
             }
         }
     }
@@ -112,11 +194,11 @@ impl Lease {
     /// Writes what is queued and gives the lease back, within one store timeout.
     ///
     /// # Errors
-    /// When the write fails, or a successor has the lease.
+    /// When the write fails, or the lease is another's.
     pub async fn release(&self) -> Result<(), Error> {
         self.keeper.abort();
-        self.shared.term.send_replace(Term::Ended);
-        self.shared.write(Then::Release).await
+        self.writer.term.send_replace(Term::Ended);
+        self.writer.write(Then::Release).await
     }
 }
 
@@ -134,54 +216,85 @@ impl fmt::Debug for Lease {
     }
 }
 
+/// A holder, as a lost bid saw it.
+struct Sighting {
+    token: String,
+    remaining: Duration,
+    /// The heartbeat from before the first bid.
+    heartbeat: Option<Timestamp>,
+}
+
 pub(crate) async fn acquire(
-    store: &Store,
-    now: Timestamp,
-    worst_case: Option<Duration>,
+    link: &Link,
+    beat: Beat,
+    patience: Duration,
 ) -> Result<Acquired, Error> {
-    let bid = Bid {
-        token: token(now),
-        now,
-        worst_case,
-    };
-    let asked = Instant::now();
-    let answer = store.backend.acquire(&bid).await;
-    let expires = store.backend.leases_expire();
-    let shared = Arc::new(Shared {
-        store: store.clone(),
-        token: bid.token,
-        queue: Mutex::default(),
-        wake: Notify::new(),
-        turn: tokio::sync::Mutex::new(()),
-        term: watch::Sender::new(if expires {
-            Term::Until(asked + LEASE_TERM)
-        } else {
-            Term::Open
-        }),
-    });
-    match answer {
-        Ok(Answer::Won { previous_heartbeat }) => Ok(Acquired::Won(Lease {
-            keeper: tokio::spawn(Arc::clone(&shared).keep(asked)),
-            shared,
-            previous_heartbeat,
-        })),
-        Ok(Answer::Held { token, overdue }) => {
-            let description = token
-                .split_once(' ')
-                .map_or(&*token, |(_id, who)| who)
-                .to_owned();
-            Ok(Acquired::Held(Holder {
-                description,
-                overdue,
-            }))
-        }
-        Err(error) => {
-            if expires {
-                // The grant may have been made and its reply lost. Left in place, it would make
-                // the next tick leave the work to nobody.
-                let _ = timeout(WITHDRAW_WITHIN, shared.write(Then::Release)).await;
+    let (began, token) = (Instant::now(), token(beat.now));
+    let bid = Bid { token, beat };
+    let renew_every = link.backend.pace().renew_every;
+    let mut last: Option<Sighting> = None;
+    loop {
+        let asked = Instant::now();
+        let first_heartbeat = |found| last.as_ref().map_or(found, |last| last.heartbeat);
+        match link.step(link.backend.acquire(bid.clone())).await {
+            Ok(Answer::Won {
+                previous_heartbeat,
+                controls,
+                memo,
+            }) => {
+                let writer = Arc::new(Writer::new(link, bid, asked, controls, memo.as_deref()));
+                return Ok(Acquired::Won(Lease {
+                    keeper: tokio::spawn(Arc::clone(&writer).keep(asked)),
+                    told: Mutex::new(writer.controls.subscribe()),
+                    previous_heartbeat: first_heartbeat(previous_heartbeat),
+                    writer,
+                }));
             }
-            Err(error)
+            Ok(Answer::Held {
+                previous_heartbeat,
+                token,
+                overdue,
+                remaining,
+            }) => {
+                let left = patience.saturating_sub(began.elapsed());
+                // Time has passed since the last look, so a term that is no shorter was renewed.
+                let stirred =
+                    |last: &Sighting| last.token != token || Some(last.remaining) <= remaining;
+                let life = match remaining.zip(renew_every) {
+                    Some((remaining, every))
+                        if !last.as_ref().is_some_and(stirred) && !left.is_zero() =>
+                    {
+                        let heartbeat = first_heartbeat(previous_heartbeat);
+                        last = Some(Sighting {
+                            token,
+                            remaining,
+                            heartbeat,
+                        });
+                        // Never so short that the server's count of the term could stand still.
+                        sleep(
+                            left.min(every / LOOKS_PER_RENEWAL)
+                                .max(Duration::from_millis(10)),
+                        )
+                        .await;
+                        continue;
+                    }
+                    _ if overdue => Life::Overdue,
+                    Some(_) if !last.as_ref().is_some_and(stirred) => Life::Silent,
+                    _ => Life::Alive,
+                };
+                let who = token.split_once(' ').map_or(&*token, |(_id, who)| who);
+                let description = who.to_owned();
+                return Ok(Acquired::Held(Holder { description, life }));
+            }
+            Err(error) => {
+                if renew_every.is_some() {
+                    // The grant may have been made and its reply lost. Left in place, it would
+                    // keep the next tick from the work.
+                    let writer = Writer::new(link, bid, asked, Records::default(), None);
+                    let _ = timeout(WITHDRAW_WITHIN, writer.write(Then::Release)).await;
+                }
+                return Err(error);
+            }
         }
     }
 }
@@ -196,117 +309,6 @@ fn token(now: Timestamp) -> String {
     )
 }
 
-struct Shared {
-    store: Store,
-    token: String,
-    queue: Mutex<Queue>,
-    wake: Notify,
-    /// Held across a write, so that those who wait for it share the next one.
-    turn: tokio::sync::Mutex<()>,
-    term: watch::Sender<Term>,
-}
-
-#[derive(Default)]
-struct Queue {
-    /// Each key's latest change, with its place in the count below.
-    changes: BTreeMap<String, (u64, Option<String>)>,
-    /// How many changes were ever queued, and how many of them are durable.
-    queued: u64,
-    saved: u64,
-    writes: u64,
-}
-
-impl Queue {
-    fn unsaved(&self) -> Changes {
-        self.changes
-            .iter()
-            .map(|(key, (_, json))| (key.clone(), json.clone()))
-            .collect()
-    }
-
-    fn mark_saved(&mut self, up_to: u64) {
-        self.changes.retain(|_, (place, _)| up_to < *place);
-        self.saved = self.saved.max(up_to);
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Term {
-    Open,
-    /// Counted from when the renewal was sent, so never later than the server's own count.
-    Until(Instant),
-    Ended,
-}
-
-impl Term {
-    fn is_running(self) -> bool {
-        match self {
-            Self::Open => true,
-            Self::Until(end) => Instant::now() < end,
-            Self::Ended => false,
-        }
-    }
-}
-
-impl Shared {
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn enqueue(&self, key: &str, json: Option<String>) {
-        let mut queue = self.queue();
-        queue.queued += 1;
-        let change = (queue.queued, json);
-        queue.changes.insert(key.to_owned(), change);
-        self.wake.notify_one();
-    }
-
-    /// Writes in the background, and renews. A failure is left for the next write to repair or report.
-    async fn keep(self: Arc<Self>, mut renewed: Instant) {
-        let mut failed = false;
-        loop {
-            let woken = self.wake.notified();
-            let renewal_due = if failed || self.store.backend.leases_expire() {
-                timeout_at(renewed + RENEW_EVERY, woken).await.is_err()
-            } else {
-                woken.await;
-                false
-            };
-            let _turn = self.turn.lock().await;
-            if renewal_due || !self.queue().changes.is_empty() {
-                renewed = Instant::now();
-                match self.write(Then::Renew).await {
-                    Err(Error::LeaseLost) => return,
-                    outcome => failed = outcome.is_err(),
-                }
-            }
-        }
-    }
-
-    /// Changes leave the queue only once durable, so a failed or cancelled write loses none.
-    async fn write(&self, then: Then) -> Result<(), Error> {
-        let (changes, queued, sequence) = {
-            let mut queue = self.queue();
-            queue.writes += 1;
-            (queue.unsaved(), queue.queued, queue.writes)
-        };
-        let sent = Instant::now();
-        let write = Write {
-            token: self.token.clone(),
-            sequence,
-            changes,
-            then,
-        };
-        let outcome = self.store.backend.write(write).await;
-        self.term.send_modify(|term| match (&outcome, *term) {
-            (Ok(Standing::Lapsed) | Err(Error::LeaseLost), _) => *term = Term::Ended,
-            (Ok(Standing::Held), Term::Until(_)) if term.is_running() => {
-                *term = Term::Until(sent + LEASE_TERM);
-            }
-            _ => {}
-        });
-        outcome?;
-        self.queue().mark_saved(queued);
-        Ok(())
-    }
+fn json<T: Serialize>(value: &T) -> String {
+    serde_json::to_string(value).expect("records are plain data")
 }

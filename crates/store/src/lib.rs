@@ -1,4 +1,4 @@
-//! Small records and leases on SQLite, Redis or Upstash.
+//! Records, leases and history in memory, or on SQLite, Redis or Upstash.
 //!
 //! A tick takes three bounded steps before it starts any work, however much work there is:
 //! [`Store::open`], [`Store::acquire`] and [`Store::read`]. It then records what it does through
@@ -14,7 +14,8 @@
 //! let scope = Scope::new("backup", "nightly", 1);
 //! let store = Store::open(&location, scope, Duration::from_secs(5)).await?;
 //!
-//! if let Acquired::Won(lease) = store.acquire(jiff::Timestamp::now(), None).await? {
+//! let now = jiff::Timestamp::now();
+//! if let Acquired::Won(lease) = store.acquire(now, None, Duration::ZERO).await? {
 //!     let runs: u32 = store.read(&[]).await?.records.get("runs")?.unwrap_or(0);
 //!     lease.put("runs", &(runs + 1));
 //!     lease.release().await?;
@@ -23,21 +24,32 @@
 //! # Ok(()) }
 //! ```
 
-mod backend;
+pub mod backend;
 mod error;
 mod file_lock;
+mod history;
 mod lease;
 mod location;
+mod memory;
 mod private;
+#[cfg(feature = "redis")]
 mod redis;
+mod scope;
 mod snapshot;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+#[cfg(all(test, feature = "sqlite"))]
+mod tests;
 
+pub use backend::{Backend, Claim, LEASE_TERM};
 pub use error::Error;
 pub use file_lock::FileLock;
-pub use lease::{Acquired, Holder, LEASE_TERM, Lease};
+pub use history::{Entry, Page, Position, Query};
+pub use lease::{Acquired, Holder, Lease, Life};
 pub use location::{Location, LocationError};
+pub use memory::Memory;
 pub use private::{STATE_FOLDER, create_private_file};
+pub use scope::Scope;
 pub use snapshot::{Lookup, Published, Records, Snapshot};
-pub use store::{Claim, Scope, Store};
+pub use store::Store;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use redis::IntoConnectionInfo;
+#[cfg(feature = "redis")]
+use timewindow_http::is_loopback;
 use url::Url;
 
 use crate::STATE_FOLDER;
@@ -91,6 +92,16 @@ impl Location {
         !matches!(self, Self::None | Self::File(_))
     }
 
+    /// Whether the next tick may well not find what this one stores: there is no state, or it is a
+    /// file that goes when its container does.
+    pub fn is_throwaway(&self) -> bool {
+        match self {
+            Self::None => true,
+            Self::File(path) => dies_with_its_container(path),
+            Self::Redis(_) | Self::Cluster(_) | Self::Upstash { .. } => false,
+        }
+    }
+
     /// The password or token, as written, for the caller to keep out of its output.
     pub fn secret(&self) -> Option<&str> {
         match self {
@@ -141,8 +152,16 @@ fn redis_url(text: &str) -> Result<Url, LocationError> {
         .ok()
         // A query or fragment here is the tail of an unescaped password.
         .filter(|url| !url[url::Position::AfterPath..].contains('@') && url.fragment().is_none())
-        .filter(|url| url.clone().into_connection_info().is_ok())
+        .filter(is_usable)
         .ok_or(LocationError::RedisUrl)
+}
+
+fn is_usable(url: &Url) -> bool {
+    #[cfg(feature = "redis")]
+    if redis::IntoConnectionInfo::into_connection_info(url.clone()).is_err() {
+        return false;
+    }
+    url.has_host()
 }
 
 /// `[credentials@]host:port[,host:port…]`: the credentials apply to every node.
@@ -166,12 +185,29 @@ fn upstash(variable: impl Fn(&str) -> Option<String>) -> Result<Location, Locati
     let require = |name| variable(name).ok_or(LocationError::Unset(name));
     let url = Url::parse(&require(url_name)?)
         .ok()
-        .filter(|url| url.scheme() == "https" || timewindow_http::is_loopback(url))
+        .filter(|url| url.scheme() == "https" || is_loopback(url))
         .ok_or(LocationError::UpstashUrl(url_name))?;
     Ok(Location::Upstash {
         url,
         token: require(token_name)?,
     })
+}
+
+#[cfg(not(feature = "redis"))]
+fn is_loopback(_: &Url) -> bool {
+    false
+}
+
+/// Whether `path` lies on a container's own layer, or in its memory.
+fn dies_with_its_container(path: &Path) -> bool {
+    // As `statfs(2)` numbers the kinds of file system.
+    const OVERLAY: i128 = 0x794c_7630;
+    const TMPFS: i128 = 0x0102_1994;
+    let kind = |path: &Path| Some(i128::from(rustix::fs::statfs(path).ok()?.f_type));
+    let marks = ["/.dockerenv", "/run/.containerenv"].map(Path::new);
+    let in_container = kind(Path::new("/")) == Some(OVERLAY) || marks.into_iter().any(Path::exists);
+    let nearest = path.ancestors().chain([Path::new(".")]).find_map(kind);
+    in_container && matches!(nearest, Some(OVERLAY | TMPFS))
 }
 
 #[cfg(test)]
@@ -210,6 +246,14 @@ mod tests {
                 (shown, secret)
             );
         }
+    }
+
+    #[test]
+    fn only_state_that_goes_with_its_host_is_throwaway() {
+        let is_throwaway = |text| parse(text, &[]).unwrap().is_throwaway();
+        assert!(is_throwaway("none"));
+        assert!(!is_throwaway("redis://db"));
+        assert!(!is_throwaway("/proc/another/mount/state.db"));
     }
 
     #[test]

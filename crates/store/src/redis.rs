@@ -1,28 +1,54 @@
 //! State in Redis: its keys and scripts, the same over either transport.
 
+mod node;
+mod reply;
 mod resp;
 mod rest;
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use url::Url;
+use jiff::Timestamp;
 
+use self::reply::{Command, Reply, command, parse, unexpected};
 use self::resp::Resp;
 use self::rest::Rest;
-use crate::backend::{Answer, Bid, Standing, Then, Write};
-use crate::{Claim, Error, LEASE_TERM, Lookup, Published, Records, Scope, Snapshot};
+use crate::backend::{Answer, Bid, Pace, Then, Write, Written, async_trait};
+use crate::history::nanoseconds;
+use crate::{
+    Backend, Claim, Entry, Error, LEASE_TERM, Location, Lookup, Page, Position, Published, Query,
+    Records, Scope, Snapshot,
+};
 
 /// Sets records apart from the hash's own fields.
 const RECORD: &str = "record:";
 
+/// Of a published value, this much is fetched. If there is more, so is `VALUE_END` of its end.
+const VALUE_START: usize = 16 << 20;
+const VALUE_END: usize = 64 << 10;
+
+/// Upstash's free plan has 11 commands a minute. Renewals take 6 of them, and a standby 2.
+const METERED: Pace = Pace {
+    renew_every: Some(Duration::from_secs(10)),
+    bid_pause: Duration::from_secs(60),
+};
+
+const WRITE: &str = concat!(
+    include_str!("redis/lists.lua"),
+    include_str!("redis/write.lua")
+);
+const WRITE_AND_APPEND: &str = concat!(
+    include_str!("redis/lists.lua"),
+    include_str!("redis/append.lua"),
+    include_str!("redis/write.lua")
+);
+
 pub(crate) struct Redis {
     transport: Transport,
-    /// The braces keep a scope's keys in one cluster slot, as scripts require.
-    prefix: String,
-    format: u32,
+    scope: Scope,
     claimant: String,
+    /// Whether the last bid was lost, so that the next is a standby's.
+    outbid: AtomicBool,
 }
 
 enum Transport {
@@ -30,51 +56,210 @@ enum Transport {
     Rest(Rest),
 }
 
-/// A command's name and arguments.
-type Command = Vec<String>;
-
-#[derive(Debug)]
-enum Reply {
-    Nil,
-    Number(i64),
-    Bytes(Vec<u8>),
-    List(Vec<Reply>),
-    Refused(String),
-}
-
-impl Redis {
-    pub(crate) fn server(url: &Url, scope: &Scope, timeout: Duration) -> Result<Self, Error> {
-        let resp = Resp::server(url, timeout).map_err(Error::failed)?;
-        Ok(Self::new(Transport::Resp(resp), scope))
-    }
-
-    pub(crate) fn cluster(nodes: &[Url], scope: &Scope, timeout: Duration) -> Result<Self, Error> {
-        let resp = Resp::cluster(nodes, timeout).map_err(Error::failed)?;
-        Ok(Self::new(Transport::Resp(resp), scope))
-    }
-
-    pub(crate) fn upstash(
-        url: &Url,
-        token: &str,
-        scope: &Scope,
-        timeout: Duration,
-    ) -> Result<Self, Error> {
-        Ok(Self::new(
-            Transport::Rest(Rest::new(url, token, timeout)?),
-            scope,
-        ))
-    }
-
-    fn new(transport: Transport, scope: &Scope) -> Self {
-        Self {
-            transport,
-            prefix: format!("timewindow:{{{}}}", scope.id),
-            format: scope.format,
-            claimant: uuid::Uuid::new_v4().to_string(),
+#[async_trait]
+impl Backend for Redis {
+    async fn acquire(&self, Bid { token, beat }: Bid) -> Result<Answer, Error> {
+        if self.is_metered()
+            && self.outbid.load(Ordering::Relaxed)
+            && let Some(held) = self.holder().await?
+        {
+            return Ok(held);
+        }
+        let arguments = [
+            self.scope.format().to_string(),
+            beat.now.to_string(),
+            token,
+            milliseconds(LEASE_TERM),
+            beat.worst_case.map(milliseconds).unwrap_or_default(),
+        ];
+        let script = include_str!("redis/acquire.lua");
+        let (outcome, details) = self
+            .eval(script, &["records", "lease", "on-time"], arguments)
+            .await?;
+        self.outbid.store(outcome != "won", Ordering::Relaxed);
+        match (outcome.as_str(), &details[..]) {
+            ("won", [heartbeat, controls, memo]) => Ok(Answer::Won {
+                previous_heartbeat: heartbeat.parse().ok(),
+                controls: parse_controls(controls)?,
+                memo: Some(memo.clone()).filter(|memo| !memo.is_empty()),
+            }),
+            ("held" | "overdue", [heartbeat, token, remaining]) => Ok(Answer::Held {
+                previous_heartbeat: heartbeat.parse().ok(),
+                token: token.trim_end().to_owned(),
+                overdue: outcome == "overdue",
+                remaining: Some(Duration::from_millis(parse(remaining)?)),
+            }),
+            ("evicts", [policy]) => Err(Error::Evicted(policy.clone())),
+            _ => Err(unexpected()),
         }
     }
 
-    pub(crate) async fn connect(&self) -> Result<(), Error> {
+    async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error> {
+        let family = self.scope.family();
+        let mut commands = vec![command(&["HGETALL", &self.key("records")])];
+        commands.extend(family.map(|(family, _)| command(&["HGETALL", &notes_key(family)])));
+        commands.extend(lookups.iter().map(|lookup| match lookup {
+            Lookup::Exists(key) => command(&["EXISTS", key]),
+            Lookup::Value(key) => command(&["GETRANGE", key, "0", &VALUE_START.to_string()]),
+        }));
+        let mut replies = self.run(&commands).await?.into_iter();
+        let mut next = || replies.next().ok_or_else(unexpected);
+
+        let mut snapshot = Snapshot::default();
+        for (field, value) in next()?.pairs()? {
+            match field.strip_prefix(RECORD) {
+                Some(key) => drop(snapshot.records.0.insert(key.to_owned(), value)),
+                None if field == "format" => {
+                    Error::check_format(parse(&value)?, self.scope.format())?
+                }
+                None if field == "heartbeat" => snapshot.heartbeat = value.parse().ok(),
+                None if field == "controls" => snapshot.controls = parse_controls(&value)?,
+                None => {}
+            }
+        }
+        if let Some((_, variant)) = family {
+            snapshot.siblings = next()?
+                .pairs()?
+                .filter(|(other, _)| other != variant)
+                .collect();
+        }
+        for lookup in lookups {
+            snapshot
+                .published
+                .push(self.published(lookup, next()?).await?);
+        }
+        Ok(snapshot)
+    }
+
+    async fn write(&self, write: Write) -> Result<Written, Error> {
+        let changes = write.changes.into_iter();
+        let mut fields = Vec::from_iter(
+            changes.map(|(key, json)| [format!("{RECORD}{key}"), json.unwrap_or_default()]),
+        );
+        fields.extend(
+            write
+                .beat
+                .map(|beat| ["heartbeat".to_owned(), beat.now.to_string()]),
+        );
+        let mut script = WRITE;
+        if !write.entries.is_empty() {
+            script = WRITE_AND_APPEND;
+            fields.push(["memo".to_owned(), write.aging.memo]);
+        }
+        let arguments = [
+            write.token,
+            write.sequence.to_string(),
+            match write.then {
+                Then::Renew => milliseconds(LEASE_TERM),
+                Then::Release => String::new(),
+            },
+            write
+                .beat
+                .and_then(|beat| beat.worst_case)
+                .map(milliseconds)
+                .unwrap_or_default(),
+            sortable(write.aging.cutoff),
+            fields.len().to_string(),
+        ];
+        let arguments = arguments.into_iter().chain(fields.into_iter().flatten());
+        let arguments = arguments.chain(write.entries.into_iter().flat_map(encode_entry));
+        let keys = [
+            "records", "lease", "on-time", "history", "entries", "outputs",
+        ];
+        let mut commands = vec![self.script(script, &keys, arguments)];
+        // Its key is in another slot of a cluster, so the script cannot write it.
+        if let Some(((family, variant), note)) = self.scope.family().zip(write.note) {
+            commands.push(command(&["HSET", &notes_key(family), variant, &note]));
+        }
+
+        let mut replies = self.run(&commands).await?.into_iter();
+        let (outcome, details) = self.outcome(replies.next().ok_or_else(unexpected)?)?;
+        match (outcome.as_str(), &details[..], replies.next()) {
+            ("lost", ..) => Err(Error::LeaseLost),
+            (.., Some(Reply::Refused(why))) => Err(Error::Failed(why)),
+            ("held" | "lapsed", [controls], _) => Ok(Written {
+                held: outcome == "held",
+                controls: parse_controls(controls)?,
+            }),
+            _ => Err(unexpected()),
+        }
+    }
+
+    async fn history(&self, query: &Query) -> Result<Page, Error> {
+        let arguments = [
+            self.scope.format().to_string(),
+            query.before.map_or(u64::MAX, |before| before.0).to_string(),
+            sortable(query.since.unwrap_or(Timestamp::MIN)),
+            sortable(query.until.unwrap_or(Timestamp::MAX)),
+            u8::from(query.failed).to_string(),
+            query.wanted().to_string(),
+        ];
+        let arguments = arguments.into_iter().chain(query.jobs.iter().cloned());
+        let script = include_str!("redis/history.lua");
+        let (_, found) = self
+            .eval(script, &["records", "history", "entries"], arguments)
+            .await?;
+        let matches: Option<_> = found.as_chunks().0.iter().map(decode_entry).collect();
+        Ok(query.page(matches.ok_or_else(unexpected)?))
+    }
+
+    async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Error> {
+        let get = command(&["HGET", &self.key("outputs"), &format!("{id}:{job}")]);
+        self.run_one(get).await?.optional_text()
+    }
+
+    async fn control(&self, key: &str, json: Option<String>) -> Result<(), Error> {
+        let arguments = [
+            self.scope.format().to_string(),
+            key.to_owned(),
+            json.unwrap_or_default(),
+        ];
+        let script = include_str!("redis/control.lua");
+        self.eval(script, &["records", "lease"], arguments)
+            .await
+            .map(drop)
+    }
+
+    async fn claim(&self, key: &str, hold: Duration) -> Result<Claim, Error> {
+        let arguments = [self.claimant.clone(), milliseconds(hold)];
+        let script = include_str!("redis/claim.lua");
+        let (outcome, details) = self
+            .eval(script, &[&format!("claim:{key}")], arguments)
+            .await?;
+        match (outcome.as_str(), &details[..]) {
+            ("won", _) => Ok(Claim::Won),
+            ("done", _) => Ok(Claim::Done),
+            ("held", [remaining]) => Ok(Claim::Held {
+                remaining: Duration::from_millis(parse(remaining)?),
+            }),
+            _ => Err(unexpected()),
+        }
+    }
+
+    async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
+        let key = self.key(&format!("claim:{key}"));
+        let set = command(&["SET", &key, "done", "PX", &milliseconds(keep)]);
+        self.run_one(set).await?.text().map(drop)
+    }
+
+    fn pace(&self) -> Pace {
+        if self.is_metered() {
+            METERED
+        } else {
+            Pace::EXPIRING
+        }
+    }
+
+    /// One command where a script takes five. At worst it renews a successor's lease, once.
+    async fn renew(&self, token: &str) -> Result<bool, Error> {
+        if !self.is_metered() {
+            return Ok(false);
+        }
+        let renew = command(&["GETEX", &self.key("lease"), "PX", &milliseconds(LEASE_TERM)]);
+        Ok(self.run_one(renew).await?.optional_text()?.as_deref() == Some(token))
+    }
+
+    async fn connect(&self) -> Result<(), Error> {
         match &self.transport {
             Transport::Resp(resp) => resp.run(&[]).await.map(drop),
             // Each request is billed, and the first one connects.
@@ -82,143 +267,110 @@ impl Redis {
         }
     }
 
-    pub(crate) async fn acquire(&self, bid: &Bid) -> Result<Answer, Error> {
-        let arguments = [
-            self.format.to_string(),
-            bid.now.to_string(),
-            bid.token.clone(),
-            milliseconds(LEASE_TERM),
-            bid.worst_case.map(milliseconds).unwrap_or_default(),
-        ];
-        let script = include_str!("redis/acquire.lua");
-        let (outcome, detail) = self.eval(script, &self.lease_keys(), arguments).await?;
-        match outcome.as_str() {
-            "won" => Ok(Answer::Won {
-                previous_heartbeat: detail.parse().ok(),
-            }),
-            "held" => Ok(Answer::Held {
-                token: detail,
-                overdue: false,
-            }),
-            "overdue" => Ok(Answer::Held {
-                token: detail,
-                overdue: true,
-            }),
-            "newer" => Err(Error::NewerFormat {
-                found: parse(&detail)?,
-                supported: self.format,
-            }),
-            _ => Err(unexpected()),
+    fn disconnect(&self) {
+        if let Transport::Resp(resp) = &self.transport {
+            resp.disconnect();
         }
     }
+}
 
-    pub(crate) async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error> {
-        let mut commands = vec![vec!["HGETALL".to_owned(), self.key("records")]];
-        // Not MGET: it cannot span slots, and calls a key of another type missing.
-        commands.extend(lookups.iter().map(|lookup| match lookup {
-            Lookup::Exists(key) => vec!["EXISTS".to_owned(), key.clone()],
-            Lookup::Value(key) => vec!["GET".to_owned(), key.clone()],
-        }));
-        let mut replies = self.run(&commands).await?.into_iter();
-        let mut words = replies.next().ok_or_else(unexpected)?.words()?.into_iter();
-
-        let mut records = BTreeMap::new();
-        let mut heartbeat = None;
-        while let Some((field, value)) = words.next().zip(words.next()) {
-            match field.strip_prefix(RECORD) {
-                Some(key) => drop(records.insert(key.to_owned(), value)),
-                None if field == "format" => Error::check_format(parse(&value)?, self.format)?,
-                None if field == "heartbeat" => heartbeat = value.parse().ok(),
-                None => {}
+impl Redis {
+    pub(crate) fn new(location: &Location, scope: Scope, timeout: Duration) -> Result<Self, Error> {
+        let transport = match location {
+            Location::Redis(url) => Transport::Resp(Resp::server(url).map_err(Error::failed)?),
+            Location::Cluster(nodes) => {
+                Transport::Resp(Resp::cluster(nodes, timeout).map_err(Error::failed)?)
             }
-        }
-        let published = replies.map(Reply::published).collect::<Result<_, _>>()?;
-        Ok(Snapshot {
-            records: Records(records),
-            heartbeat,
-            published,
+            Location::Upstash { url, token } => Transport::Rest(Rest::new(url, token, timeout)?),
+            Location::None | Location::File(_) => return Err(Error::failed("it is not Redis")),
+        };
+        Ok(Self {
+            transport,
+            scope,
+            claimant: uuid::Uuid::new_v4().to_string(),
+            outbid: AtomicBool::new(false),
         })
     }
 
-    pub(crate) async fn write(&self, write: Write) -> Result<Standing, Error> {
-        let term = match write.then {
-            Then::Renew => milliseconds(LEASE_TERM),
-            Then::Release => String::new(),
-        };
-        let changes = write.changes.into_iter();
-        let changes =
-            changes.flat_map(|(key, json)| [format!("{RECORD}{key}"), json.unwrap_or_default()]);
-        let arguments = [write.token, write.sequence.to_string(), term]
-            .into_iter()
-            .chain(changes);
-        let script = include_str!("redis/write.lua");
-        match self
-            .eval(script, &self.lease_keys(), arguments)
-            .await?
-            .0
-            .as_str()
-        {
-            "held" => Ok(Standing::Held),
-            "lapsed" => Ok(Standing::Lapsed),
-            "lost" => Err(Error::LeaseLost),
-            _ => Err(unexpected()),
-        }
+    fn is_metered(&self) -> bool {
+        matches!(self.transport, Transport::Rest(_))
     }
 
-    pub(crate) async fn claim(&self, key: &str, hold: Duration) -> Result<Claim, Error> {
-        let arguments = [self.claimant.clone(), milliseconds(hold)];
-        let script = include_str!("redis/claim.lua");
-        let (outcome, detail) = self.eval(script, &[self.claim_key(key)], arguments).await?;
-        match outcome.as_str() {
-            "won" => Ok(Claim::Won),
-            "done" => Ok(Claim::Done),
-            "held" => Ok(Claim::Held {
-                remaining: Duration::from_millis(parse(&detail)?),
-            }),
-            _ => Err(unexpected()),
-        }
-    }
-
-    pub(crate) async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
-        let command = [
-            "SET",
-            &self.claim_key(key),
-            "done",
-            "PX",
-            &milliseconds(keep),
+    /// Who has the lease, for two commands where a bid takes six. It writes no heartbeat.
+    async fn holder(&self) -> Result<Option<Answer>, Error> {
+        let lease = self.key("lease");
+        let look = [
+            command(&["MGET", &lease, &self.key("on-time")]),
+            command(&["PTTL", &lease]),
         ];
-        self.run_one(command.map(str::to_owned).into())
-            .await?
-            .text()
-            .map(drop)
+        Ok(match &self.run(&look).await?[..] {
+            [Reply::List(keys), Reply::Number(remaining @ 1..)] => match &keys[..] {
+                [Reply::Bytes(token), on_time] => Some(Answer::Held {
+                    previous_heartbeat: None,
+                    token: String::from_utf8_lossy(token).trim_end().to_owned(),
+                    overdue: matches!(on_time, Reply::Nil),
+                    remaining: Some(Duration::from_millis(remaining.unsigned_abs())),
+                }),
+                _ => None,
+            },
+            _ => None,
+        })
     }
 
+    async fn published(&self, lookup: &Lookup, reply: Reply) -> Result<Published, Error> {
+        match (lookup, reply) {
+            (_, Reply::Nil | Reply::Number(0)) => Ok(Published::Missing),
+            (_, Reply::Number(_)) => Ok(Published::Present),
+            (_, Reply::Bytes(value)) if value.is_empty() => Ok(Published::Missing),
+            (Lookup::Value(key), Reply::Bytes(start)) if VALUE_START < start.len() => {
+                let get_end = command(&["GETRANGE", key, &format!("-{VALUE_END}"), "-1"]);
+                match self.run_one(get_end).await? {
+                    Reply::Bytes(end) => Ok(Published::Ends(start, end)),
+                    other => Err(other.into_error()),
+                }
+            }
+            (_, Reply::Bytes(value)) => Ok(Published::Value(value)),
+            (_, Reply::Refused(why)) if why.contains("WRONGTYPE") => Ok(Published::Present),
+            (_, other) => Err(other.into_error()),
+        }
+    }
+
+    /// The braces keep a scope's keys in one cluster slot, as scripts require.
     fn key(&self, name: &str) -> String {
-        format!("{}:{name}", self.prefix)
+        format!("timewindow:{{{}}}:{name}", self.scope.id())
     }
 
-    fn lease_keys(&self) -> [String; 3] {
-        ["records", "lease", "on-time"].map(|name| self.key(name))
+    /// A script is sent whole, because a miss in the server's script cache would cost a round trip
+    /// that no deadline allows for.
+    fn script(
+        &self,
+        script: &str,
+        keys: &[&str],
+        arguments: impl IntoIterator<Item = String>,
+    ) -> Command {
+        let mut eval = command(&["EVAL", script, &keys.len().to_string()]);
+        eval.extend(keys.iter().map(|name| self.key(name)).chain(arguments));
+        eval
     }
 
-    fn claim_key(&self, key: &str) -> String {
-        self.key(&format!("claim:{key}"))
-    }
-
-    /// Each script returns an outcome and a detail. It is sent whole, because a miss in the
-    /// server's script cache would cost a round trip that no deadline allows for.
     async fn eval(
         &self,
         script: &str,
-        keys: &[String],
+        keys: &[&str],
         arguments: impl IntoIterator<Item = String>,
-    ) -> Result<(String, String), Error> {
-        let mut command = vec!["EVAL".to_owned(), script.to_owned(), keys.len().to_string()];
-        command.extend(keys.iter().cloned().chain(arguments));
-        let words = self.run_one(command).await?.words()?;
-        <[String; 2]>::try_from(words)
-            .map(Into::into)
-            .map_err(|_| unexpected())
+    ) -> Result<(String, Vec<String>), Error> {
+        self.outcome(self.run_one(self.script(script, keys, arguments)).await?)
+    }
+
+    /// Each script returns an outcome, then its details.
+    fn outcome(&self, reply: Reply) -> Result<(String, Vec<String>), Error> {
+        let mut words = reply.words()?.into_iter();
+        let outcome = words.next().ok_or_else(unexpected)?;
+        if outcome == "newer" {
+            let found = parse(&words.next().unwrap_or_default())?;
+            Error::check_format(found, self.scope.format())?;
+        }
+        Ok((outcome, words.collect()))
     }
 
     async fn run_one(&self, command: Command) -> Result<Reply, Error> {
@@ -239,48 +391,53 @@ impl Redis {
     }
 }
 
-impl Reply {
-    fn text(self) -> Result<String, Error> {
-        match self {
-            Self::Bytes(bytes) => String::from_utf8(bytes).map_err(|_| unexpected()),
-            other => Err(other.into_error()),
-        }
-    }
+fn notes_key(family: &str) -> String {
+    format!("timewindow:{{{family}}}:variants")
+}
 
-    fn words(self) -> Result<Vec<String>, Error> {
-        match self {
-            Self::List(replies) => replies.into_iter().map(Self::text).collect(),
-            other => Err(other.into_error()),
-        }
-    }
+fn parse_controls(json: &str) -> Result<Records, Error> {
+    serde_json::from_str(json)
+        .map(Records)
+        .map_err(|cause| Error::Damaged {
+            key: "controls".to_owned(),
+            cause: cause.to_string(),
+        })
+}
 
-    fn published(self) -> Result<Published, Error> {
-        match self {
-            Self::Nil | Self::Number(0) => Ok(Published::Missing),
-            Self::Number(_) => Ok(Published::Present),
-            Self::Bytes(value) => Ok(Published::Value(value)),
-            Self::Refused(why) if why.contains("WRONGTYPE") => Ok(Published::Present),
-            other => Err(other.into_error()),
-        }
-    }
+/// The name, text and output that `append.lua` takes.
+fn encode_entry(entry: Entry) -> [String; 3] {
+    let (at, failed) = (sortable(entry.at), u8::from(entry.failed));
+    let output_bytes = entry.output.as_ref().map_or(0, String::len);
+    [
+        format!("{}:{}", entry.id, entry.job),
+        format!("{at} {failed} {output_bytes} {}", entry.json),
+        entry
+            .output
+            .map(|output| format!("+{output}"))
+            .unwrap_or_default(),
+    ]
+}
 
-    fn into_error(self) -> Error {
-        match self {
-            Self::Refused(why) => Error::Failed(why),
-            _ => unexpected(),
-        }
-    }
+fn decode_entry([position, name, text]: &[String; 3]) -> Option<(Position, Entry)> {
+    let (id, job) = name.split_once(':')?;
+    let mut parts = text.splitn(4, ' ');
+    let entry = Entry {
+        job: job.to_owned(),
+        id: id.parse().ok()?,
+        at: Timestamp::from_nanosecond(parts.next()?.parse().ok()?).ok()?,
+        failed: parts.next()? == "1",
+        json: parts.nth(1)?.to_owned(),
+        output: None,
+    };
+    Some((Position(position.parse().ok()?), entry))
+}
+
+/// Scripts compare times as text, since Lua's numbers would round them.
+fn sortable(at: Timestamp) -> String {
+    format!("{:019}", nanoseconds(at))
 }
 
 /// As Redis takes an expiry: never zero, and small enough to add to the present.
 fn milliseconds(duration: Duration) -> String {
     duration.as_millis().clamp(1, 1 << 48).to_string()
-}
-
-fn parse<T: FromStr>(text: &str) -> Result<T, Error> {
-    text.parse().map_err(|_| unexpected())
-}
-
-fn unexpected() -> Error {
-    Error::failed("its reply was not the one expected of Redis")
 }

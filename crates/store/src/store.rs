@@ -1,67 +1,40 @@
 //! The handle through which a tool reaches its state.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Serialize;
 
-use crate::backend::Backend;
-use crate::redis::Redis;
-use crate::sqlite::{Access, Sqlite};
-use crate::{Acquired, Error, Location, Lookup, Snapshot, lease};
-
-/// Whose records these are. Each scope has its own records, heartbeat and lease.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope {
-    pub(crate) id: String,
-    pub(crate) format: u32,
-}
+use crate::backend::{Answer, Beat, Bid, Pace, Write, Written, async_trait};
+use crate::lease::Link;
+use crate::{
+    Acquired, Backend, Claim, Error, Location, Lookup, Page, Published, Query, Records, Scope,
+    Snapshot, lease,
+};
 
 /// One scope's state. Cheap to clone. Each method is one round trip, within the store's timeout.
 #[derive(Clone)]
-pub struct Store {
-    pub(crate) backend: Arc<Backend>,
-    pub(crate) timeout: Duration,
-}
-
-/// Who does a piece of work that several replicas could do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// This replica does.
-    Won,
-    /// Another is at it. Ask again after `remaining`: it may have died.
-    Held {
-        /// How long its claim lasts unless it renews it.
-        remaining: Duration,
-    },
-    /// It has been done.
-    Done,
-}
-
-impl Scope {
-    /// The scope of `tool`'s config called `name`. `format` is the version of the tool's records:
-    /// state that carries a higher one is refused, untouched.
-    pub fn new(tool: &str, name: &str, format: u32) -> Self {
-        Self {
-            id: format!("{tool}:{name}"),
-            format,
-        }
-    }
-}
+pub struct Store(Link);
 
 impl Store {
+    /// The state in `backend`. `timeout` bounds each step.
+    pub fn with(backend: impl Backend + 'static, timeout: Duration) -> Self {
+        Self(Link {
+            backend: std::sync::Arc::new(backend),
+            timeout,
+        })
+    }
+
     /// Connects, creating the state if there is none. `timeout` bounds this and each later step.
     ///
     /// # Errors
     /// When the store cannot be reached in time.
     pub async fn open(location: &Location, scope: Scope, timeout: Duration) -> Result<Self, Error> {
-        Self::new(location, scope, timeout, Access::Write)?
-            .connected()
-            .await
+        Self::lazy(location, scope, timeout)?.connected().await
     }
 
-    /// Connects only to [`read`](Self::read). Creates nothing: state that was never written is empty.
+    /// Connects only to read. Creates and changes nothing: state that was never written is empty.
     ///
     /// # Errors
     /// When the store cannot be reached in time.
@@ -70,54 +43,109 @@ impl Store {
         scope: Scope,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        Self::new(location, scope, timeout, Access::Read)?
-            .connected()
-            .await
+        match location {
+            #[cfg(feature = "sqlite")]
+            Location::File(path) => {
+                let reader = crate::sqlite::Sqlite::read_only(path, scope, timeout);
+                Ok(Self::with(reader, timeout))
+            }
+            _ => Self::open(location, scope, timeout).await,
+        }
     }
 
     /// Like [`open`](Self::open), but connects on first use: for a daemon that must start while its
     /// store is down. Every store reconnects by itself after a failure.
     ///
     /// # Errors
-    /// When no client can be built for `location`.
+    /// When no client can be built for `location`, or its Cargo feature is off.
     pub fn lazy(location: &Location, scope: Scope, timeout: Duration) -> Result<Self, Error> {
-        Self::new(location, scope, timeout, Access::Write)
+        match location {
+            Location::None => Ok(Self::with(Nowhere, timeout)),
+            #[cfg(feature = "sqlite")]
+            Location::File(path) => {
+                let sqlite = crate::sqlite::Sqlite::new(path, scope, timeout);
+                Ok(Self::with(sqlite, timeout))
+            }
+            #[cfg(feature = "redis")]
+            _ if location.is_redis() => {
+                let redis = crate::redis::Redis::new(location, scope, timeout)?;
+                Ok(Self::with(redis, timeout))
+            }
+            _ => Err(Error::failed(format_args!(
+                "this build cannot keep {} in {location}; turn on that store's Cargo feature",
+                scope.id()
+            ))),
+        }
     }
 
     /// Writes `now` as the heartbeat and asks for the lease.
     ///
-    /// Past `worst_case`, other ticks see this holder as [overdue](crate::Holder::overdue). `None`
+    /// Past `worst_case`, other ticks see this holder as [overdue](crate::Life::Overdue). `None`
     /// suits a holder that is meant to stay.
     ///
+    /// Where leases expire, a holder may be dead. This then bids again, for at most `patience`,
+    /// until the holder gives a sign of life or the lease comes free.
+    ///
     /// # Errors
-    /// When the step fails, or the state has a newer format.
+    /// When a step fails, or the state has a newer format.
     pub async fn acquire(
         &self,
         now: Timestamp,
         worst_case: Option<Duration>,
+        patience: Duration,
     ) -> Result<Acquired, Error> {
-        lease::acquire(self, now, worst_case).await
+        lease::acquire(&self.0, Beat { now, worst_case }, patience).await
     }
 
-    /// Reads the scope's records and heartbeat, and `lookups`. Only Redis has published keys;
-    /// elsewhere they are all missing.
+    /// How long a standby should pause between bids. A store that charges by the command counts
+    /// on those bids having no patience, and going through one `Store`.
+    pub fn bid_pause(&self) -> Duration {
+        self.0.backend.pace().bid_pause
+    }
+
+    /// Reads the scope, and `lookups`. Only Redis has published keys; elsewhere they are all missing.
+    ///
+    /// # Errors
+    /// When the step fails, or the state is damaged or has a newer format.
+    pub async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error> {
+        let mut snapshot = self.0.step(self.0.backend.read(lookups)).await?;
+        snapshot.published.resize(lookups.len(), Published::Missing);
+        Ok(snapshot)
+    }
+
+    /// A page of history. Needs no lease.
+    ///
+    /// # Errors
+    /// As for [`read`](Self::read).
+    pub async fn history(&self, query: &Query) -> Result<Page, Error> {
+        self.0.step(self.0.backend.history(query)).await
+    }
+
+    /// An entry's output, if it had any and that is still kept.
+    ///
+    /// # Errors
+    /// When the step fails.
+    pub async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Error> {
+        self.0.step(self.0.backend.output(job, id)).await
+    }
+
+    /// Sets or removes a control: a value for the holder that is written without the lease.
     ///
     /// # Errors
     /// When the step fails, or the state has a newer format.
-    pub async fn read(&self, lookups: &[Lookup]) -> Result<Snapshot, Error> {
-        self.backend.read(lookups).await
+    pub async fn control<T: Serialize>(&self, key: &str, value: Option<&T>) -> Result<(), Error> {
+        let json = value.map(serde_json::to_string).transpose();
+        let step = self.0.backend.control(key, json.map_err(Error::failed)?);
+        self.0.step(step).await
     }
 
     /// Claims the work called `key` for `hold`. Claiming it again through this store renews the
-    /// claim. Only Redis has replicas; elsewhere every claim is won.
+    /// claim. A file has no replicas, so there every claim is won.
     ///
     /// # Errors
     /// When the step fails. The claim may have been made even so.
     pub async fn claim(&self, key: &str, hold: Duration) -> Result<Claim, Error> {
-        match &*self.backend {
-            Backend::Redis(redis) => redis.claim(key, hold).await,
-            Backend::None | Backend::Sqlite(_) => Ok(Claim::Won),
-        }
+        self.0.step(self.0.backend.claim(key, hold)).await
     }
 
     /// Marks the work called `key` as done, and remembers that for `keep`.
@@ -125,40 +153,11 @@ impl Store {
     /// # Errors
     /// When the step fails.
     pub async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
-        match &*self.backend {
-            Backend::Redis(redis) => redis.settle(key, keep).await,
-            Backend::None | Backend::Sqlite(_) => Ok(()),
-        }
-    }
-
-    fn new(
-        location: &Location,
-        scope: Scope,
-        timeout: Duration,
-        access: Access,
-    ) -> Result<Self, Error> {
-        let remote = |redis| Backend::Redis(Box::new(redis));
-        let backend = match location {
-            Location::None => Backend::None,
-            Location::File(path) => Backend::Sqlite(Sqlite::new(path, scope, timeout, access)),
-            Location::Redis(url) => remote(Redis::server(url, &scope, timeout)?),
-            Location::Cluster(nodes) => remote(Redis::cluster(nodes, &scope, timeout)?),
-            Location::Upstash { url, token } => {
-                remote(Redis::upstash(url, token, &scope, timeout)?)
-            }
-        };
-        Ok(Self {
-            backend: Arc::new(backend),
-            timeout,
-        })
+        self.0.step(self.0.backend.settle(key, keep)).await
     }
 
     async fn connected(self) -> Result<Self, Error> {
-        match &*self.backend {
-            Backend::None => {}
-            Backend::Sqlite(sqlite) => sqlite.connect().await?,
-            Backend::Redis(redis) => redis.connect().await?,
-        }
+        self.0.step(self.0.backend.connect()).await?;
         Ok(self)
     }
 }
@@ -166,7 +165,50 @@ impl Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store")
-            .field("timeout", &self.timeout)
+            .field("timeout", &self.0.timeout)
             .finish_non_exhaustive()
+    }
+}
+
+/// Remembers nothing, and grants every lease.
+struct Nowhere;
+
+#[async_trait]
+impl Backend for Nowhere {
+    async fn acquire(&self, _: Bid) -> Result<Answer, Error> {
+        Ok(Answer::Won {
+            previous_heartbeat: None,
+            controls: Records::default(),
+            memo: None,
+        })
+    }
+
+    async fn read(&self, _: &[Lookup]) -> Result<Snapshot, Error> {
+        Ok(Snapshot::default())
+    }
+
+    async fn write(&self, _: Write) -> Result<Written, Error> {
+        Ok(Written {
+            held: true,
+            controls: Records::default(),
+        })
+    }
+
+    async fn history(&self, _: &Query) -> Result<Page, Error> {
+        Ok(Page::default())
+    }
+
+    async fn output(&self, _: &str, _: u64) -> Result<Option<String>, Error> {
+        Ok(None)
+    }
+
+    async fn control(&self, _: &str, _: Option<String>) -> Result<(), Error> {
+        Err(Error::failed(
+            "`state` is `none`, so nothing can be kept for later ticks; give it a file or Redis",
+        ))
+    }
+
+    fn pace(&self) -> Pace {
+        Pace::LOCAL
     }
 }

@@ -6,7 +6,7 @@ use std::{env, fs};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use timewindow_store::{
-    Acquired, Claim, Error, Holder, Lease, Location, Lookup, Published, Scope, Store,
+    Acquired, Claim, Error, Holder, Lease, Life, Location, Lookup, Published, Scope, Store,
 };
 use timewindow_tests::{Fault, Project, Proxy, Redis, Upstash};
 
@@ -103,7 +103,7 @@ async fn one_of_many_wins_the_lease(at: &Location) {
     let bids = join_all((0..6).map(|_| async {
         open(at, "many")
             .await
-            .acquire(noon(), Some(HOUR))
+            .acquire(noon(), Some(HOUR), Duration::ZERO)
             .await
             .unwrap()
     }));
@@ -116,7 +116,7 @@ async fn one_of_many_wins_the_lease(at: &Location) {
     };
     let us = format!("process {} ", std::process::id());
     assert!(held.iter().all(|bid| {
-        matches!(bid, Acquired::Held(Holder { description, overdue: false }) if description.starts_with(&us))
+        matches!(bid, Acquired::Held(Holder { description, life: Life::Alive | Life::Silent }) if description.starts_with(&us))
     }));
     assert!(lease.is_held());
     lease.release().await.unwrap();
@@ -131,18 +131,18 @@ async fn a_holder_past_its_worst_case_is_overdue(at: &Location) {
     ] {
         let _held = open(at, name)
             .await
-            .acquire(noon(), worst_case)
+            .acquire(noon(), worst_case, Duration::ZERO)
             .await
             .unwrap();
         // Redis judges by its own clock, in milliseconds.
         tokio::time::sleep(Duration::from_millis(3)).await;
         let second = open(at, name)
             .await
-            .acquire(noon() + HOUR, None)
+            .acquire(noon() + HOUR, None, Duration::ZERO)
             .await
             .unwrap();
         assert!(
-            matches!(second, Acquired::Held(Holder { overdue, .. }) if overdue == expected),
+            matches!(second, Acquired::Held(Holder { life, .. }) if (life == Life::Overdue) == expected),
             "{second:?}"
         );
         assert_eq!(
@@ -157,7 +157,7 @@ async fn a_newer_format_is_refused_untouched(at: &Location) {
     let newer = Store::open(at, Scope::new("t", "format", 2), PATIENCE)
         .await
         .unwrap();
-    let Ok(Acquired::Won(lease)) = newer.acquire(noon(), None).await else {
+    let Ok(Acquired::Won(lease)) = newer.acquire(noon(), None, Duration::ZERO).await else {
         panic!("an older format opens")
     };
     lease.release().await.unwrap();
@@ -170,7 +170,10 @@ async fn a_newer_format_is_refused_untouched(at: &Location) {
         },
     );
     assert_eq!(
-        older.acquire(noon() + HOUR, None).await.unwrap_err(),
+        older
+            .acquire(noon() + HOUR, None, Duration::ZERO)
+            .await
+            .unwrap_err(),
         refusal
     );
     assert_eq!(older.read(&[]).await.unwrap_err(), refusal);
@@ -328,7 +331,10 @@ async fn a_lease_whose_grant_was_never_heard_is_given_back() {
         .await
         .unwrap();
     assert_eq!(
-        store.acquire(noon(), None).await.unwrap_err(),
+        store
+            .acquire(noon(), None, Duration::ZERO)
+            .await
+            .unwrap_err(),
         Error::TimedOut(timeout)
     );
     assert_eq!(win(at, "unheard").await.previous_heartbeat(), Some(noon()));
@@ -383,12 +389,12 @@ async fn a_file_that_is_not_ours_to_write_is_refused_untouched() {
         .release()
         .await
         .unwrap();
-    edit("newer.db", "PRAGMA user_version = 2");
+    edit("newer.db", "PRAGMA user_version = 3");
 
     for (name, cause) in [
         ("text.db", "not a database"),
         ("foreign.db", "another program"),
-        ("newer.db", "format 2"),
+        ("newer.db", "format 3"),
     ] {
         let before = fs::read(project.path(name)).unwrap();
         let refusal = Store::open(
@@ -418,7 +424,7 @@ async fn open(at: &Location, name: &str) -> Store {
 async fn win(at: &Location, name: &str) -> Lease {
     match open(at, name)
         .await
-        .acquire(noon(), Some(HOUR))
+        .acquire(noon(), Some(HOUR), Duration::ZERO)
         .await
         .unwrap()
     {

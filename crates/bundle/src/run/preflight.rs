@@ -32,7 +32,11 @@ pub(super) async fn preflight(
         let store = Store::open(location, state::scope(config), config.store_timeout).await?;
         let at = clock.moment();
         match store
-            .acquire(at.now, Some(worst_case(config).saturating_sub(at.elapsed)))
+            .acquire(
+                at.now,
+                Some(worst_case(config).saturating_sub(at.elapsed)),
+                Duration::ZERO,
+            )
             .await?
         {
             Acquired::Won(won) => *lease = Some(won),

@@ -62,10 +62,11 @@ impl<'a> Report<'a> {
     /// Takes note of `obstacle`, and logs it.
     pub(super) fn obstacle(&mut self, obstacle: &Obstacle) {
         match obstacle {
-            Obstacle::Held(holder) if holder.overdue => self.store_failed(format!(
-                "the lease is held by {}, which is past its worst case; end that process",
-                holder.description
-            )),
+            Obstacle::Held(holder) if holder.life == timewindow_store::Life::Overdue => self
+                .store_failed(format!(
+                    "the lease is held by {}, which is past its worst case; end that process",
+                    holder.description
+                )),
             Obstacle::Held(holder) => {
                 self.facts.locked = true;
                 tracing::info!(

@@ -8,7 +8,7 @@ use timewindow::{Window, duration};
 use timewindow_cli::config::OnStateError;
 use timewindow_cli::console::{self, Tone};
 use timewindow_cli::{Exit, Failure, Monitor, started};
-use timewindow_store::Holder;
+use timewindow_store::{Holder, Life};
 
 use super::{by_hand, dry_run};
 use crate::args::TickArgs;
@@ -121,7 +121,7 @@ async fn for_real(config: &Config, tick: Tick) -> Result<Exit, Failure> {
 fn locked<'a>(config: &'a Config, tick: &Tick, holder: &Holder) -> Report<'a> {
     let mut report = Report::new(config, tick.now, Status::Locked);
     let holder_is = &holder.description;
-    if holder.overdue {
+    if holder.life == Life::Overdue {
         report.fail(format_args!(
             "the lease is held by {holder_is}, which is past its worst case; end that process"
         ));

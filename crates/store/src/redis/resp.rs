@@ -1,87 +1,79 @@
 //! Commands over Redis's own protocol, to one server or a cluster.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::try_join_all;
-use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::aio::ConnectionLike;
 use redis::cluster::ClusterClient;
-use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, Cmd, IntoConnectionInfo, RedisResult, TlsCertificates, Value};
-use timewindow_http::tls;
+use redis::cluster_async::{ClusterConnection, Connect};
+use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, IntoConnectionInfo, RedisResult, Value};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{Command, Reply};
+use super::node::Node;
+use super::reply::{Command, Reply};
 use crate::Error;
-use crate::error::bounded;
+
+/// How a server refuses once it is no longer the primary. Its address may lead to the new one.
+const DEMOTED: [&str; 4] = ["READONLY", "MASTERDOWN", "LOADING", "NOREPLICAS"];
 
 pub(super) struct Resp {
     client: Client,
     /// Emptied by any failure, so that the next step starts afresh.
     connection: Mutex<Option<Connection>>,
-    timeout: Duration,
 }
 
 enum Client {
-    Server(Box<redis::Client>),
+    Server(Box<ConnectionInfo>),
     Cluster(Box<ClusterClient>),
 }
 
 #[derive(Clone)]
 enum Connection {
-    Server(MultiplexedConnection),
-    Cluster(ClusterConnection),
+    Server(Node),
+    Cluster(ClusterConnection<Node>),
 }
 
 impl Resp {
-    pub(super) fn server(url: &Url, timeout: Duration) -> RedisResult<Self> {
+    pub(super) fn server(url: &Url) -> RedisResult<Self> {
         let address = url.clone().into_connection_info()?;
         // Announcing the library would add a round trip to every tick.
         let settings = address.redis_settings().clone().set_skip_set_lib_name();
-        let address = address.set_redis_settings(settings);
-        let client = match system_roots(url) {
-            Some(roots) => redis::Client::build_with_tls(address, roots)?,
-            None => redis::Client::open(address)?,
-        };
-        Ok(Self::new(Client::Server(client.into()), timeout))
+        Ok(Self::new(Client::Server(
+            address.set_redis_settings(settings).into(),
+        )))
     }
 
     pub(super) fn cluster(nodes: &[Url], timeout: Duration) -> RedisResult<Self> {
-        let mut builder = ClusterClient::builder(nodes.iter().cloned())
+        let builder = ClusterClient::builder(nodes.iter().cloned())
             .connection_timeout(timeout)
             .response_timeout(timeout)
             .min_retry_wait(20);
-        if let Some(roots) = nodes.first().and_then(system_roots) {
-            builder = builder.certs(roots);
-        }
-        Ok(Self::new(Client::Cluster(builder.build()?.into()), timeout))
+        Ok(Self::new(Client::Cluster(builder.build()?.into())))
     }
 
-    fn new(client: Client, timeout: Duration) -> Self {
+    fn new(client: Client) -> Self {
         Self {
             client,
             connection: Mutex::default(),
-            timeout,
         }
     }
 
     /// Sends every command before awaiting any reply.
     pub(super) async fn run(&self, commands: &[Command]) -> Result<Vec<Reply>, Error> {
-        let outcome = bounded(self.timeout, async {
-            match self.attempt(commands).await {
-                // Servers close idle connections, and all our commands are safe to repeat.
-                Err(error) if error.is_connection_dropped() => {
-                    self.disconnect();
-                    self.attempt(commands).await
-                }
-                outcome => outcome,
-            }
+        let mut outcome = self.attempt(commands).await;
+        // Servers close idle connections and fail over, and all our commands are safe to repeat.
+        let is_stale = match &outcome {
+            Ok(replies) => replies.iter().any(is_demoted),
+            Err(error) => error.is_connection_dropped(),
+        };
+        if is_stale {
+            self.disconnect();
+            outcome = self.attempt(commands).await;
+        }
+        outcome
             .map_err(Error::failed)
-        })
-        .await;
-        outcome.inspect_err(|_| self.disconnect())
+            .inspect_err(|_| self.disconnect())
     }
 
     async fn attempt(&self, commands: &[Command]) -> RedisResult<Vec<Reply>> {
@@ -117,23 +109,21 @@ impl Resp {
             return Ok(connection.clone());
         }
         let connection = match &self.client {
-            Client::Server(client) => {
+            Client::Server(address) => {
                 // The step's own timeout covers both; the defaults would cut it short.
                 let config = AsyncConnectionConfig::new()
                     .set_connection_timeout(None)
                     .set_response_timeout(None);
-                Connection::Server(
-                    client
-                        .get_multiplexed_async_connection_with_config(&config)
-                        .await?,
-                )
+                Connection::Server(Node::connect_with_config(*address.clone(), config).await?)
             }
-            Client::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+            Client::Cluster(client) => {
+                Connection::Cluster(client.get_async_generic_connection().await?)
+            }
         };
         Ok(current.insert(connection).clone())
     }
 
-    fn disconnect(&self) {
+    pub(super) fn disconnect(&self) {
         // If it is locked, a new connection is already on its way.
         if let Ok(mut current) = self.connection.try_lock() {
             *current = None;
@@ -141,24 +131,8 @@ impl Resp {
     }
 }
 
-/// The system's roots, for a TLS address. Where it has none, the client uses its bundled ones.
-fn system_roots(url: &Url) -> Option<TlsCertificates> {
-    if url.scheme() != "rediss" {
-        return None;
-    }
-    // The client would panic if it had to choose; an error means that the choice is made.
-    let _ = Arc::unwrap_or_clone(tls::provider()).install_default();
-    let mut usable = rustls::RootCertStore::empty();
-    let pem: String = tls::system_certificates()
-        .into_iter()
-        .filter(|root| usable.add(root.clone()).is_ok())
-        .map(|root| BASE64_STANDARD.encode(root))
-        .map(|root| format!("-----BEGIN CERTIFICATE-----\n{root}\n-----END CERTIFICATE-----\n"))
-        .collect();
-    (!pem.is_empty()).then(|| TlsCertificates {
-        client_tls: None,
-        root_cert: Some(pem.into_bytes()),
-    })
+fn is_demoted(reply: &Reply) -> bool {
+    matches!(reply, Reply::Refused(why) if DEMOTED.iter().any(|code| why.contains(code)))
 }
 
 fn reply(value: Value) -> Reply {

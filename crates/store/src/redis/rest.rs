@@ -8,7 +8,7 @@ use serde_json::Value;
 use timewindow_http::header::{AUTHORIZATION, CONTENT_TYPE};
 use timewindow_http::{Client, HeaderMap, HeaderName, HeaderValue, Method, Request, Url};
 
-use super::{Command, Reply, unexpected};
+use super::reply::{Command, Reply, unexpected};
 use crate::Error;
 
 /// Without it, the service silently replaces bytes that are not UTF-8.

@@ -1,0 +1,307 @@
+//! The tables that say what is done and owed, and the checksums that show them to be whole.
+//!
+//! SQLite does not notice a changed or missing row. So the file holds the sum of its rows' hashes,
+//! across all scopes, since damage to a scope's name would make its rows look like another's.
+
+use std::hash::Hasher;
+
+use jiff::Timestamp;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
+use siphasher::sip::SipHasher13;
+
+use super::fault::Fault;
+use crate::backend::Beat;
+use crate::{Error, Records, Scope, Snapshot};
+
+pub(super) const FORMAT: u32 = 2;
+const APPLICATION_ID: u32 = u32::from_be_bytes(*b"twst");
+const MISMATCH: Fault = Fault::Damaged("its contents do not match their checksum");
+
+/// A transaction in which `scopes` and `extras` were found whole. They are small.
+pub(super) struct Tables<'a> {
+    pub(super) sql: Transaction<'a>,
+    /// `None` in a file of format 1, which is only read. It has `scopes` and `records` alone.
+    sums: Option<Sums>,
+    /// What this transaction has added to the sum of the records.
+    added: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Sums {
+    records: i64,
+    others: i64,
+}
+
+pub(super) struct ScopeRow {
+    pub(super) format: u32,
+    pub(super) heartbeat: Timestamp,
+    pub(super) owner: String,
+    pub(super) overdue_at: Option<Timestamp>,
+}
+
+/// The kinds of row in `extras`.
+#[derive(Clone, Copy)]
+pub(super) enum Extra {
+    Control,
+    /// A variant's note, under the id that it shares with its siblings.
+    Note,
+    /// The size and age of the history.
+    History,
+}
+
+impl ScopeRow {
+    pub(super) fn new(scope: &Scope, owner: String, beat: Beat) -> Self {
+        Self {
+            format: scope.format(),
+            heartbeat: beat.now,
+            owner,
+            overdue_at: beat.overdue_at(),
+        }
+    }
+}
+
+impl Extra {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Control => "control",
+            Self::Note => "note",
+            Self::History => "history",
+        }
+    }
+}
+
+impl<'a> Tables<'a> {
+    pub(super) fn check(sql: Transaction<'a>) -> Result<Self, Fault> {
+        let sums = if format(&sql)? == 1 {
+            check_structure(&sql)?;
+            None
+        } else {
+            let (records, others) = sql
+                .prepare_cached("SELECT records, others FROM checksums")?
+                .query_one([], |row| row.try_into())?;
+            if others != sum_of_others(&sql)? {
+                return Err(MISMATCH);
+            }
+            Some(Sums { records, others })
+        };
+        Ok(Self {
+            sql,
+            sums,
+            added: 0,
+        })
+    }
+
+    pub(super) fn commit(self) -> Result<(), Fault> {
+        let sums = Sums {
+            records: self
+                .sums
+                .ok_or(Fault::ReadOnly)?
+                .records
+                .wrapping_add(self.added),
+            others: sum_of_others(&self.sql)?,
+        };
+        if Some(sums) != self.sums {
+            self.sql
+                .prepare_cached("UPDATE checksums SET records = ?, others = ?")?
+                .execute([sums.records, sums.others])?;
+        }
+        Ok(self.sql.commit()?)
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.sums.is_some()
+    }
+
+    /// The scope's row. Refuses a newer format.
+    pub(super) fn scope(&self, scope: &Scope) -> Result<Option<ScopeRow>, Fault> {
+        let row = self
+            .sql
+            .prepare_cached(
+                "SELECT format, heartbeat, owner, overdue_at FROM scopes WHERE scope = ?",
+            )?
+            .query_one([scope.id()], |row| {
+                let (format, heartbeat, owner, overdue_at) = row.try_into()?;
+                Ok(ScopeRow {
+                    format,
+                    heartbeat,
+                    owner,
+                    overdue_at,
+                })
+            })
+            .optional()?;
+        Error::check_format(row.as_ref().map_or(0, |row| row.format), scope.format())?;
+        Ok(row)
+    }
+
+    pub(super) fn set_scope(&self, scope: &Scope, row: &ScopeRow) -> Result<(), Fault> {
+        self.sql
+            .prepare_cached("REPLACE INTO scopes VALUES (?, ?, ?, ?, ?)")?
+            .execute(params![
+                scope.id(),
+                row.format,
+                row.heartbeat,
+                row.owner,
+                row.overdue_at
+            ])?;
+        Ok(())
+    }
+
+    pub(super) fn extras(&self, scope: &str, kind: Extra) -> Result<Records, Fault> {
+        if !self.is_current() {
+            return Ok(Records::default());
+        }
+        Ok(self
+            .sql
+            .prepare_cached("SELECT key, value FROM extras WHERE scope = ? AND kind = ?")?
+            .query_map([scope, kind.name()], |row| {
+                <(String, String)>::try_from(row)
+            })?
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn set_extra(
+        &self,
+        scope: &str,
+        kind: Extra,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<(), Fault> {
+        match value {
+            Some(value) => self
+                .sql
+                .prepare_cached("REPLACE INTO extras VALUES (?, ?, ?, ?)")?
+                .execute([scope, kind.name(), key, value])?,
+            None => self
+                .sql
+                .prepare_cached("DELETE FROM extras WHERE scope = ? AND kind = ? AND key = ?")?
+                .execute([scope, kind.name(), key])?,
+        };
+        Ok(())
+    }
+
+    pub(super) fn set_record(
+        &mut self,
+        scope: &str,
+        key: &str,
+        json: Option<&str>,
+    ) -> Result<(), Fault> {
+        let old = self
+            .sql
+            .prepare_cached("SELECT * FROM records WHERE scope = ? AND key = ?")?
+            .query_one([scope, key], hash_row)
+            .optional()?;
+        self.added = self.added.wrapping_sub(old.unwrap_or(0));
+        if let Some(json) = json {
+            let row = [scope, key, json];
+            self.added = self.added.wrapping_add(hash(row.map(ValueRef::from)));
+            self.sql
+                .prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?
+                .execute(row)?;
+        } else {
+            self.sql
+                .prepare_cached("DELETE FROM records WHERE scope = ? AND key = ?")?
+                .execute([scope, key])?;
+        }
+        Ok(())
+    }
+
+    /// The records come from the very scan that is checked.
+    pub(super) fn snapshot(&self, scope: &Scope) -> Result<Snapshot, Fault> {
+        let id = scope.id();
+        let mut snapshot = Snapshot {
+            heartbeat: self.scope(scope)?.map(|row| row.heartbeat),
+            controls: self.extras(&id, Extra::Control)?,
+            ..Snapshot::default()
+        };
+        let found = sum(&self.sql, "SELECT scope, key, value FROM records", |row| {
+            if row.get_ref(0)? == ValueRef::from(id.as_str()) {
+                snapshot.records.0.insert(row.get(1)?, row.get(2)?);
+            }
+            Ok(())
+        })?;
+        if self.sums.is_some_and(|sums| sums.records != found) {
+            return Err(MISMATCH);
+        }
+        if let Some((family, variant)) = scope.family() {
+            snapshot.siblings = self.extras(family, Extra::Note)?;
+            snapshot.siblings.0.remove(variant);
+        }
+        Ok(snapshot)
+    }
+}
+
+/// 0 for an empty database. Refuses another program's, and a newer format.
+pub(super) fn format(connection: &Connection) -> Result<u32, Fault> {
+    let header: (i64, u32, i64) = connection
+        .prepare_cached(
+            "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version",
+        )?
+        .query_one([], |row| row.try_into())?;
+    match header {
+        (0, 0, 0) => Ok(0),
+        (application, ..) if application != i64::from(APPLICATION_ID) => Err(Fault::Foreign),
+        (_, 0, _) => Err(Fault::Damaged("its header names no format")),
+        (_, format, _) => Ok(Error::check_format(format, FORMAT).map(|()| format)?),
+    }
+}
+
+/// Brings the file to the current format, wholly or not at all.
+pub(super) fn upgrade(sql: Transaction<'_>) -> Result<(), Fault> {
+    match format(&sql)? {
+        0 => sql.execute_batch(include_str!("format1.sql"))?,
+        1 => check_structure(&sql)?,
+        _ => return Ok(()),
+    }
+    sql.execute_batch(include_str!("format2.sql"))?;
+    let records = sum(&sql, "SELECT * FROM records", |_| Ok(()))?;
+    sql.execute(
+        "INSERT INTO checksums VALUES (?, ?)",
+        [records, sum_of_others(&sql)?],
+    )?;
+    sql.pragma_update(None, "application_id", APPLICATION_ID)?;
+    sql.pragma_update(None, "user_version", FORMAT)?;
+    Ok(sql.commit()?)
+}
+
+/// The same on every machine and in every release, as stored hashes must be.
+pub(super) fn hash<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> i64 {
+    let mut hasher = SipHasher13::new();
+    for value in values {
+        match value {
+            ValueRef::Integer(number) => hasher.write(&number.to_le_bytes()),
+            ValueRef::Text(text) => hasher.write(text),
+            ValueRef::Null | ValueRef::Real(_) | ValueRef::Blob(_) => {}
+        }
+        // No text has this byte.
+        hasher.write(&[0xff]);
+    }
+    hasher.finish().cast_signed()
+}
+
+fn hash_row(row: &Row<'_>) -> rusqlite::Result<i64> {
+    Ok(hash((0..).map_while(|column| row.get_ref(column).ok())))
+}
+
+fn sum(
+    sql: &Connection,
+    query: &str,
+    mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
+) -> rusqlite::Result<i64> {
+    sql.prepare_cached(query)?
+        .query_map([], |row| visit(row).and_then(|()| hash_row(row)))?
+        .try_fold(0, |sum: i64, hash| Ok(sum.wrapping_add(hash?)))
+}
+
+fn sum_of_others(sql: &Connection) -> rusqlite::Result<i64> {
+    let sum = |query| sum(sql, query, |_| Ok(()));
+    Ok(sum("SELECT * FROM scopes")?.wrapping_add(sum("SELECT * FROM extras")?))
+}
+
+/// All that can be checked of format 1, which has no checksums, and no history to make this slow.
+fn check_structure(sql: &Connection) -> Result<(), Fault> {
+    let verdict: String = sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    (verdict == "ok")
+        .then_some(())
+        .ok_or(Fault::Damaged("it fails SQLite's integrity check"))
+}
