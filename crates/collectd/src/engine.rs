@@ -27,7 +27,7 @@ pub(crate) use self::replicas::Replicas;
 use crate::config::Config;
 use crate::plan::{Action, Event, Planner, Record, Step};
 use crate::report::{Daemon, Live, Report};
-use crate::source::{Limits, Sources};
+use crate::source::{Limits, Sources, Spools};
 use timewindow_archive::{Archive, Lock, Reader};
 
 type Change = timewindow_archive::Change<Event>;
@@ -39,6 +39,7 @@ pub(crate) struct Engine {
     data: PathBuf,
     clock: Clock,
     archive: Archive<Record>,
+    spools: Spools,
     intake: Intake,
     replicas: Option<Replicas>,
     client: Client,
@@ -99,6 +100,7 @@ impl Engine {
             data: config.data.clone(),
             clock,
             archive,
+            spools: Spools::new(config.data.with_file_name("")),
             intake: Intake::new(),
             replicas,
             client: Client::new(),

@@ -2,6 +2,7 @@
 
 mod command;
 pub(crate) mod postgres;
+mod spool;
 pub(crate) mod url;
 
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use timewindow_process::Stopper;
 
 pub(crate) use self::command::Command;
 use self::postgres::Postgres;
+pub(crate) use self::spool::{Spool, Spools};
 use self::url::Endpoint;
 use timewindow_archive::Status;
 
@@ -38,11 +40,10 @@ pub(crate) struct Limits {
 }
 
 /// What a collection brought back. Output is never cut short: it is whole, or absent.
-#[derive(Debug)]
 pub(crate) struct Collected {
     pub status: Status,
     pub error: Option<String>,
-    pub output: Option<Vec<u8>>,
+    pub output: Option<Spool>,
 }
 
 impl Source {
@@ -50,6 +51,7 @@ impl Source {
     pub(crate) async fn collect(
         &self,
         limits: Limits,
+        output: Spool,
         client: &Client,
         stopper: &Stopper,
     ) -> Collected {
@@ -61,9 +63,9 @@ impl Source {
         // Boxed, so that a slot which waits for its turn is small.
         let collecting = async {
             match self {
-                Self::Command(command) => Box::pin(command.collect(limits, stopper)).await,
-                Self::Url(endpoint) => Box::pin(endpoint.collect(limits, client)).await,
-                Self::Postgres(postgres) => Box::pin(postgres.collect(limits)).await,
+                Self::Command(command) => Box::pin(command.collect(limits, output, stopper)).await,
+                Self::Url(endpoint) => Box::pin(endpoint.collect(limits, output, client)).await,
+                Self::Postgres(postgres) => Box::pin(postgres.collect(limits, output)).await,
             }
         };
         tokio::select! {
@@ -100,7 +102,11 @@ impl Collected {
         Self::failed("stopped by a signal")
     }
 
-    fn ok(output: Vec<u8>) -> Self {
+    /// Unless the spool refused some of `output`.
+    fn ok(output: Spool) -> Self {
+        if let Some(refusal) = output.refusal {
+            return Self::failed(refusal);
+        }
         Self {
             status: Status::Ok,
             error: None,
@@ -133,9 +139,9 @@ impl Collected {
         self
     }
 
-    fn keeping(self, output: Vec<u8>) -> Self {
+    fn keeping(self, output: Spool) -> Self {
         Self {
-            output: Some(output).filter(|output| !output.is_empty()),
+            output: Some(output).filter(|output| output.len() != 0 && output.refusal.is_none()),
             ..self
         }
     }

@@ -1,6 +1,7 @@
 //! Sending a request within its bounds.
 
 use std::io;
+use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tower::BoxError;
 use tower::util::MapFutureLayer;
 use url::Host;
 
-use crate::{Error, Method, Request, Response, Url, header, tls};
+use crate::{Error, HeaderValue, Method, Request, Response, Url, header, tls};
 
 /// A pool of connections. It costs nothing until its first call, and clones share it.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +30,8 @@ impl Client {
     ///
     /// When no complete answer arrives in time; see [`Error::may_have_been_received`].
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        self.call(&request, PastLimit::HangUp, |_| {}).await
+        self.call(&request, PastLimit::HangUp, |_| ControlFlow::Continue(()))
+            .await
     }
 
     /// Like [`send`](Self::send), but reads the body to its end, since a server may stop its work
@@ -41,16 +43,33 @@ impl Client {
     pub async fn send_and_drain(
         &self,
         request: Request,
-        inspect: impl FnMut(&[u8]),
+        mut inspect: impl FnMut(&[u8]),
     ) -> Result<Response, Error> {
-        self.call(&request, PastLimit::Drain, inspect).await
+        let all = |piece: &[u8]| {
+            inspect(piece);
+            ControlFlow::Continue(())
+        };
+        self.send_and_stream(request, all).await
+    }
+
+    /// Like [`send_and_drain`](Self::send_and_drain), but hangs up once `take` breaks.
+    ///
+    /// # Errors
+    ///
+    /// As for `send_and_drain`.
+    pub async fn send_and_stream(
+        &self,
+        request: Request,
+        take: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<Response, Error> {
+        self.call(&request, PastLimit::Drain, take).await
     }
 
     async fn call(
         &self,
         request: &Request,
         past_limit: PastLimit,
-        inspect: impl FnMut(&[u8]),
+        inspect: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<Response, Error> {
         let deadline = Instant::now() + request.timeout.min(LONGEST_TIMEOUT);
         let late = |_| Error::TimedOut(request.timeout);
@@ -80,6 +99,21 @@ impl Client {
         };
         pool.as_ref().map_err(Clone::clone)
     }
+}
+
+/// A whole `body` in UTF-8, from the charset that `content_type` declares, with U+FFFD for what is
+/// not text.
+///
+/// # Errors
+///
+/// Never in practice: the body is already there.
+pub async fn decode_text(content_type: HeaderValue, body: Vec<u8>) -> Result<String, Error> {
+    let mut whole = hyper::Response::new(body);
+    whole
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, content_type);
+    let text = reqwest::Response::from(whole).text().await;
+    text.map_err(Error::in_body)
 }
 
 /// Whether `url` names this machine: `localhost`, `127.0.0.0/8` or `::1`.
@@ -168,29 +202,23 @@ async fn read(
     mut incoming: reqwest::Response,
     request: &Request,
     past_limit: PastLimit,
-    mut inspect: impl FnMut(&[u8]),
+    mut inspect: impl FnMut(&[u8]) -> ControlFlow<()>,
 ) -> reqwest::Result<Response> {
     let limit = request.body_limit;
     let (mut body, mut truncated) = (Vec::new(), false);
     while (!truncated || past_limit == PastLimit::Drain)
         && let Some(mut chunk) = incoming.chunk().await?
     {
-        inspect(&chunk);
+        let flow = inspect(&chunk);
         let room = limit - body.len();
         truncated |= room < chunk.len();
         chunk.truncate(room);
         body.extend_from_slice(&chunk);
+        if flow.is_break() {
+            break;
+        }
     }
     let headers = std::mem::take(incoming.headers_mut());
-    if request.to_utf8 {
-        // reqwest decodes only a whole body, so it is handed the bounded one.
-        let mut bounded = hyper::Response::new(body);
-        *bounded.headers_mut() = headers.clone();
-        let mut text = reqwest::Response::from(bounded).text().await?;
-        truncated |= limit < text.len();
-        text.truncate(text.floor_char_boundary(limit));
-        body = text.into_bytes();
-    }
     Ok(Response {
         status: incoming.status(),
         headers,

@@ -26,7 +26,7 @@ mod message;
 pub mod tls;
 
 pub use bytes::Bytes;
-pub use client::{Client, is_loopback};
+pub use client::{Client, decode_text, is_loopback};
 pub use error::Error;
 pub use message::{Request, Response, bearer};
 pub use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};

@@ -17,7 +17,6 @@ pub struct Request {
     pub(crate) timeout: Duration,
     pub(crate) body_limit: usize,
     pub(crate) direct: bool,
-    pub(crate) to_utf8: bool,
 }
 
 /// An answer of any status.
@@ -49,7 +48,6 @@ impl Request {
             body: Bytes::new(),
             timeout,
             body_limit: Self::DEFAULT_BODY_LIMIT,
-            to_utf8: false,
         }
     }
 
@@ -78,14 +76,6 @@ impl Request {
     #[must_use]
     pub fn direct(mut self) -> Self {
         self.direct = true;
-        self
-    }
-
-    /// Converts the response's body to UTF-8 from the charset that it declares, with U+FFFD for
-    /// what is not text. The limit holds both before and after.
-    #[must_use]
-    pub fn decode_text(mut self) -> Self {
-        self.to_utf8 = true;
         self
     }
 

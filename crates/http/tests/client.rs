@@ -54,16 +54,18 @@ async fn draining_keeps_the_start_sees_the_rest_and_fails_if_it_is_cut() {
 }
 
 #[tokio::test]
-async fn the_limit_counts_a_body_once_it_is_decompressed_and_decoded() {
+async fn the_limit_counts_a_body_once_it_is_decompressed() {
     // A hundred `é` in windows-1252.
     let gzip = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\x7b\xf9\x92\xf6\x00\x00\xea\xd1\x8a\x3c\x64\x00\x00\x00";
     let head = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\
                 content-type: text/plain; charset=windows-1252\r\n\r\n";
-    for (limit, letters, truncated) in [(200, 100, false), (199, 99, true), (50, 25, true)] {
+    for (limit, letters, truncated) in [(100, 100, false), (99, 99, true)] {
         let url = server([head.as_bytes(), gzip].concat(), false).await;
         let request = Request::new(Method::GET, url, LONG).body_limit(limit);
-        let response = Client::new().send(request.decode_text()).await.unwrap();
-        assert_eq!(response.text(), "é".repeat(letters));
+        let response = Client::new().send(request).await.unwrap();
+        let content_type = response.headers["content-type"].clone();
+        let text = timewindow_http::decode_text(content_type, response.body).await;
+        assert_eq!(text.unwrap(), "é".repeat(letters));
         assert_eq!(response.truncated, truncated);
     }
     let empty = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 0\r\n\r\n";

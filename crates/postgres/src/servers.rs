@@ -19,8 +19,14 @@ use crate::session::Session;
 
 /// The servers that are being read. Readings that go through the same `Servers`, with the same
 /// [`Bounds::connections`], share that limit.
-#[derive(Debug, Default)]
-pub struct Servers(Mutex<BTreeMap<Key, Weak<Server>>>);
+#[derive(Debug)]
+pub struct Servers {
+    known: Mutex<BTreeMap<Key, Weak<Server>>>,
+    /// One permit for each byte of the [`Bounds::bytes`] of the readings that are under way.
+    memory: Semaphore,
+}
+
+const MEMORY_BYTES: u32 = 256 << 20;
 
 /// Hosts and ports, and the limit.
 type Key = (Vec<(String, u16)>, NonZero<u32>);
@@ -32,10 +38,19 @@ struct Server {
     silent_since: Mutex<Option<Instant>>,
 }
 
+impl Default for Servers {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Servers {
     /// None yet.
     pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
+        Self {
+            known: Mutex::new(BTreeMap::new()),
+            memory: Semaphore::const_new(MEMORY_BYTES as usize),
+        }
     }
 
     /// Waits for a turn at the server, connects, and runs `queries` in order.
@@ -65,13 +80,17 @@ impl Servers {
         }
 
         let session = session?;
+        // Only now, so that a server which is down holds none. This wait is free too.
+        let (bytes, waiting) = (bounds.bytes.min(MEMORY_BYTES as usize), Instant::now());
+        let _memory = self.memory.acquire_many(bytes as u32).await;
+        let deadline = deadline + waiting.elapsed();
         let reading = reading::read(&session, queries, bounds, deadline).await;
         session.close().await;
         Ok(reading)
     }
 
     fn server(&self, address: &Address, connections: NonZero<u32>) -> Arc<Server> {
-        let mut servers = lock(&self.0);
+        let mut servers = lock(&self.known);
         servers.retain(|_, server| server.strong_count() != 0);
         let known = servers
             .entry((address.endpoints(), connections))

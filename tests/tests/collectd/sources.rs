@@ -218,3 +218,61 @@ fn secrets_reach_no_log_snapshot_or_file() {
         assert!(!text.contains("s3cr") && !text.contains(TOKEN));
     }
 }
+
+#[test]
+fn a_body_is_decompressed_and_decoded_within_max_output() {
+    // A hundred `é` in windows-1252.
+    const GZIP: &[u8] =
+        b"\x1f\x8b\x08\0\0\0\0\0\x02\x03\x7b\xf9\x92\xf6\0\0\xea\xd1\x8a\x3c\x64\0\0\0";
+    let app = App::start(|_| {
+        let reply = Reply::ok(GZIP).header("content-encoding", "gzip");
+        reply.header("content-type", "text/plain; charset=windows-1252")
+    });
+    for (limit, code, data) in [
+        (200, 0, json!("é".repeat(100))),
+        (199, 1, json!(null)),
+        (99, 1, json!(null)),
+    ] {
+        let source = format!(
+            "sources.a = {{ url = '{}', max_output = '{limit}B' }}",
+            app.url()
+        );
+        let project = project(&[&source]);
+        project.run("collectd now").exits(code);
+        assert_eq!(show(&project, "a")["data"], data);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_large_outputs_at_once_are_all_stored_in_bounded_memory() {
+    const BYTES: usize = 3_000_000;
+    const EACH: usize = 40;
+    let app = App::start(|_| Reply::ok("x".repeat(BYTES)));
+    // No command ends before every one of them has put out all that it has.
+    let command = format!(
+        "yes | tr -dc y | head -c {BYTES}; echo >> full; until [ $(wc -l < full) = {EACH} ]; do sleep 0.1; done"
+    );
+    let sources = (0..EACH).map(|n| {
+        format!(
+            "sources.c{n}.command = '{command}'\nsources.u{n}.url = '{}'\n",
+            app.url()
+        )
+    });
+    let project = project(&[NEVER, &String::from_iter(sources)]);
+    let daemon = Daemon::start(&project);
+    project.run("collectd now").exits(0);
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.process.id())).unwrap();
+    let mut words = status
+        .split_whitespace()
+        .skip_while(|word| *word != "VmHWM:");
+    let peak = words.nth(1).unwrap().parse::<usize>().unwrap() << 10;
+    assert!(peak < EACH * BYTES * 3 / 2, "{peak}");
+    let whole = "SELECT count(*) FROM snapshots WHERE size = ? + 2";
+    assert_eq!(
+        database(&project).query_one(whole, [BYTES], |row| row.get(0)),
+        Ok(2 * EACH)
+    );
+    assert_eq!(show(&project, "c39")["data"], "y".repeat(BYTES));
+}

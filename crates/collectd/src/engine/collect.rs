@@ -116,7 +116,7 @@ impl Engine {
         turn: Option<MutexGuard<'_, ()>>,
         occasion: Occasion,
     ) -> Snapshot {
-        // Held until the output is stored, so that it also bounds memory when the disk is slow.
+        // Held until the output is stored, so that outputs do not pile up when the disk is slow.
         let permits = Arc::clone(&self.state().lanes.permits);
         let _permit = if turn.is_some() {
             permits.acquire().await.ok()
@@ -125,15 +125,20 @@ impl Engine {
         };
         let (started_at, began) = (self.clock.now(), Instant::now());
         let Collected {
-            status,
-            error,
+            mut status,
+            mut error,
             output,
         } = match turn {
             None => Collected::skipped(),
             Some(_) if self.stopper.signal().is_some() => Collected::stopped(),
             Some(_) => {
                 lane.source
-                    .collect(lane.limits, &self.client, &self.stopper)
+                    .collect(
+                        lane.limits,
+                        self.spools.open(lane.limits),
+                        &self.client,
+                        &self.stopper,
+                    )
                     .await
             }
         };
@@ -150,11 +155,14 @@ impl Engine {
             entry: None,
         });
         let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
-        let (converted, _room) = self.intake.admit(output, &lane.mask).await;
-        let (data, masked) = converted.unzip();
+        let admitted = self.intake.admit(output, &lane.mask).await;
+        let (data, _room) = (admitted.data, admitted.room);
+        if status == Status::Ok && admitted.error.is_some() {
+            (status, error) = (Status::Failed, admitted.error);
+        }
         let warnings = warning
             .into_iter()
-            .chain(masked.flatten().map(str::to_owned));
+            .chain(admitted.warning.map(str::to_owned));
         let warning = warnings.reduce(|first, second| format!("{first}; {second}"));
         let mut snapshot = Snapshot {
             id: None,

@@ -6,11 +6,24 @@ use timewindow_cli::secrets::Mask;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::data;
+use crate::source::Spool;
 
 pub(super) struct Intake {
     queue: Mutex<()>,
     /// One permit for each byte of output between here and the disk.
     room: Semaphore,
+}
+
+/// An output, ready to be stored.
+#[derive(Default)]
+pub(super) struct Admitted<'a> {
+    pub data: Option<String>,
+    /// What masking has to say.
+    pub warning: Option<&'static str>,
+    /// Why the output is lost, if it is.
+    pub error: Option<String>,
+    /// To be held until the data is stored.
+    pub room: Option<SemaphorePermit<'a>>,
 }
 
 const BYTES: u32 = 16 << 20;
@@ -23,26 +36,27 @@ impl Intake {
         }
     }
 
-    /// The data of `output` with any warning of masking, and its room, which is to be held until it is stored.
-    pub(super) async fn admit(
-        &self,
-        output: Option<Vec<u8>>,
-        mask: &Arc<Mask>,
-    ) -> (
-        Option<(String, Option<&'static str>)>,
-        Option<SemaphorePermit<'_>>,
-    ) {
+    pub(super) async fn admit(&self, output: Option<Spool>, mask: &Arc<Mask>) -> Admitted<'_> {
         let _first = self.queue.lock().await;
-        let Some(mut output) = output else {
-            return (None, None);
+        let mut admitted = Admitted::default();
+        let Some(output) = output else {
+            return admitted;
         };
         let bytes = output.len().try_into().unwrap_or(BYTES).min(BYTES);
-        let room = self.room.acquire_many(bytes).await.ok();
+        admitted.room = self.room.acquire_many(bytes).await.ok();
         let mask = Arc::clone(mask);
         let converting = tokio::task::spawn_blocking(move || {
+            let mut output = output.into_bytes()?;
             let warning = data::mask(&mut output, &mask);
-            (data::from_output(&output), warning)
+            Ok((Some(data::from_output(&output)), warning))
         });
-        (converting.await.ok(), room)
+        match converting
+            .await
+            .unwrap_or_else(|error| Err(error.to_string()))
+        {
+            Ok(converted) => (admitted.data, admitted.warning) = converted,
+            Err(error) => admitted.error = Some(error),
+        }
+        admitted
     }
 }

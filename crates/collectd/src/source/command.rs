@@ -1,12 +1,13 @@
 //! A command's standard output.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use timewindow_cli::terminal::Tail;
-use timewindow_process::{Capture, Deadline, Ending, Program, Stopper};
+use timewindow_process::{Capture, Deadline, Ending, Program, Sink, Stopper, Stream};
 
-use super::{Collected, Limits};
+use super::{Collected, Limits, Spool};
 
 /// A program, and where it runs.
 pub(crate) struct Command {
@@ -25,8 +26,27 @@ const STDERR_BYTES: usize = 16 << 10;
 /// How much of the end of stderr goes into an error: room for a usual traceback.
 const STDERR_CHARACTERS: usize = 2000;
 
+struct Output {
+    stdout: Spool,
+    rest: Capture,
+}
+
+impl Sink for Output {
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        match stream {
+            Stream::Stdout => self.stdout.push(bytes),
+            Stream::Stderr => self.rest.write(stream, bytes),
+        }
+    }
+}
+
 impl Command {
-    pub(super) async fn collect(&self, limits: Limits, stopper: &Stopper) -> Collected {
+    pub(super) async fn collect(
+        &self,
+        limits: Limits,
+        stdout: Spool,
+        stopper: &Stopper,
+    ) -> Collected {
         let mut command = self.program.command();
         command.current_dir(&self.folder);
         // Any removal makes the standard library copy the whole environment.
@@ -38,7 +58,10 @@ impl Command {
         }
         let (program, leftovers) = (self.program.name(), self.program.leftovers);
         let deadline = Deadline::after(limits.timeout, limits.kill_grace);
-        let mut output = Capture::new(limits.output_bytes(), STDERR_BYTES);
+        let mut output = Output {
+            stdout,
+            rest: Capture::new(0, STDERR_BYTES),
+        };
         let run = timewindow_process::run(command, leftovers, deadline, stopper, &mut output);
         let outcome = match run.await {
             Ok(outcome) => outcome,
@@ -48,8 +71,8 @@ impl Command {
         };
 
         let stderr = Tail {
-            bytes: &output.stderr,
-            lacks_start: output.stderr_cut,
+            bytes: &output.rest.stderr,
+            lacks_start: output.rest.stderr_cut,
             lacks_end: !outcome.ended_by_itself(),
         };
         let said = stderr.excerpt(STDERR_CHARACTERS);
@@ -68,7 +91,7 @@ impl Command {
                 .saying(&said),
             Ending::TimedOut => Collected::timed_out(limits).saying(&said),
             Ending::Stopped(_) => Collected::stopped(),
-            Ending::Refused => Collected::failed(limits.too_large()),
+            Ending::Refused => Collected::failed(output.stdout.refusal.unwrap_or_default()),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use timewindow_cli::text;
 use timewindow_postgres::{Address, Bounds, Error, Query, Servers};
 
-use super::{Collected, EXCERPT, Limits};
+use super::{Collected, EXCERPT, Limits, Spool};
 
 /// One for the process, so that a server's limit holds across a reload.
 static SERVERS: Servers = Servers::new();
@@ -28,7 +28,7 @@ pub(crate) struct Queries {
 
 impl Postgres {
     /// An object with each query's rows, or `null` in place of those that failed.
-    pub(super) async fn collect(&self, limits: Limits) -> Collected {
+    pub(super) async fn collect(&self, limits: Limits, mut output: Spool) -> Collected {
         let Self { address, queries } = self;
         let bounds = Bounds {
             connections: queries.connections,
@@ -53,10 +53,8 @@ impl Postgres {
             let noun = if names.len() == 1 { "query" } else { "queries" };
             format!("{noun} `{}`: {}", names.join("`, `"), describe(error))
         });
-        let (error, output) = (
-            Vec::from_iter(failures).join("; "),
-            reading.json.into_bytes(),
-        );
+        let error = Vec::from_iter(failures).join("; ");
+        _ = output.push(reading.json.as_bytes());
         if error.is_empty() {
             Collected::ok(output)
         } else if reading.timed_out {

@@ -3,13 +3,16 @@
 use timewindow_cli::text;
 use timewindow_http::{Client, Error, HeaderMap, Method, Request, Url, header};
 
-use super::{Collected, EXCERPT, Limits};
+use super::{Collected, EXCERPT, Limits, Spool};
 
 /// A URL, and the headers to send it.
 pub(crate) struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
 }
+
+/// Of a body, for an error to quote.
+const START_BYTES: usize = 16 << 10;
 
 /// Reads a source's `url`. The error leaves it out: it may hold a secret.
 pub(crate) fn parse(text: &str) -> Result<Url, &'static str> {
@@ -20,15 +23,24 @@ pub(crate) fn parse(text: &str) -> Result<Url, &'static str> {
 }
 
 impl Endpoint {
-    pub(super) async fn collect(&self, limits: Limits, client: &Client) -> Collected {
+    pub(super) async fn collect(
+        &self,
+        limits: Limits,
+        mut body: Spool,
+        client: &Client,
+    ) -> Collected {
         let request = Request::new(Method::GET, self.url.clone(), limits.timeout)
             .headers(self.headers.clone())
-            .body_limit(limits.output_bytes());
-        let response = match client.send(request).await {
+            .body_limit(START_BYTES);
+        let mut response = match client
+            .send_and_stream(request, |piece| body.push(piece))
+            .await
+        {
             Ok(response) => response,
             Err(Error::TimedOut(_)) => return Collected::timed_out(limits),
             Err(error) => return Collected::failed(error),
         };
+        body.content_type = response.headers.remove(header::CONTENT_TYPE);
         let status = response.status;
         if let Some(target) = response
             .header(header::LOCATION)
@@ -41,17 +53,13 @@ impl Endpoint {
                 "answered {status}, and redirects are not followed; it points to {target}"
             ))
         } else if !status.is_success() {
-            let said = text::excerpt(&response.body, response.truncated, EXCERPT);
-            let failed = Collected::failed(format_args!("answered {status}")).saying(&said);
-            if response.truncated {
-                failed
-            } else {
-                failed.keeping(response.body)
-            }
-        } else if response.truncated {
-            Collected::failed(limits.too_large())
+            let cut = response.truncated || body.refusal.is_some();
+            let said = text::excerpt(&response.body, cut, EXCERPT);
+            Collected::failed(format_args!("answered {status}"))
+                .saying(&said)
+                .keeping(body)
         } else {
-            Collected::ok(response.body)
+            Collected::ok(body)
         }
     }
 }
