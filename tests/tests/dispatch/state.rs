@@ -12,9 +12,19 @@ fn state(rig: &Rig) -> rusqlite::Connection {
     rusqlite::Connection::open(rig.project.path(".timewindow/state.db")).unwrap()
 }
 
+/// Leaves the file in format 1, which has no checksums that would show the edit.
+fn edit(rig: &Rig, update: &str) {
+    let downgrade =
+        "DROP TABLE extras; DROP TABLE checksums; DROP TABLE history; DROP TABLE latest";
+    let batch = format!("BEGIN; {update}; {downgrade}; PRAGMA user_version = 1; COMMIT");
+    state(rig).execute_batch(&batch).unwrap();
+}
+
 fn edit_records(rig: &Rig, from: &str, to: &str) {
-    let edit = "UPDATE records SET value = replace(value, ?1, ?2) WHERE instr(value, ?1)";
-    assert_eq!(state(rig).execute(edit, [from, to]).unwrap(), 1);
+    edit(
+        rig,
+        &format!("UPDATE records SET value = replace(value, '{from}', '{to}')"),
+    );
 }
 
 #[test]
@@ -68,9 +78,7 @@ fn a_holder_past_its_worst_case_fails_the_next_tick() {
     let worst_case = SignedDuration::from_secs(135);
     assert!((began + worst_case..=Timestamp::now() + worst_case).contains(&declared));
 
-    state(&rig)
-        .execute("UPDATE scopes SET overdue_at = ?1", [began.to_string()])
-        .unwrap();
+    edit(&rig, &format!("UPDATE scopes SET overdue_at = '{began}'"));
     rig.tick("10:02").exits(1).says("past its worst case");
 }
 
