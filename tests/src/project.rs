@@ -94,6 +94,12 @@ impl Project {
         text_of(&self.path(name))
     }
 
+    /// A metrics file, without the `file` label that names it in each sample.
+    pub fn read_metrics(&self, name: &str) -> String {
+        let path = self.path(name).canonicalize().unwrap();
+        self.read(name).replace(&format!(",file={path:?}"), "")
+    }
+
     /// A tool and its arguments, split at white space: `"bundle run --json"`.
     pub fn command(&self, line: &str) -> Run {
         let mut words = line.split_whitespace();

@@ -10,7 +10,7 @@ use timewindow_output::console::{self, LogFormat};
 use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, log, secrets};
 
-use crate::{Exit, Failure, Shutdown};
+use crate::{Exit, Failure, Shutdown, signals};
 
 /// The flags that all three commands take, before or after a subcommand.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -32,6 +32,10 @@ pub struct Args {
     /// How log lines are written [env: TIMEWINDOW_LOG_FORMAT] [default: plain]
     #[arg(long, global = true, value_name = "FORMAT", ignore_case = true)]
     pub log_format: Option<LogFormat>,
+
+    /// Log more; twice, also what libraries do [env: RUST_LOG]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
 }
 
 impl Args {
@@ -73,7 +77,7 @@ where
         command.as_ref().json,
         *format.as_ref().unwrap_or(&LogFormat::Plain),
     );
-    log::install();
+    log::install(command.as_ref().verbose);
     secrets::register_all(Secrets::default().add_environment(Path::new("")));
 
     let runtime = match tokio::runtime::Builder::new_current_thread()
@@ -84,6 +88,7 @@ where
         Err(error) => return reported(&Failure::failed(error)).code().into(),
     };
     let exit = runtime.block_on(async {
+        signals::survive_file_size_limit();
         let outcome = match format {
             Ok(_) => body(command).await,
             Err(failure) => Err(failure),
@@ -97,19 +102,20 @@ where
 
 /// Lets the reader catch up, and returns the exit that the output allows.
 async fn finish(exit: Exit) -> Exit {
-    const AFTER_A_SIGNAL: Duration = Duration::from_secs(1);
+    const LAST_WORDS: Duration = Duration::from_secs(1);
+    // A reader who has stalled must not hold up a stop, or the restart of a service.
+    let hurried = matches!(exit, Exit::Signal(_)) || Shutdown::was_asked() || log::shows_times();
     let stop = async {
         tokio::select! {
-            () = tokio::time::sleep(AFTER_A_SIGNAL), if matches!(exit, Exit::Signal(_)) => {}
+            () = tokio::time::sleep(LAST_WORDS), if hurried => {}
             Some(_) = async { Some(Shutdown::listen().ok()?.next().await) } => {}
             else => {}
         }
     };
-    if !console::finish(stop).await && exit == Exit::Done {
-        tracing::error!("stdout could not be written, so the output is incomplete");
-        return Exit::Failed;
+    match (console::finish(stop).await, exit) {
+        (false, Exit::Done) => Exit::Failed,
+        _ => exit,
     }
-    exit
 }
 
 fn reported(failure: &Failure) -> Exit {

@@ -127,6 +127,7 @@ impl State {
         };
         let location = Location::parse(&written.expand_url()?, &self.folder, env::var)
             .map_err(|error| Failure::usage(format_args!("`state`: {error}")))?;
+        tracing::debug!("the state is in {location}");
         location
             .secret()
             .inspect(|secret| secrets::register_url_part(secret));

@@ -1,6 +1,7 @@
 //! The signals that ask a command to stop.
 
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -17,7 +18,7 @@ impl Shutdown {
     /// # Errors
     /// When a handler cannot be installed.
     pub fn listen() -> Result<Self, Failure> {
-        Self::listen_for(&[SignalKind::interrupt(), SignalKind::terminate()])
+        Self::listen_for(&STOPS)
     }
 
     /// Listens for `kinds`.
@@ -36,12 +37,31 @@ impl Shutdown {
 
     /// The number of the next signal. Safe to cancel.
     pub async fn next(&mut self) -> i32 {
-        poll_fn(|context| {
+        let kind = poll_fn(|context| {
             let mut streams = self.0.iter_mut();
             streams
                 .find_map(|(kind, stream)| stream.poll_recv(context).is_ready().then_some(*kind))
-                .map_or(Poll::Pending, |kind| Poll::Ready(kind.as_raw_value()))
+                .map_or(Poll::Pending, Poll::Ready)
         })
-        .await
+        .await;
+        ASKED.fetch_or(STOPS.contains(&kind), Relaxed);
+        kind.as_raw_value()
+    }
+
+    /// Whether any listener has heard SIGINT or SIGTERM.
+    pub(crate) fn was_asked() -> bool {
+        ASKED.load(Relaxed)
     }
 }
+
+/// Makes a write past `ulimit -f` fail with an error, as on a full disk, where SIGXFSZ would end the
+/// process without a word. The handler stays for good; unlike ignoring the signal, it is not inherited.
+pub(crate) fn survive_file_size_limit() {
+    drop(signal(SignalKind::from_raw(
+        rustix::process::Signal::XFSZ.as_raw(),
+    )));
+}
+
+const STOPS: [SignalKind; 2] = [SignalKind::interrupt(), SignalKind::terminate()];
+
+static ASKED: AtomicBool = AtomicBool::new(false);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Window, duration, timestamp};
+use timewindow_output::text;
 
 use crate::Failure;
 
@@ -82,8 +83,10 @@ fn read(file: &Path) -> Result<Vec<Timestamp>, Failure> {
         .zip(text.lines().map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let parse = |(number, line)| {
-        timestamp::parse(line)
-            .map_err(|error| Failure::usage(format_args!("{shown}:{number}: {error}")))
+        timestamp::parse(line).map_err(|error| {
+            let error = text::excerpt(error.to_string().as_bytes(), false, 500);
+            Failure::usage(format_args!("{shown}:{number}: {error}"))
+        })
     };
     let mut times = lines.map(parse).collect::<Result<Vec<_>, _>>()?;
     times.sort_unstable();

@@ -33,10 +33,6 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
 
     let mut stop = Shutdown::listen()?;
     let mut hangup = Shutdown::listen_for(&[SignalKind::hangup()])?;
-    // Past a limit on file size, a write should fail as on a full disk, not end the process.
-    let _oversize = Shutdown::listen_for(&[SignalKind::from_raw(
-        timewindow_process::Signal::XFSZ.as_raw(),
-    )])?;
     log::show_times();
     console::detach();
     timewindow_process::reap_orphans().map_err(Failure::failed)?;

@@ -58,7 +58,8 @@ impl Value for Headers {
         let mut seen = std::collections::HashSet::new();
         let check = |(name, (template, place)): (String, (Template, Place))| {
             let name = HeaderName::try_from(name.trim()).map_err(|_| {
-                place.report(
+                // The whole header may have been written as the name.
+                place.unquoted().report(
                     "this is not a header's name",
                     "use only letters, digits and `-`",
                 )

@@ -27,6 +27,7 @@ mod headers;
 mod place;
 mod problem;
 mod setting;
+mod syntax;
 mod table;
 mod template;
 mod value;
@@ -36,7 +37,6 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use serde_json::json;
-use toml::de::DeTable;
 
 pub use self::command::CommandKeys;
 pub use self::headers::{HeaderError, Headers};
@@ -84,6 +84,7 @@ pub fn load<T>(
         );
         file.take_problems()
     })?;
+    tracing::debug!(bytes = text.len(), "read {}", path.display());
     parse(path, &text, read)
 }
 
@@ -97,15 +98,10 @@ pub fn parse<T>(
     read: impl FnOnce(&mut Table) -> Checked<T>,
 ) -> Result<Loaded<T>, Problems> {
     let file = Place::file(path, text);
-    let (document, syntax_errors) = DeTable::parse_recoverable(text);
-    file.report_syntax(&syntax_errors);
-    // What a parser recovers from broken syntax is a guess, and would only add false problems.
-    let config = syntax_errors
-        .is_empty()
-        .then(|| Table::read_root(document.get_ref(), &file, read));
+    let config = syntax::parse(text, &file).and_then(|keys| Table::read_root(&keys, &file, read));
     let problems = file.take_problems();
     match config {
-        Some(Ok(config)) if !problems.has_errors() => Ok(Loaded {
+        Ok(config) if !problems.has_errors() => Ok(Loaded {
             config,
             notes: problems,
         }),

@@ -4,9 +4,10 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use timewindow_output::secrets::{self, Mask, Secrets};
 use timewindow_output::text;
 
-use crate::problem::{Problem, Problems, Quote, Severity};
+use crate::problem::{Listed, Problem, Problems, Quote, Severity};
 
 /// A value, or proof that the problem with it has been reported.
 pub type Checked<T> = Result<T, Reported>;
@@ -43,13 +44,17 @@ struct File {
     folder: PathBuf,
     text: String,
     line_starts: OnceLock<Vec<usize>>,
-    problems: Mutex<Vec<Problem>>,
+    /// Errors and notes apart, so that notes cannot crowd out an error.
+    problems: Mutex<[Listed; 2]>,
 }
+
+const LONGEST_QUOTE: usize = 200;
+const LONGEST_MESSAGE: usize = 2000;
 
 impl Place {
     /// Records an error here. `remedy` says what to write instead.
     pub fn report(&self, cause: impl Display, remedy: impl Display) -> Reported {
-        self.record(Severity::Error, &cause.to_string(), &remedy.to_string());
+        self.record(Severity::Error, &cause, &remedy);
         Reported(())
     }
 
@@ -62,7 +67,7 @@ impl Place {
 
     /// Records something that is allowed but may be a mistake.
     pub fn note(&self, note: impl Display) {
-        self.record(Severity::Note, &note.to_string(), "");
+        self.record(Severity::Note, &note, &"");
     }
 
     /// The config file, as the user named it.
@@ -124,46 +129,21 @@ impl Place {
         }
     }
 
-    /// Reports the first error on each line. A broken line may hold a secret, so only its key is quoted.
-    pub(crate) fn report_syntax(&self, errors: &[toml::de::Error]) {
-        let mut last_line = None;
-        for error in errors {
-            let (line, span) = self.file.line_at(error.span().map_or(0, |span| span.start));
-            if last_line.replace(line) != Some(line) {
-                let written = &self.file.text[span.clone()];
-                let key = written
-                    .find('=')
-                    .filter(|&end| !written[..end].contains(':'));
-                let key = key.map_or(
-                    if written.starts_with('[') {
-                        written
-                    } else {
-                        ""
-                    },
-                    |end| &written[..end],
-                );
-                let unseen = written.chars().find(|c| !c.is_ascii() && c.is_whitespace());
-                let remedy = unseen.map_or(
-                    "write `key = \"value\"`, with text in straight quotes and each key once"
-                        .to_owned(),
-                    |space| {
-                        format!(
-                            "replace the U+{:04X} on this line with a plain space",
-                            u32::from(space)
-                        )
-                    },
-                );
-                self.key(span.start..span.start + key.trim_end().len())
-                    .report(
-                        format_args!("this is not valid TOML: {}", error.message()),
-                        remedy,
-                    );
-            }
+    /// The number and extent of the line that holds `offset`.
+    pub(crate) fn line_at(&self, offset: usize) -> (usize, Range<usize>) {
+        self.file.line_at(offset)
+    }
+
+    /// The line of this place, with nothing quoted.
+    pub(crate) fn unquoted(&self) -> Self {
+        match &self.origin {
+            Origin::Key(key) | Origin::Value { key, .. } => self.key(key.start..key.start),
+            Origin::File | Origin::Outside { .. } => self.hidden(),
         }
     }
 
     pub(crate) fn take_problems(&self) -> Problems {
-        Problems::sorted(std::mem::take(&mut self.file.problems()))
+        Problems::new(std::mem::take(&mut self.file.problems()))
     }
 
     fn at(&self, origin: Origin) -> Self {
@@ -173,30 +153,69 @@ impl Place {
         }
     }
 
-    fn record(&self, severity: Severity, cause: &str, remedy: &str) {
+    fn record(&self, severity: Severity, cause: &dyn Display, remedy: &dyn Display) {
+        let line = match &self.origin {
+            Origin::Key(span) | Origin::Value { value: span, .. } => {
+                Some(self.line_at(span.start).0)
+            }
+            Origin::File | Origin::Outside { .. } => None,
+        };
+        let describe = || self.describe(severity, line, cause, remedy);
+        self.file.problems()[severity as usize].add(line, describe);
+    }
+
+    fn describe(
+        &self,
+        severity: Severity,
+        line: Option<usize>,
+        cause: &dyn Display,
+        remedy: &dyn Display,
+    ) -> Problem {
+        let mask = self.mask();
+        let cause = shown(&cause.to_string(), &mask, LONGEST_MESSAGE);
+        let remedy = shown(&remedy.to_string(), &mask, LONGEST_MESSAGE);
         let mut problem = Problem {
             severity,
             file: self.file.path.display().to_string(),
-            line: None,
+            line,
             value: None,
-            message: cause.to_owned(),
-            remedy: Some(remedy.to_owned()).filter(|remedy| !remedy.is_empty()),
+            message: cause.clone(),
+            remedy: Some(remedy).filter(|remedy| !remedy.is_empty()),
             quote: None,
         };
         match &self.origin {
             Origin::File => {}
-            Origin::Key(key) => self.file.locate(&mut problem, key.start, key),
-            Origin::Value { key, value } => self.file.locate(&mut problem, key.start, value),
+            Origin::Key(key) => self.file.locate(&mut problem, key.start, key, &mask),
+            Origin::Value { key, value } => self.file.locate(&mut problem, key.start, value, &mask),
             Origin::Outside { name, value } => {
-                let shown = value
+                let value = value
+                    .as_ref()
+                    .map(|value| shown(value, &mask, LONGEST_QUOTE));
+                let given = value
                     .as_ref()
                     .map(|value| format!("={value}"))
                     .unwrap_or_default();
-                problem.message = format!("{name}{shown}: {cause}");
-                problem.value.clone_from(value);
+                problem.message = format!("{name}{given}: {cause}");
+                problem.value = value;
             }
         }
-        self.file.problems().push(problem);
+        problem
+    }
+
+    /// What was written here may be a secret that strayed, which nobody has registered.
+    fn mask(&self) -> Mask {
+        let at = |span: &Range<usize>| self.file.text.get(span.clone()).unwrap_or_default();
+        let written = match &self.origin {
+            Origin::File => ["", ""],
+            Origin::Key(key) => [at(key), ""],
+            Origin::Value { key, value } => [at(key), at(value)],
+            Origin::Outside { value, .. } => [value.as_deref().unwrap_or_default(), ""],
+        };
+        let mut found = Secrets::default();
+        for text in written {
+            found.add_strays(&text[..text.floor_char_boundary(4 * LONGEST_MESSAGE)]);
+        }
+        Mask::new(&found, secrets::SHORTEST)
     }
 }
 
@@ -208,25 +227,24 @@ impl fmt::Debug for Place {
 
 impl File {
     /// Quotes `marked`, and its key if that comes just before. The rest of the line may hold a secret.
-    fn locate(&self, problem: &mut Problem, key_start: usize, marked: &Range<usize>) {
-        const LONGEST: usize = 200;
-        let (number, line) = self.line_at(marked.start);
+    fn locate(&self, problem: &mut Problem, key_start: usize, marked: &Range<usize>, mask: &Mask) {
+        let (_, line) = self.line_at(marked.start);
         let excerpt = |range| {
             self.text
                 .get(range)
-                .map(|part: &str| text::excerpt(part.as_bytes(), false, LONGEST))
+                .map(|part: &str| text::excerpt(mask.apply(part).as_bytes(), false, LONGEST_QUOTE))
         };
         let value = excerpt(marked.start..marked.end.min(line.end)).unwrap_or_default();
-        let near = line.start <= key_start && marked.start.saturating_sub(key_start) < LONGEST;
+        let near =
+            line.start <= key_start && marked.start.saturating_sub(key_start) < LONGEST_QUOTE;
         let lead = self
             .text
             .get(key_start..marked.start)
             .filter(|_| near)
             .unwrap_or_default();
-        problem.line = Some(number);
         if !value.is_empty() {
             problem.quote = Some(Quote {
-                lead: text::clean(lead).into_owned(),
+                lead: text::clean(&mask.apply(lead)).into_owned(),
                 marked: value.clone(),
             });
             problem.value = Some(value);
@@ -246,7 +264,18 @@ impl File {
         )
     }
 
-    fn problems(&self) -> MutexGuard<'_, Vec<Problem>> {
+    fn problems(&self) -> MutexGuard<'_, [Listed; 2]> {
         self.problems.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// `text` without secrets, and without its middle if it has over `longest` bytes.
+fn shown(text: &str, mask: &Mask, longest: usize) -> String {
+    let text = secrets::redact(&mask.apply(text)).into_owned();
+    if text.len() <= longest {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(longest / 2)];
+    let end = &text[text.ceil_char_boundary(text.len() - longest / 2)..];
+    format!("{start}…{end}")
 }

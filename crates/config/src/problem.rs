@@ -8,7 +8,7 @@ use timewindow_output::console::{self, LogFormat, Stream};
 use timewindow_output::{env, github, text};
 use tracing::Level;
 
-/// Problems, in the order of their lines.
+/// Problems, in the order of their lines. Past the first hundred, one more gives the count of the rest.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Problems(Vec<Problem>);
 
@@ -47,6 +47,50 @@ pub(crate) struct Quote {
     pub(crate) marked: String,
 }
 
+/// A file's first problems of one severity, and how many more there are.
+#[derive(Default)]
+pub(crate) struct Listed {
+    first: Vec<Problem>,
+    more: usize,
+    described: usize,
+}
+
+impl Listed {
+    const MOST: usize = 100;
+
+    /// Only a problem that is listed is described, since a file can have millions.
+    pub(crate) fn add(&mut self, line: Option<usize>, describe: impl FnOnce() -> Problem) {
+        let at = self.first.partition_point(|known| known.line <= line);
+        // Repeats never fill the list.
+        if at == Self::MOST || self.described == 10 * Self::MOST {
+            self.more += 1;
+            return;
+        }
+        self.described += 1;
+        let new = describe();
+        let is_same =
+            |it: &Problem| (it.line, &it.message, &it.value) == (line, &new.message, &new.value);
+        if !self.first.iter().any(is_same) {
+            self.first.insert(at, new);
+            self.more += self.first.len().saturating_sub(Self::MOST);
+            self.first.truncate(Self::MOST);
+        }
+    }
+
+    fn count_of_the_rest(&self) -> Option<Problem> {
+        let last = self.first.last().filter(|_| self.more != 0)?;
+        Some(Problem {
+            severity: last.severity,
+            file: last.file.clone(),
+            line: None,
+            value: None,
+            message: format!("and {} more", self.more),
+            remedy: None,
+            quote: None,
+        })
+    }
+}
+
 impl Problems {
     /// Each problem.
     pub fn as_slice(&self) -> &[Problem] {
@@ -69,9 +113,11 @@ impl Problems {
         console::emit(Stream::Err, printed.into_bytes());
     }
 
-    pub(crate) fn sorted(mut problems: Vec<Problem>) -> Self {
+    pub(crate) fn new(lists: [Listed; 2]) -> Self {
+        let counts = Vec::from_iter(lists.iter().filter_map(Listed::count_of_the_rest));
+        let mut problems = Vec::from_iter(lists.into_iter().flat_map(|list| list.first));
         problems.sort_by_key(|problem| problem.line);
-        problems.dedup_by(|a, b| (a.line, &a.message, &a.value) == (b.line, &b.message, &b.value));
+        problems.extend(counts);
         Self(problems)
     }
 

@@ -1,11 +1,14 @@
 //! A table of keys: reading them, describing them, and noticing those that nobody asked for.
 
 use std::cell::RefCell;
+use std::fmt;
+use std::ops::Range;
 
 use serde_json::{Value as Json, json};
 use timewindow_output::text;
 use toml::de::{DeTable, DeValue};
 
+use crate::syntax::is_like_a_key;
 use crate::{Checked, MAX_ENTRIES, Node, Place, Setting, Value};
 
 /// A table in a config file.
@@ -25,9 +28,9 @@ enum Contents<'a> {
     Schema(serde_json::Map<String, Json>),
 }
 
+/// The keys of one table that nobody asked for.
 struct Unknown {
-    key: String,
-    place: Place,
+    keys: Vec<(String, Range<usize>)>,
     known: Vec<&'static str>,
 }
 
@@ -151,13 +154,23 @@ impl<'a> Table<'a> {
             unknown: &unknown,
         };
         let config = root.read(read);
-        for Unknown { key, place, known } in unknown.take() {
-            let remedy = if root.asked.contains(&key.as_str()) {
-                MOVE_UP.to_owned()
-            } else {
-                suggest(&key, &known)
-            };
-            place.report(format_args!("unknown key `{key}`"), remedy);
+        for Unknown { keys, known } in unknown.take() {
+            for (key, span) in keys {
+                let remedy = fmt::from_fn(|f| {
+                    if root.asked.contains(&key.as_str()) {
+                        f.write_str(MOVE_UP)
+                    } else {
+                        f.write_str(&suggest(&key, &known))
+                    }
+                });
+                if is_like_a_key(&key) {
+                    file.key(span)
+                        .report(format_args!("unknown key `{key}`"), remedy);
+                } else {
+                    file.key(span.start..span.start)
+                        .report("this line has an unknown key", remedy);
+                }
+            }
         }
         config
     }
@@ -185,11 +198,11 @@ impl<'a> Table<'a> {
             let unknown = keys
                 .keys()
                 .filter(|key| !self.asked.contains(&key.get_ref().as_ref()));
-            self.unknown.borrow_mut().extend(unknown.map(|key| Unknown {
-                key: key.get_ref().to_string(),
-                place: self.place.key(key.span()),
-                known: self.asked.clone(),
-            }));
+            let keys = Vec::from_iter(unknown.map(|key| (key.get_ref().to_string(), key.span())));
+            if !keys.is_empty() {
+                let known = self.asked.clone();
+                self.unknown.borrow_mut().push(Unknown { keys, known });
+            }
         }
         config
     }
@@ -244,6 +257,8 @@ pub(crate) fn merge(into: &mut Json, from: Json) {
 }
 
 fn suggest(typed: &str, known: &[&str]) -> String {
+    const COMPARED_BYTES: usize = 100;
+    let typed = &typed[..typed.floor_char_boundary(COMPARED_BYTES)];
     match text::closest(typed, known.iter().copied()) {
         Some(word) => format!("did you mean `{word}`?"),
         None => format!("use one of `{}`", known.join("`, `")),

@@ -100,6 +100,17 @@ fn no_problem_quotes_what_may_be_a_secret() {
         "url = \"https://h/hunter2",
         "url = https://h/?k=hunter2",
         "url: https://h/hunter2?a=b",
+        "hunter2 = 1",
+        "hunter2==",
+        "'Authorization: Bearer hunter2' = 1",
+        "[https://me:hunter2@h]",
+        "timeout = 'https://me:hunter2@h'",
+        "timeout = 'Bearer hunter2'",
+        "timeout = 'sk_hunter2hunter2'",
+        "mode = 'https://h/?token=hunter2'",
+        "mode = 'API_TOKEN=hunter2'",
+        "mode = 'X-Api-Key: hunter2'",
+        "[jobs]\n'/cron?secret=hunter2' = 5",
         "ulr = 'https://h/hunter2'",
         "timeout = { key = 'hunter2' }",
         "[jobs]\na = { headers = { key = 'hunter2' }, about = 5 }",
@@ -179,4 +190,32 @@ fn a_space_that_toml_refuses_is_named_since_it_cannot_be_seen() {
     let remedy = |text| parse(text).unwrap_err().to_string();
     assert!(remedy("timeout =\u{a0}'5s'").contains("U+00A0"));
     assert!(!remedy("timeout\t= 5s\r\n").contains("U+"));
+}
+
+#[test]
+fn a_hundred_problems_are_listed_in_order_and_the_rest_are_counted() {
+    let problems = |unknown: usize| {
+        let keys = String::from_iter((0..unknown).map(|key| format!("k{key} = 1\n")));
+        parse(&(keys + "timeout = 5")).unwrap_err()
+    };
+    let lines = |problems: &Problems| Vec::from_iter(problems.as_slice().iter().map(|it| it.line));
+    let hundred = Vec::from_iter((1..=100).map(Some));
+    assert_eq!(lines(&problems(99)), hundred);
+    for (unknown, more) in [(100, " 1 "), (5000, " 4901 ")] {
+        let problems = problems(unknown);
+        assert_eq!(lines(&problems), [&hundred[..], &[None]].concat());
+        assert!(problems.as_slice()[100].message.contains(more));
+    }
+}
+
+#[test]
+fn a_file_that_would_take_too_much_memory_is_refused_unparsed() {
+    let problems = parse(&"[".repeat(1_000_001)).unwrap_err();
+    assert!(matches!(problems.as_slice(), [only] if only.line.is_none()));
+}
+
+#[test]
+fn a_huge_value_gives_a_short_problem() {
+    let problems = parse(&format!("mode = '{}'", "xy ".repeat(100_000))).unwrap_err();
+    assert!(format!("{problems:?}").len() < 5000);
 }

@@ -171,7 +171,7 @@ pub fn detach() {
 }
 
 /// Sets when the process stops waiting for a stalled reader and exits. By default it waits until
-/// all is written, or a signal comes.
+/// all is written, or [`finish`] is told to stop.
 pub fn give_up_at(deadline: Instant) {
     *lock(&GIVE_UP_AT) = Some(deadline);
 }
@@ -215,17 +215,23 @@ pub fn emit(stream: Stream, bytes: Vec<u8>) {
 /// if output was the command's only work, as it never [detached](detach), and some of it was lost.
 pub async fn finish(stop: impl Future<Output = ()>) -> bool {
     progress("");
-    if !DETACHED.load(Relaxed) {
-        return !outlet::stdout_failed();
-    }
-    let deadline = *lock(&GIVE_UP_AT);
+    let (detached, deadline) = (DETACHED.load(Relaxed), *lock(&GIVE_UP_AT));
+    let mut whole = true;
+    let write_the_rest = async {
+        drained().await;
+        if let Some(error) = outlet::stdout_error() {
+            tracing::error!("stdout could not be written, so the output is incomplete: {error}");
+            whole = false;
+            drained().await;
+        }
+    };
     tokio::select! {
         biased;
-        () = drained() => {}
+        () = write_the_rest => {}
         Some(()) = async { tokio::time::sleep_until(deadline?.into()).await; Some(()) } => {}
         () = stop => {}
     }
-    true
+    whole || detached
 }
 
 const ERASE: &[u8] = b"\r\x1b[2K";

@@ -10,7 +10,7 @@ use timewindow_output::secrets;
 /// Samples, added in any order and grouped by metric on output.
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    /// Carried by every sample, so that several configs can share a collector.
+    /// Carried by every sample.
     labels: Vec<LabelPair>,
     families: BTreeMap<&'static str, MetricFamily>,
 }
@@ -51,6 +51,20 @@ impl Metrics {
         counter.set_value(count as f64);
         sample.set_counter(counter);
         self.add(name, help, MetricType::COUNTER, labels, sample);
+    }
+
+    /// Gives one more label to each sample that has been added.
+    pub(crate) fn label_all(&mut self, name: &str, value: &str) {
+        let added = label((name, value));
+        for sample in self
+            .families
+            .values_mut()
+            .flat_map(MetricFamily::mut_metric)
+        {
+            let mut labels = sample.take_label();
+            labels.insert(self.labels.len(), added.clone());
+            sample.set_label(labels);
+        }
     }
 
     /// The text to serve or write.

@@ -199,6 +199,8 @@ impl Monitor {
             &tool,
             exit.code().into(),
         );
+        // A collector merges its files, and keeps only one of two series with the same labels.
+        metrics.label_all("file", &path.to_string_lossy());
         write_file(path, within, move |path| {
             replace(path, &metrics.into_text())
         })
@@ -281,7 +283,7 @@ impl Pings {
             )
             .await
         {
-            Ok(response) if response.status.is_success() => {}
+            Ok(response) if response.status.is_success() => tracing::debug!(suffix, "pinged"),
             Ok(response) => tracing::warn!("`ping_url` answered {}", response.status),
             Err(error) => tracing::warn!("`ping_url` was not reached: {error}"),
         }
@@ -308,8 +310,9 @@ async fn write_file(
     let shown = path.display().to_string();
     let outcome =
         async { timeout(within, tokio::task::spawn_blocking(move || write(&path))).await?? };
-    if let Err(error) = outcome.await {
-        tracing::warn!("cannot write {shown}: {error}");
+    match outcome.await {
+        Ok(()) => tracing::debug!("wrote {shown}"),
+        Err(error) => tracing::warn!("cannot write {shown}: {error}"),
     }
 }
 

@@ -43,6 +43,14 @@ pub enum DurationError {
         "`{0}` counts months or years, which vary in length; write days, such as `30d`, or use a schedule"
     )]
     CalendarUnit(String),
+    /// A bare capital `M`, which means months to some programs and minutes to others.
+    #[error(
+        "the `M` in `{0}` could mean minutes or months; write `{minutes}` for minutes, or days for \
+         months, as in `{days}d`",
+        minutes = .0.to_ascii_lowercase(),
+        days = months_in_days(.0)
+    )]
+    CapitalM(String),
     /// A comma between digits, which may mark thousands or a fraction.
     #[error(
         "the comma in `{0}` is ambiguous; write thousands as in `1500ms` and fractions as in `1.5s`"
@@ -59,11 +67,12 @@ pub enum DurationError {
     Malformed(String),
 }
 
-/// Reads a duration. Letter case and padding do not matter, so `5M` is five minutes.
+/// Reads a duration. Padding does not matter, nor does letter case, except in a bare `M`.
 ///
 /// # Errors
 ///
-/// For a bare number other than 0, a negative, months, years, and anything over [`MAX`].
+/// For a bare number other than 0, a negative, months, years, a bare `M` outside the ISO 8601
+/// form, and anything over [`MAX`].
 pub fn parse(text: &str) -> Result<Duration, DurationError> {
     let text = text.trim();
     let refuse = |error: fn(String) -> DurationError| error(text.to_owned());
@@ -96,6 +105,11 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
     }
     if span.get_years() != 0 || span.get_months() != 0 {
         return Err(refuse(DurationError::CalendarUnit));
+    }
+    // In ISO 8601, the `T` tells minutes from months.
+    let mut units = text.split(|c: char| !c.is_ascii_alphabetic());
+    if !text.contains(['P', 'p']) && units.any(|unit| unit == "M") {
+        return Err(refuse(DurationError::CapitalM));
     }
     let length = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
     let length = length.map(|length| length.unsigned_abs().saturating_mul(scale));
@@ -170,6 +184,12 @@ fn span(text: &str) -> Option<(Span, u32)> {
         _ => return Some((text.parse().ok()?, 1)),
     };
     Some((format!("{number}h").parse().ok()?, hours))
+}
+
+/// What the minutes of `text` come to, if they were meant as months of 30 days.
+fn months_in_days(text: &str) -> i64 {
+    let months = span(&text.to_ascii_lowercase()).map_or(1, |(span, _)| span.get_minutes());
+    months.max(1).saturating_mul(30)
 }
 
 fn decimal(whole: u64, fraction: u32, places: usize) -> String {

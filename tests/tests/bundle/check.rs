@@ -186,7 +186,7 @@ fn an_untidy_file_means_the_same_as_a_tidy_one() {
     let untidy = project
         .read("bundle.toml")
         .replace(" = ", "\t=  ")
-        .replace("\"570s\"", "\" 9M 30S \"");
+        .replace("\"570s\"", "\" 9m 30S \"");
     let untidy = untidy
         .replace("\"2h\"", "'PT2H'")
         .replace("\"240s\"", "\"4 minutes\"")

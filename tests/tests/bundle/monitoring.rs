@@ -29,7 +29,7 @@ fn a_tick_is_reported_by_ping_metrics_and_step_summary() {
         ["/check/start", "/check/1"]
     );
     assert!(calls[1].body.contains("failed:1") && calls[1].body.contains("a|b: exit 3"));
-    let metrics = project.read("bundle.prom");
+    let metrics = project.read_metrics("bundle.prom");
     assert!(
         metrics.contains("bundle_verdict{name=\"nightly\",verdict=\"failed\"} 1\n"),
         "{metrics}"

@@ -161,7 +161,7 @@ fn a_tick_tells_the_ping_url_the_metrics_file_and_the_step_summary() {
         .exits(1);
     assert_eq!(pinged(), ["/check/start", "/check/1"]);
     assert!(rig.project.read("summary.md").contains("database is down"));
-    let metrics = rig.project.read("m.prom");
+    let metrics = rig.project.read_metrics("m.prom");
     for sample in [
         r#"dispatch_route_failed{name="dispatch",route="/b"} 1"#,
         r#"dispatch_route_undelivered_firings{name="dispatch",route="/b",fate="owed"} 1"#,

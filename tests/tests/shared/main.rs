@@ -3,7 +3,10 @@
 mod contract;
 mod faults;
 mod fleet;
+mod limits;
 mod manual;
+mod monitors;
+mod secrets;
 mod stores;
 mod ticks;
 mod untidy;

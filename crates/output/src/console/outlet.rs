@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::event::{PollFd, PollFlags};
@@ -121,19 +120,20 @@ impl Outlet {
     }
 }
 
-static STDOUT_FAILED: AtomicBool = AtomicBool::new(false);
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
-/// Whether stdout refused a write for a reason other than its reader having left.
-pub(super) fn stdout_failed() -> bool {
-    STDOUT_FAILED.load(Relaxed)
+/// Why stdout first refused a write, unless it was that its reader had left.
+pub(super) fn stdout_error() -> Option<&'static io::Error> {
+    STDOUT_ERROR.get()
 }
 
 /// Writes at once. Output that nobody can take is dropped: the work matters more than its log.
 pub(super) fn write(stream: Stream, bytes: &[u8]) {
-    if write_all(stream, bytes).is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    if let Err(error) = write_all(stream, bytes)
+        && error.kind() != io::ErrorKind::BrokenPipe
         && stream == Stream::Out
     {
-        STDOUT_FAILED.store(true, Relaxed);
+        STDOUT_ERROR.get_or_init(|| error);
     }
 }
 
@@ -152,4 +152,18 @@ fn write_all(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_limit_output_is_counted_and_not_kept() {
+        static STALLED: Outlet = Outlet::new();
+        STALLED.has_writer.get_or_init(|| true);
+        (0..40).for_each(|_| STALLED.push(Stream::Out, vec![0; 1 << 20]));
+        assert_eq!(STALLED.queue().chunks.len(), 17);
+        assert_eq!(STALLED.unwritten_bytes(), 40 << 20);
+    }
 }

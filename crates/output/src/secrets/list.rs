@@ -119,9 +119,17 @@ impl Secrets {
         })
     }
 
-    /// Adds the words of `text` that look like keys or tokens.
-    pub fn add_random_words(&mut self, text: &str) -> &mut Self {
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-/_".contains(c));
+    /// Adds what looks secret in `text` that was typed in the wrong place: the secrets of a URL, the
+    /// credentials of a header, and words that look like tokens.
+    pub fn add_strays(&mut self, text: &str) -> &mut Self {
+        for part in text.split(['"', '\'']) {
+            self.add_url(part);
+            if let Some((name, value)) = part.split_once(": ") {
+                self.add_header(name, value);
+            }
+            self.add(part.strip_prefix("Bearer ").unwrap_or_default());
+        }
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-_".contains(c));
         words
             .filter(|word| guess::looks_random(word))
             .fold(self, Self::add)

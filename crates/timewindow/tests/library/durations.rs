@@ -17,7 +17,7 @@ fn every_usual_spelling_parses() {
             mins(5),
             &[
                 "5m",
-                "5M",
+                "5 MIN",
                 " 5 min\r\n",
                 "300s",
                 "PT5M",
@@ -51,6 +51,13 @@ fn an_unusable_value_is_an_error_that_names_the_cause() {
     refused(Error::MissingUnit, &["570000", "1.5", "10", "0.01"]);
     refused(Error::Negative, &["-5m", "-5", "5m ago", "-PT5M"]);
     refused(Error::CalendarUnit, &["1mo", "2 months", "1y", "P1M"]);
+    refused(
+        Error::CapitalM,
+        &["6M", "6 M", "+6M", "1.5M", "1M30s", "1H30M", "1h, 30 M"],
+    );
+    let remedy = parse("6M").unwrap_err().to_string();
+    assert!(remedy.contains("`6m`") && remedy.contains("`180d`"));
+    assert!("@every 6M".parse::<timewindow::Schedule>().is_err());
     refused(Error::Comma, &["1,000s", "1,5h"]);
     refused(
         Error::Malformed,
