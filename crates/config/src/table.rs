@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde_json::{Value as Json, json};
-use timewindow_output::text;
+use timewindow_output::{secrets, text};
 use toml::de::{DeTable, DeValue};
 
 use crate::syntax::is_like_a_key;
@@ -118,6 +118,10 @@ impl<'a> Table<'a> {
                 // A key that was added at the end of the file lands here, and may hold a secret.
                 _ if self.asked.contains(&name) => {
                     return Err(place.report(format_args!("unknown key `{name}`"), MOVE_UP));
+                }
+                (_, Some(_)) if !name.contains('/') && secrets::sounds_secret(name) => {
+                    let remedy = "set a secret in the environment, not in this file";
+                    return Err(place.report(format_args!("unknown key `{name}`"), remedy));
                 }
                 (_, Some(short)) => Contents::Shorthand(short, node),
                 (_, None) => {

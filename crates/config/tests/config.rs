@@ -102,6 +102,8 @@ fn no_problem_quotes_what_may_be_a_secret() {
         "url: https://h/hunter2?a=b",
         "hunter2 = 1",
         "hunter2==",
+        "mode = 'wJalrXUtnFEMI/hunter2/bPxRfiCY3X4MPLE'",
+        "[jobs]\nCRON_SECRET = 'hunter2'",
         "'Authorization: Bearer hunter2' = 1",
         "[https://me:hunter2@h]",
         "timeout = 'https://me:hunter2@h'",

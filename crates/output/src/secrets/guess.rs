@@ -48,19 +48,21 @@ pub(super) fn is_master_key(name: &str, value: &str) -> bool {
 
 /// Whether `word` mixes digits and letters, or small and capital ones, as no name does.
 pub(super) fn looks_random(word: &str) -> bool {
-    word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
-        let changes = |is: fn(&u8) -> bool| {
-            run.as_bytes()
-                .array_windows()
-                .filter(|[a, b]| is(a) != is(b))
-                .count()
-        };
-        let letters = run.bytes().filter(u8::is_ascii_alphabetic).count();
-        let digit_changes = changes(u8::is_ascii_digit);
-        (8 <= run.len() && 3 <= digit_changes)
-            || (12 <= run.len() && 3 <= letters && 1 <= digit_changes)
-            || (12 <= run.len() && run.len() <= 2 * changes(u8::is_ascii_uppercase))
-    })
+    let is_uuid = 32 <= word.len() && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    is_uuid
+        || word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
+            let changes = |is: fn(&u8) -> bool| {
+                run.as_bytes()
+                    .array_windows()
+                    .filter(|[a, b]| is(a) != is(b))
+                    .count()
+            };
+            let letters = run.bytes().filter(u8::is_ascii_alphabetic).count();
+            let digit_changes = changes(u8::is_ascii_digit);
+            (8 <= run.len() && 3 <= digit_changes)
+                || (12 <= run.len() && 3 <= letters && 1 <= digit_changes)
+                || (12 <= run.len() && run.len() <= 2 * changes(u8::is_ascii_uppercase))
+        })
 }
 
 /// Whether `value` is a factory password or a word of JSON. Everyone knows it, and data is full of it.
@@ -133,7 +135,12 @@ mod tests {
 
     #[test]
     fn a_token_looks_random_and_a_name_does_not() {
-        for word in ["sk_live_abcd1234efgh", "s3cr3tpw", "xKqPzRvTmWnB"] {
+        for word in [
+            "sk_live_abcd1234efgh",
+            "s3cr3tpw",
+            "550e8400-e29b-41d4-a716-446655440000",
+            "xKqPzRvTmWnB",
+        ] {
             assert!(looks_random(word), "{word}");
         }
         for word in [

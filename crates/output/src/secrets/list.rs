@@ -129,7 +129,9 @@ impl Secrets {
             }
             self.add(part.strip_prefix("Bearer ").unwrap_or_default());
         }
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-_".contains(c));
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-/_".contains(c));
+        // A slash is part of base64, but the rest of a path is worth showing.
+        let words = words.flat_map(|word| word.split(move |c| c == '/' && word.starts_with('/')));
         words
             .filter(|word| guess::looks_random(word))
             .fold(self, Self::add)
