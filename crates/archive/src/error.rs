@@ -42,7 +42,7 @@ pub(crate) enum Cause {
     Full,
     #[error("it cannot grow past this process's limit on file size, {0} bytes; raise `ulimit -f`")]
     FileSizeLimit(u64),
-    #[error("it was removed or replaced while open; restart this program")]
+    #[error("it was emptied, removed or replaced while open; restart this program")]
     Gone,
     #[error("its writer has stopped")]
     Stopped,

@@ -53,6 +53,9 @@ const PAGE_BYTES: usize = 128 << 10;
 
 impl Reader {
     /// Begins an export.
+    ///
+    /// # Errors
+    /// When nothing at all can be read.
     pub fn export(self, filter: &Filter) -> Result<Export, Error> {
         let path = self.path.clone();
         Export::begin(self, filter).map_err(|cause| Error::at(&path, cause))

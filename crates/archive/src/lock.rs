@@ -28,6 +28,9 @@ pub fn beside(data: &Path, suffix: &str) -> PathBuf {
 impl Lock {
     /// Takes the lock on `data`, and creates that archive if need be. If someone else has the lock,
     /// gives their note instead.
+    ///
+    /// # Errors
+    /// When the file cannot be made, or is damaged, newer or not an archive.
     pub fn take(data: &Path) -> Result<Result<Self, String>, Error> {
         let take = || {
             let path = beside(data, "lock");
@@ -51,6 +54,9 @@ impl Lock {
     }
 
     /// The note of whoever has the lock on `data`, which is blank at first. Creates nothing.
+    ///
+    /// # Errors
+    /// When the lock's file cannot be read.
     pub fn holder(data: &Path) -> Result<Option<String>, Error> {
         let path = beside(data, "lock");
         match File::open(&path) {
@@ -65,6 +71,9 @@ impl Lock {
     }
 
     /// Says who holds this lock. Call it once.
+    ///
+    /// # Errors
+    /// When the lock's file cannot be written.
     pub fn announce(&self, note: &str) -> Result<(), Error> {
         let written = self.held.file().write_all_at(note.as_bytes(), 0);
         written.map_err(|error| Error::at(&self.data, error))

@@ -30,6 +30,9 @@ pub enum Which {
 
 impl Reader {
     /// Opens the archive at `path`, and changes nothing. One that is cut short can still be exported.
+    ///
+    /// # Errors
+    /// When it cannot be read, has been emptied, or is newer or not an archive.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let open = || {
             if path.try_exists()? {
@@ -53,6 +56,9 @@ impl Reader {
     }
 
     /// The record of every source that ever had one.
+    ///
+    /// # Errors
+    /// When the file is cut short, or a record is damaged.
     pub fn records<R: DeserializeOwned>(&self) -> Result<HashMap<String, R>, Error> {
         self.if_whole(|db| {
             let mut all = db.prepare("SELECT name, record FROM sources")?;
@@ -65,6 +71,9 @@ impl Reader {
     }
 
     /// Those of `sources` that never had a record.
+    ///
+    /// # Errors
+    /// When the file cannot be read.
     pub fn unknown(&self, sources: &[String]) -> Result<Vec<String>, Error> {
         let mut unknown = Vec::new();
         for source in sources {
@@ -77,6 +86,9 @@ impl Reader {
     }
 
     /// One snapshot of `source`.
+    ///
+    /// # Errors
+    /// When the file is cut short, or that snapshot is damaged.
     pub fn snapshot(&self, source: &str, which: Which) -> Result<Option<Entry>, Error> {
         let id = match which {
             Which::Latest => {

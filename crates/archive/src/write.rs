@@ -56,6 +56,9 @@ pub struct Change<E> {
 
 impl<R: Record> Archive<R> {
     /// Starts writing the file that `lock` is for.
+    ///
+    /// # Errors
+    /// When the file cannot be read, or no thread can be started.
     pub fn open(lock: Lock, retention: Retention) -> Result<Self, Error> {
         let path = lock.data.clone();
         let (requests, queue) = mpsc::channel();
@@ -89,7 +92,10 @@ impl<R: Record> Archive<R> {
     }
 
     /// Stores all the snapshots of `changes` or none, and prunes as of `now`. They are on disk when
-    /// it resolves, to the id of the last among them. If it fails, see [`Record::apply_lost`].
+    /// it resolves, to the id of the last among them.
+    ///
+    /// # Errors
+    /// When the disk or the file fails. The events then go to [`Record::apply_lost`].
     pub async fn write(
         &self,
         changes: Vec<Change<R::Event>>,
@@ -106,6 +112,9 @@ impl<R: Record> Archive<R> {
     }
 
     /// Whether there is a snapshot, of any status, for `source`'s `slot`.
+    ///
+    /// # Errors
+    /// When the file cannot be read.
     pub async fn holds(&self, source: Arc<str>, slot: Timestamp) -> Result<bool, Error> {
         self.ask(|reply| Request::Holds(source, slot, reply)).await
     }
@@ -281,11 +290,11 @@ impl<R: Record> Writer<R> {
     }
 }
 
-/// The device and inode at `path`, if there is a file.
+/// The device and inode at `path`, if there is a file with something in it.
 fn identity(path: &Path) -> io::Result<Option<(u64, u64)>> {
     match path.metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        file => file.map(|file| Some((file.dev(), file.ino()))),
+        file => file.map(|file| (file.len() != 0).then(|| (file.dev(), file.ino()))),
     }
 }
 

@@ -428,6 +428,16 @@ async fn a_file_that_was_cut_or_emptied_is_not_written_to() {
     rig.store(ROOMY, daily([4])).await;
 }
 
+#[tokio::test]
+async fn a_file_that_is_emptied_under_its_writer_takes_no_snapshot_in_silence() {
+    let rig = Rig::new();
+    let archive = rig.open(ROOMY).unwrap();
+    let write = || archive.write(daily([1]).collect(), day(1));
+    write().await.unwrap();
+    fs::write(rig.path(), "").unwrap();
+    write().await.unwrap_err();
+}
+
 #[test]
 fn two_names_for_one_database_share_one_lock() {
     let rig = Rig::new();

@@ -16,6 +16,7 @@ use futures_util::{TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use timewindow_archive::{Export, Snapshot, Status};
 use timewindow_cli::{Failure, Metrics, console, text};
 use timewindow_serve::at_most;
 
@@ -23,7 +24,6 @@ pub(crate) use self::client::{Client, ClientError};
 pub(crate) use self::token::Token;
 use crate::engine::{Engine, Refusal};
 use crate::snapshot;
-use timewindow_archive::{Export, Snapshot, Status};
 
 /// The answer to `POST /collect/now`, and the document of `now --json`.
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use timewindow_archive::Lock;
 use timewindow_cli::{Args, Exit, Failure, Monitor, Shutdown, console, log, text};
 use timewindow_clock::Clock;
 use timewindow_serve::Server;
@@ -20,7 +21,6 @@ use crate::config::Config;
 use crate::engine::{Engine, Mode, Replicas};
 use crate::holder::Holder;
 use crate::source::Sources;
-use timewindow_archive::Lock;
 
 pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     // All that can be wrong with the config shows before anything is bound or written.

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::{FutureExt, TryFutureExt};
+use timewindow_archive::{Archive, Lock, Reader};
 use timewindow_cli::{Failure, text};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
@@ -28,7 +29,6 @@ use crate::config::Config;
 use crate::plan::{Action, Event, Planner, Record, Step};
 use crate::report::{Daemon, Live, Report};
 use crate::source::{Limits, Sources, Spools};
-use timewindow_archive::{Archive, Lock, Reader};
 
 type Change = timewindow_archive::Change<Event>;
 

@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
+use timewindow_archive::Trigger;
 
 use self::cadence::Slots;
 pub(crate) use self::cadence::{Cadence, Due};
 pub(crate) use self::record::{Counts, Event, Health, Record};
-use timewindow_archive::Trigger;
 
 /// Every source's next collection.
 #[derive(Debug)]

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use timewindow_archive::Status;
 use timewindow_cli::{Exit, text};
 
 use crate::plan::{Counts, Health, Record};
-use timewindow_archive::Status;
 
 /// The document of `status --json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow::duration;
+use timewindow_archive::Status;
 use timewindow_http::Client;
 use timewindow_process::Stopper;
 
@@ -18,7 +19,6 @@ pub(crate) use self::command::Command;
 use self::postgres::Postgres;
 pub(crate) use self::spool::{Spool, Spools};
 use self::url::Endpoint;
-use timewindow_archive::Status;
 
 /// What is collected, with its variables expanded.
 pub(crate) enum Source {

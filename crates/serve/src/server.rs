@@ -37,6 +37,9 @@ const MOMENT: Duration = Duration::from_millis(500);
 
 impl Server {
     /// Listens on `address`.
+    ///
+    /// # Errors
+    /// When it is in use, or not this machine's.
     pub async fn bind(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         Ok(Self {

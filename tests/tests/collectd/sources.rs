@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use timewindow_tests::{App, Ca, Reply, wait_until};
+use timewindow_tests::{App, Ca, Postgres, Reply, wait_until};
 
 use crate::kit::*;
 
@@ -275,4 +275,30 @@ fn many_large_outputs_at_once_are_all_stored_in_bounded_memory() {
         Ok(2 * EACH)
     );
     assert_eq!(show(&project, "c39")["data"], "y".repeat(BYTES));
+}
+
+#[test]
+fn postgres_results_take_turns_in_memory_and_the_wait_is_no_timeout() {
+    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
+        return;
+    };
+    // Each may fill all the memory, and together they take longer than one may.
+    let nap = "SELECT now() AS began, pg_sleep(0.25), clock_timestamp() AS ended";
+    let sources = (0..16).map(|n| {
+        format!(
+            "[sources.s{n}]\npostgres = \"{}\"\nqueries.nap = '{nap}'\n",
+            server.socket()
+        )
+    });
+    let limits = "max_output = '256MiB'\npostgres_connections = 16\ntimeout = '3s'";
+    let project = project(&[limits, &String::from_iter(sources)]);
+    project.run("collectd now").exits(0);
+    let span = |row: &serde_json::Value| [time(&row["began"]), time(&row["ended"])];
+    let mut spans = Vec::from_iter(
+        export(&project)
+            .iter()
+            .map(|it| span(&it["data"]["nap"][0])),
+    );
+    spans.sort();
+    assert!(spans.concat().is_sorted(), "{spans:?}");
 }

@@ -5,6 +5,7 @@ use std::pin::pin;
 
 use futures_util::future::try_join_all;
 use timewindow::duration;
+use timewindow_archive::Lock;
 use timewindow_cli::console::{self, Grid, Line, Tone};
 use timewindow_cli::{Exit, Failure, Monitor, Report, Shutdown, text};
 use timewindow_clock::Clock;
@@ -15,7 +16,6 @@ use crate::config::Config;
 use crate::engine::{self, Engine, Mode};
 use crate::holder::Holder;
 use crate::source::Sources;
-use timewindow_archive::Lock;
 
 pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
     let known = Vec::from_iter(config.source_names().cloned());

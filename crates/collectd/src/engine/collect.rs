@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use timewindow::duration;
+use timewindow_archive::{Entry, Snapshot, Status, Trigger};
 use timewindow_cli::secrets;
 use tokio::sync::MutexGuard;
 
@@ -13,7 +14,6 @@ use super::replicas::{Replicas, Share};
 use super::{Change, Engine, Mode};
 use crate::plan::{Due, Event, Slot};
 use crate::source::Collected;
-use timewindow_archive::{Entry, Snapshot, Status, Trigger};
 
 /// What a collection is for.
 struct Occasion {

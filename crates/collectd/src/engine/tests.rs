@@ -5,13 +5,13 @@ use std::fs;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use tempfile::TempDir;
+use timewindow_archive::{Filter, Status};
 use timewindow_cli::Args;
 use timewindow_clock::ManualClock;
 
 use super::*;
 use crate::plan::Health;
 use crate::report::SourceReport;
-use timewindow_archive::{Filter, Status};
 
 const QUICK: &str = "sources.a.command = 'echo 1'";
 /// Runs until the test lets it go.

@@ -8,9 +8,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
+use timewindow_archive::{Snapshot, Status, Trigger};
 
 use super::Due;
-use timewindow_archive::{Snapshot, Status, Trigger};
 
 /// One source's history in brief. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! The report for Prometheus.
 
+use timewindow_archive::Status;
 use timewindow_cli::Metrics;
 
 use super::{Report, SourceReport};
 use crate::plan::Health;
-use timewindow_archive::Status;
 
 impl Report {
     pub(crate) fn metrics(&self) -> Metrics {

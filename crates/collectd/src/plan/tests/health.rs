@@ -1,7 +1,8 @@
 //! Records, and the health that follows from them.
 
-use super::*;
 use timewindow_archive::{Record as _, Snapshot, Status};
+
+use super::*;
 
 const ALLOWANCE: Duration = Duration::from_secs(70);
 

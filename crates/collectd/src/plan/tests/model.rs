@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use timewindow_archive::{Record as _, Snapshot, Status};
 
 use super::*;
-use timewindow_archive::{Record as _, Snapshot, Status};
 
 #[derive(Clone, Copy, Debug)]
 enum Move {
