@@ -35,6 +35,7 @@ pub enum Fault {
 }
 
 struct Traffic {
+    target: u16,
     plan: Box<dyn Fn(usize) -> Fault + Send>,
     round_trips: usize,
     bytes_returned: usize,
@@ -46,6 +47,7 @@ impl Proxy {
     pub fn start(target: u16, plan: impl Fn(usize) -> Fault + Send + 'static) -> Self {
         let (listener, port) = listen();
         let traffic = Arc::new(Mutex::new(Traffic {
+            target,
             plan: Box::new(plan),
             round_trips: 0,
             bytes_returned: 0,
@@ -54,7 +56,7 @@ impl Proxy {
         let server = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, target, Arc::clone(&shared)));
+                connections.spawn(relay(client, Arc::clone(&shared)));
             }
         });
         Self {
@@ -67,6 +69,11 @@ impl Proxy {
     /// Its port.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// Sends new connections to `target`, as a name does after a failover. Open ones stay.
+    pub fn retarget(&self, target: u16) {
+        self.traffic.lock().unwrap().target = target;
     }
 
     /// How many round trips have begun.
@@ -86,7 +93,8 @@ impl Drop for Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, target: u16, traffic: Arc<Mutex<Traffic>>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, traffic: Arc<Mutex<Traffic>>) -> io::Result<()> {
+    let target = traffic.lock().unwrap().target;
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;

@@ -1,6 +1,6 @@
 //! Real Redis servers on loopback.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use redis::FromRedisValue;
 
@@ -31,11 +31,16 @@ impl Redis {
 
     /// A server whose [`url`](Self::url) uses TLS, with `ca`'s server certificate.
     pub fn start_tls(ca: &Ca) -> Option<Self> {
+        Self::start_tls_with(&ca.certificate(), &ca.key())
+    }
+
+    /// The same with any certificate and key.
+    pub fn start_tls_with(certificate: &Path, key: &Path) -> Option<Self> {
         let port = free_port();
         let options = vec![
             format!("tls-port {port}"),
-            format!("tls-cert-file {:?}", ca.certificate()),
-            format!("tls-key-file {:?}", ca.key()),
+            format!("tls-cert-file {certificate:?}"),
+            format!("tls-key-file {key:?}"),
             "tls-auth-clients no".to_owned(),
         ];
         Self::with(Some(port), options)
@@ -66,6 +71,11 @@ impl Redis {
             .arg(words)
             .query(&mut connect(self.port))
             .unwrap()
+    }
+
+    /// A number from `INFO`.
+    pub fn statistic(&self, name: &str) -> u64 {
+        self.run::<redis::InfoDict>(&["INFO"]).get(name).unwrap()
     }
 
     /// Kills it. Its data is gone.

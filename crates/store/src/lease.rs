@@ -235,7 +235,7 @@ pub(crate) async fn acquire(
     let mut last: Option<Sighting> = None;
     loop {
         let asked = Instant::now();
-        let first_heartbeat = |found| last.as_ref().map_or(found, |last| last.heartbeat);
+        let first_heartbeat = |found| last.as_ref().and_then(|last| last.heartbeat).or(found);
         match link.step(link.backend.acquire(bid.clone())).await {
             Ok(Answer::Won {
                 previous_heartbeat,

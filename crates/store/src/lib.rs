@@ -24,6 +24,10 @@
 //! # Ok(()) }
 //! ```
 
+// The conformance suite is also run from outside, on real servers, so it names this crate.
+#[cfg(all(test, feature = "sqlite"))]
+extern crate self as timewindow_store;
+
 pub mod backend;
 mod error;
 mod file_lock;

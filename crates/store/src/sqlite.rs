@@ -8,7 +8,7 @@ mod watcher;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::Mutex;
 
@@ -237,9 +237,8 @@ impl Database {
         tables.scope(&self.scope)?;
         tables.set_extra(&self.scope.id(), Extra::Control, key, json)?;
         tables.commit()?;
-        // This wakes an idle holder. If it fails, the holder still learns before it starts anything.
-        let lock = file::lock_path(&self.file.path, &self.scope).and_then(std::fs::File::open);
-        let _ = lock.and_then(|lock| lock.set_modified(SystemTime::now()));
+        // If this fails, the holder still learns before it starts anything.
+        let _ = file::lock_path(&self.file.path, &self.scope).and_then(|lock| watcher::wake(&lock));
         Ok(())
     }
 

@@ -1,24 +1,17 @@
-//! What every kind of store promises, as one suite.
+//! The store's conformance suite on real servers, and what only servers and files do.
 
 use std::time::Duration;
 use std::{env, fs};
 
-use futures_util::future::join_all;
-use jiff::Timestamp;
 use timewindow_store::{
-    Acquired, Claim, Error, Holder, Lease, Life, Location, Lookup, Published, Scope, Store,
+    Acquired, Claim, Error, Lease, Life, Location, Lookup, Published, Scope, Store,
 };
 use timewindow_tests::{Fault, Project, Proxy, Redis, Upstash};
 
+use crate::conformance::{self, HOUR, noon};
 use crate::stores::{Backing, location};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const HOUR: Duration = Duration::from_secs(3600);
-
-#[tokio::test]
-async fn sqlite_keeps_the_contract() {
-    contract(Backing::sqlite()).await;
-}
 
 #[tokio::test]
 async fn redis_keeps_the_contract() {
@@ -59,125 +52,15 @@ async fn redis_over_tls_keeps_the_contract() {
 async fn contract(backing: Option<Backing>) {
     let Some(backing) = backing else { return };
     everywhere(&backing.location()).await;
-    if backing.location().is_redis() {
-        published_keys_are_read_with_the_records(&backing).await;
-        a_lapsed_holder_cannot_overwrite_its_successor(&backing).await;
-        a_lapsed_holder_with_no_successor_records_its_work_and_stops(&backing).await;
-        one_replica_wins_a_claim(&backing).await;
-    }
+    published_keys_are_read_with_the_records(&backing).await;
+    a_lapsed_holder_cannot_overwrite_its_successor(&backing).await;
+    a_lapsed_holder_with_no_successor_records_its_work_and_stops(&backing).await;
+    a_bidder_waits_for_a_sign_of_life_or_for_the_lease(&backing).await;
+    one_replica_wins_a_claim(&backing).await;
 }
 
 async fn everywhere(at: &Location) {
-    records_outlive_their_writer_and_stay_in_their_scope(at).await;
-    one_of_many_wins_the_lease(at).await;
-    a_holder_past_its_worst_case_is_overdue(at).await;
-    a_newer_format_is_refused_untouched(at).await;
-}
-
-async fn records_outlive_their_writer_and_stay_in_their_scope(at: &Location) {
-    let odd = "'\"}{ \n\0 é";
-    let first = win(at, odd).await;
-    assert_eq!(first.previous_heartbeat(), None);
-    first.put(odd, &odd);
-    first.put("format", &u64::MAX);
-    first.put("gone", &1);
-    first.flush().await.unwrap();
-    assert_eq!(stored(at, odd, "gone").await, Some(1));
-    first.delete("gone");
-    first.release().await.unwrap();
-
-    let snapshot = open(at, odd).await.read(&[]).await.unwrap();
-    assert_eq!(Vec::from_iter(snapshot.records.keys()), [odd, "format"]);
-    assert_eq!(snapshot.records.get(odd), Ok(Some(odd.to_owned())));
-    assert_eq!(snapshot.records.get("format"), Ok(Some(u64::MAX)));
-    assert!(matches!(
-        snapshot.records.get::<u64>(odd),
-        Err(Error::Damaged { .. })
-    ));
-    assert_eq!(snapshot.heartbeat, Some(noon()));
-    assert_eq!(win(at, odd).await.previous_heartbeat(), Some(noon()));
-    assert_eq!(stored(at, "another", "format").await, None);
-}
-
-async fn one_of_many_wins_the_lease(at: &Location) {
-    let bids = join_all((0..6).map(|_| async {
-        open(at, "many")
-            .await
-            .acquire(noon(), Some(HOUR), Duration::ZERO)
-            .await
-            .unwrap()
-    }));
-    let (won, held): (Vec<_>, Vec<_>) = bids
-        .await
-        .into_iter()
-        .partition(|bid| matches!(bid, Acquired::Won(_)));
-    let [Acquired::Won(lease)] = &won[..] else {
-        panic!("{won:?}")
-    };
-    let us = format!("process {} ", std::process::id());
-    assert!(held.iter().all(|bid| {
-        matches!(bid, Acquired::Held(Holder { description, life: Life::Alive | Life::Silent }) if description.starts_with(&us))
-    }));
-    assert!(lease.is_held());
-    lease.release().await.unwrap();
-    assert!(!lease.is_held());
-    assert!(win(at, "many").await.is_held());
-}
-
-async fn a_holder_past_its_worst_case_is_overdue(at: &Location) {
-    for (name, worst_case, expected) in [
-        ("late", Some(Duration::ZERO), true),
-        ("staying", None, false),
-    ] {
-        let _held = open(at, name)
-            .await
-            .acquire(noon(), worst_case, Duration::ZERO)
-            .await
-            .unwrap();
-        // Redis judges by its own clock, in milliseconds.
-        tokio::time::sleep(Duration::from_millis(3)).await;
-        let second = open(at, name)
-            .await
-            .acquire(noon() + HOUR, None, Duration::ZERO)
-            .await
-            .unwrap();
-        assert!(
-            matches!(second, Acquired::Held(Holder { life, .. }) if (life == Life::Overdue) == expected),
-            "{second:?}"
-        );
-        assert_eq!(
-            open(at, name).await.read(&[]).await.unwrap().heartbeat,
-            Some(noon() + HOUR)
-        );
-    }
-}
-
-async fn a_newer_format_is_refused_untouched(at: &Location) {
-    win(at, "format").await.release().await.unwrap();
-    let newer = Store::open(at, Scope::new("t", "format", 2), PATIENCE)
-        .await
-        .unwrap();
-    let Ok(Acquired::Won(lease)) = newer.acquire(noon(), None, Duration::ZERO).await else {
-        panic!("an older format opens")
-    };
-    lease.release().await.unwrap();
-
-    let (older, refusal) = (
-        open(at, "format").await,
-        Error::NewerFormat {
-            found: 2,
-            supported: 1,
-        },
-    );
-    assert_eq!(
-        older
-            .acquire(noon() + HOUR, None, Duration::ZERO)
-            .await
-            .unwrap_err(),
-        refusal
-    );
-    assert_eq!(older.read(&[]).await.unwrap_err(), refusal);
-    assert_eq!(newer.read(&[]).await.unwrap().heartbeat, Some(noon()));
+    conformance::run(&|scope| Store::lazy(at, scope, PATIENCE).unwrap()).await;
 }
 
 async fn published_keys_are_read_with_the_records(backing: &Backing) {
@@ -235,6 +118,35 @@ async fn a_lapsed_holder_with_no_successor_records_its_work_and_stops(backing: &
         stored(&backing.location(), "alone", "cursor").await,
         Some(1)
     );
+}
+
+async fn a_bidder_waits_for_a_sign_of_life_or_for_the_lease(backing: &Backing) {
+    let at = &backing.location();
+    let bid = async |name, patience| {
+        open(at, name)
+            .await
+            .acquire(noon(), None, patience)
+            .await
+            .unwrap()
+    };
+    let holder = win(at, "alive").await;
+    let writing = async {
+        while holder.refresh().await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! {
+        () = writing => panic!("the holder failed"),
+        seen = bid("alive", PATIENCE) => assert_eq!(conformance::life(seen), Life::Alive),
+    }
+
+    drop(win(at, "dead").await);
+    assert_eq!(
+        conformance::life(bid("dead", Duration::from_millis(50)).await),
+        Life::Silent
+    );
+    backing.run::<()>(&["PEXPIRE", "timewindow:{t:dead}:lease", "300"]);
+    assert!(matches!(bid("dead", PATIENCE).await, Acquired::Won(_)));
 }
 
 async fn one_replica_wins_a_claim(backing: &Backing) {
@@ -411,10 +323,6 @@ async fn a_file_that_is_not_ours_to_write_is_refused_untouched() {
     }
 }
 
-fn noon() -> Timestamp {
-    "2027-01-01T12:00:00.123456789Z".parse().unwrap()
-}
-
 async fn open(at: &Location, name: &str) -> Store {
     Store::open(at, Scope::new("t", name, 1), PATIENCE)
         .await
@@ -422,15 +330,7 @@ async fn open(at: &Location, name: &str) -> Store {
 }
 
 async fn win(at: &Location, name: &str) -> Lease {
-    match open(at, name)
-        .await
-        .acquire(noon(), Some(HOUR), Duration::ZERO)
-        .await
-        .unwrap()
-    {
-        Acquired::Won(lease) => lease,
-        Acquired::Held(holder) => panic!("held by {holder:?}"),
-    }
+    conformance::win(&open(at, name).await, noon()).await
 }
 
 async fn stored(at: &Location, name: &str, key: &str) -> Option<u64> {

@@ -130,6 +130,8 @@ impl File {
         if self.access == Access::Write {
             let found = format(&connection, &self.path)?;
             keep_a_log(&connection, self.timeout)?;
+            // A deleted record may have held a secret.
+            connection.pragma_update(None, "secure_delete", "FAST")?;
             if found < FORMAT {
                 tables::upgrade(connection.transaction_with_behavior(Immediate)?)?;
             }

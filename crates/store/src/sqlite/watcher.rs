@@ -1,9 +1,10 @@
 //! Waking an idle holder when its lock is touched, or its files are removed or moved.
 
+use std::fs::{File, FileTimes};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -28,6 +29,12 @@ impl Watcher {
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }
+}
+
+/// Wakes whoever holds `lock`. It takes both times for that to count as a change of attributes.
+pub(super) fn wake(lock: &Path) -> io::Result<()> {
+    let now = SystemTime::now();
+    File::open(lock)?.set_times(FileTimes::new().set_accessed(now).set_modified(now))
 }
 
 #[cfg(target_os = "linux")]

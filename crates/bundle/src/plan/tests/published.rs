@@ -55,3 +55,34 @@ fn anything_else_holds_no_time() {
         assert_eq!(Stamp::parse(value.as_bytes()), Stamp::Untimed, "{value}");
     }
 }
+
+#[test]
+fn a_time_near_either_end_of_a_huge_value_is_read_wherever_the_cuts_fall() {
+    let data = format!(
+        "[{}0]",
+        r#"{"fetchedAt":5,"_seed":{"fetchedAt":5},"é":"\"\n"},"#.repeat(9)
+    );
+    let (time, old) = (r#""fetchedAt":1780272000000"#, r#""fetchedAt":7"#);
+    for (fields, expected) in [
+        (format!(r#"{time},"data":{data}"#), Some(at(0))),
+        (format!(r#""data":{data},{time},"count":9"#), Some(at(0))),
+        (
+            format!(r#""_seed":{{{time}}},"data":{data},{old}"#),
+            Some(at(0)),
+        ),
+        (
+            format!(r#"{old},"data":{data},"_seed":{{{time}}}"#),
+            Some(at(0)),
+        ),
+        (format!(r#""data":{data},"last":{{{time}}}"#), None),
+    ] {
+        let plain = format!("{{{fields}}}");
+        for value in [serde_json::to_string(&plain).unwrap(), plain] {
+            for cut in 60..160 {
+                let value = value.as_bytes();
+                let stamp = Stamp::parse_ends(&value[..cut], &value[value.len() - cut..]);
+                assert_eq!(stamp.time(), expected, "{cut} bytes of {fields}");
+            }
+        }
+    }
+}
