@@ -107,11 +107,12 @@ impl<'a> State<'a> {
 
     async fn read(&self, store: &Store) -> Result<Stored, Error> {
         let snapshot = store.read(&[]).await?;
-        let records = self
-            .config
-            .routes
-            .iter()
-            .map(|route| snapshot.records.get(route.name()));
+        let records = self.config.routes.iter().map(|route| {
+            match (snapshot.records.get(route.name())?, route.former_name()) {
+                (None, Some(former)) => snapshot.records.get(former),
+                (record, _) => Ok(record),
+            }
+        });
         let pulse: Option<Pulse> = snapshot.records.get(PULSE_KEY)?;
         Ok(Stored {
             records: records.collect::<Result<_, _>>()?,

@@ -168,8 +168,8 @@ pub struct Write {
 pub struct Aging {
     /// Those before this may go.
     pub cutoff: Timestamp,
-    /// The writer's time. An entry after it says nothing about the age of those behind it.
-    pub now: Timestamp,
+    /// One after this was dated by a wrong clock, so older ones may have been stored after it.
+    pub horizon: Timestamp,
     /// To be stored with the entries, for the next holder.
     pub memo: String,
 }

@@ -26,6 +26,9 @@ const WITHDRAW_WITHIN: Duration = Duration::from_secs(1);
 /// How often a bidder looks for a sign of life in the time between two renewals.
 const LOOKS_PER_RENEWAL: u32 = 10;
 
+/// Between two looks, so that the server's count of the term cannot have stood still.
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
+
 /// Most ticks are over by then, and are spared the cost of listening for their store's removal.
 const LISTEN_AFTER: Duration = Duration::from_secs(1);
 
@@ -224,6 +227,13 @@ struct Sighting {
     heartbeat: Option<Timestamp>,
 }
 
+impl Sighting {
+    /// Time has passed since, so a term that is no shorter has started again.
+    fn was_renewed(&self, token: &str, remaining: Duration) -> bool {
+        self.token != token || self.remaining <= remaining
+    }
+}
+
 pub(crate) async fn acquire(
     link: &Link,
     beat: Beat,
@@ -256,31 +266,28 @@ pub(crate) async fn acquire(
                 overdue,
                 remaining,
             }) => {
+                let is_alive = remaining.is_none_or(|remaining| {
+                    last.as_ref()
+                        .is_some_and(|last| last.was_renewed(&token, remaining))
+                });
                 let left = patience.saturating_sub(began.elapsed());
-                // Time has passed since the last look, so a term that is no shorter was renewed.
-                let stirred =
-                    |last: &Sighting| last.token != token || Some(last.remaining) <= remaining;
-                let life = match remaining.zip(renew_every) {
-                    Some((remaining, every))
-                        if !last.as_ref().is_some_and(stirred) && !left.is_zero() =>
-                    {
-                        let heartbeat = first_heartbeat(previous_heartbeat);
-                        last = Some(Sighting {
-                            token,
-                            remaining,
-                            heartbeat,
-                        });
-                        // Never so short that the server's count of the term could stand still.
-                        sleep(
-                            left.min(every / LOOKS_PER_RENEWAL)
-                                .max(Duration::from_millis(10)),
-                        )
-                        .await;
-                        continue;
-                    }
-                    _ if overdue => Life::Overdue,
-                    Some(_) if !last.as_ref().is_some_and(stirred) => Life::Silent,
-                    _ => Life::Alive,
+                if let Some((remaining, every)) = remaining.zip(renew_every)
+                    && !is_alive
+                    && !left.is_zero()
+                {
+                    let heartbeat = first_heartbeat(previous_heartbeat);
+                    last = Some(Sighting {
+                        token,
+                        remaining,
+                        heartbeat,
+                    });
+                    sleep(left.min(every / LOOKS_PER_RENEWAL).max(LEAST_PAUSE)).await;
+                    continue;
+                }
+                let life = match (overdue, is_alive) {
+                    (true, _) => Life::Overdue,
+                    (false, true) => Life::Alive,
+                    (false, false) => Life::Silent,
                 };
                 let who = token.split_once(' ').map_or(&*token, |(_id, who)| who);
                 let description = who.to_owned();

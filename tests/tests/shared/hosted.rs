@@ -174,7 +174,6 @@ async fn an_idle_holder_and_a_standby_fit_upstashs_free_plan_and_hear_of_control
         lease.is_held() && a_month < 500_000,
         "{a_month} commands a month"
     );
-    println!("{a_month} commands a month");
 
     operator.control("pause", Some(&true)).await.unwrap();
     for _ in 0..12 {
@@ -226,7 +225,6 @@ async fn the_history_of_27_routes_stays_under_5_mb_and_keeps_what_matters_most()
                 .max(peak);
         }
     }
-    println!("{peak} bytes, {} runs", of("/api/cron/1").await.len());
     assert!(peak < 5_000_000, "{peak} bytes");
     assert_eq!(of("daily").await.len(), 30);
     let busy = of("/api/cron/0").await;

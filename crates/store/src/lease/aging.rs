@@ -51,7 +51,7 @@ impl Ager {
         let cutoff = readings.believed.checked_sub(self.keep);
         Aging {
             cutoff: cutoff.unwrap_or(Timestamp::MIN),
-            now,
+            horizon: now.checked_add(self.keep).unwrap_or(Timestamp::MAX),
             memo: serde_json::to_string(readings).unwrap_or_default(),
         }
     }

@@ -1,7 +1,9 @@
 -- Goes before write.lua when there are entries: adds them to the history, and prunes it.
 -- An entry is named `ID:JOB`, and its text is `AT FAILED OUTPUT_BYTES JSON`.
 local order, entries, outputs = KEYS[4], KEYS[5], KEYS[6]
-local ENTRY_ROOM, OUTPUT_ROOM, PRUNE_AFTER, OVERHEAD = 2000000, 1500000, 400000, 220
+-- In bytes. OVERHEAD is what Redis itself takes for an entry.
+local ENTRY_ROOM, OUTPUT_ROOM, OVERHEAD = 2000000, 1500000, 220
+local PRUNE_AFTER, SLACK_PER_JOB = 300000, 4000
 
 -- Of `rows`, newest first, those beyond `room`. Jobs share it evenly: what goes first is what has
 -- most of its own job's bytes before it. A failure counts only other failures, so it lasts longer.
@@ -28,17 +30,18 @@ local function beyond(rows, size, room)
   return over
 end
 
+-- Returns the number of jobs.
 local function prune(cutoff)
   local texts, flat = {}, redis.call('HGETALL', entries)
   for i = 1, #flat, 2 do texts[flat[i]] = flat[i + 1] end
-  local rows, seen, gone = {}, {}, {}
+  local rows, seen, gone, jobs = {}, {}, {}, 0
   for _, name in ipairs(redis.call('ZREVRANGE', order, 0, -1)) do
     local job, text = string.match(name, ':(.*)'), texts[name] or ''
     local at, failed, output = string.match(text, '^(%d+) (%d) (%d+)')
     if at and (not seen[job] or cutoff <= at) then
       push(rows, {name = name, job = job, latest = not seen[job], failed = failed == '1',
         bytes = OVERHEAD + 2 * #name + #text, output = tonumber(output)})
-      seen[job] = true
+      jobs, seen[job] = jobs + (seen[job] and 0 or 1), true
     else
       push(gone, name)
     end
@@ -60,6 +63,7 @@ local function prune(cutoff)
   end
   for _, row in ipairs(beyond(printed, 'output', OUTPUT_ROOM)) do push(gone, row.name) end
   call_with('HDEL', outputs, gone)
+  return jobs
 end
 
 -- Takes each entry's name, text and output from ARGV[first] on; an output starts with `+`.
@@ -79,8 +83,8 @@ local function append(first, cutoff, unpruned, aged)
   call_with('HSET', entries, texts)
   call_with('HSET', outputs, printed)
   if aged or unpruned > PRUNE_AFTER then
-    prune(cutoff)
-    return '0'
+    -- Each job earns some slack, or a config with very many would prune on every tick.
+    unpruned = -SLACK_PER_JOB * prune(cutoff)
   end
   return string.format('%d', unpruned)
 end

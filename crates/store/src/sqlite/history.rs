@@ -33,6 +33,14 @@ struct Old {
     position: i64,
     at: i64,
     bytes: i64,
+    is_latest: bool,
+}
+
+enum Fate {
+    Goes,
+    Stays,
+    /// It stays, and so do all that are newer.
+    Stop,
 }
 
 impl<'a> History<'a> {
@@ -55,11 +63,14 @@ impl<'a> History<'a> {
         for entry in entries {
             bytes += self.insert(entry)?;
         }
-        let (cutoff, now) = (nanoseconds(aging.cutoff), nanoseconds(aging.now));
+        let (cutoff, horizon) = (nanoseconds(aging.cutoff), nanoseconds(aging.horizon));
         for failed in [false, true] {
             let mut allowance = 0..entries.len() + CATCH_UP;
-            bytes -= self.delete_oldest(failed, now, |old| {
-                old.at < cutoff && allowance.next().is_some()
+            bytes -= self.delete_oldest(failed, |old| match old {
+                _ if horizon < old.at => Fate::Stays,
+                _ if cutoff <= old.at => Fate::Stop,
+                _ if old.is_latest => Fate::Stays,
+                _ => allowance.next().map_or(Fate::Stop, |_| Fate::Goes),
             })?;
         }
         if MAX_BYTES < bytes {
@@ -206,12 +217,14 @@ impl<'a> History<'a> {
 
     /// Frees `excess` bytes. Successes go first, until they reach back half as far as failures do.
     fn make_room(&self, excess: i64) -> Result<i64, Fault> {
-        let (newest, mut oldest_failure) = (self.sql.last_insert_rowid(), None);
-        self.delete_oldest(true, i64::MAX, |old| {
-            oldest_failure = Some(old.position);
-            false
+        let (newest, mut halfway) = (self.sql.last_insert_rowid(), i64::MAX);
+        self.delete_oldest(true, |old| {
+            if old.is_latest {
+                return Fate::Stays;
+            }
+            halfway = old.position.midpoint(newest);
+            Fate::Stop
         })?;
-        let halfway = oldest_failure.map_or(newest, |oldest| oldest.midpoint(newest));
         let mut freed = 0;
         for (failed, up_to) in [
             (false, halfway),
@@ -219,36 +232,44 @@ impl<'a> History<'a> {
             (false, i64::MAX),
             (true, i64::MAX),
         ] {
-            self.delete_oldest(failed, i64::MAX, |old| {
-                let goes = freed < excess && old.position <= up_to;
-                freed += if goes { old.bytes } else { 0 };
-                goes
+            self.delete_oldest(failed, |old| match old {
+                _ if excess <= freed || up_to < old.position => Fate::Stop,
+                _ if old.is_latest => Fate::Stays,
+                _ => {
+                    freed += old.bytes;
+                    Fate::Goes
+                }
             })?;
         }
         Ok(freed)
     }
 
-    /// Deletes the oldest failures or successes for as long as `goes` agrees, and returns their
-    /// size. It passes over each job's latest entry, and those dated after `now`.
+    /// Has the failures or the successes judged, oldest first. Returns the size of those that went.
     fn delete_oldest(
         &self,
         failed: bool,
-        now: i64,
-        mut goes: impl FnMut(&Old) -> bool,
+        mut judge: impl FnMut(&Old) -> Fate,
     ) -> Result<i64, Fault> {
-        let doomed: Vec<Old> = self
-            .sql
-            .prepare_cached(
-                "SELECT position, at, bytes FROM history WHERE scope = ?1 AND failed = ?2 AND at <= ?3 \
-                 AND position < (SELECT position FROM latest WHERE scope = ?1 AND job = history.job) \
-                 ORDER BY position",
-            )?
-            .query_map(params![self.scope, failed, now], |row| {
-                let (position, at, bytes) = row.try_into()?;
-                Ok(Old { position, at, bytes })
-            })?
-            .take_while(|old| old.as_ref().map_or(true, &mut goes))
-            .collect::<Result<_, _>>()?;
+        let mut oldest = self.sql.prepare_cached(
+            "SELECT position, at, bytes, \
+             position IS (SELECT position FROM latest WHERE scope = ?1 AND job = history.job) \
+             FROM history WHERE scope = ?1 AND failed = ?2 ORDER BY position",
+        )?;
+        let mut doomed = Vec::new();
+        for row in oldest.query_map(params![self.scope, failed], |row| row.try_into())? {
+            let (position, at, bytes, is_latest) = row?;
+            let old = Old {
+                position,
+                at,
+                bytes,
+                is_latest,
+            };
+            match judge(&old) {
+                Fate::Goes => doomed.push(old),
+                Fate::Stays => {}
+                Fate::Stop => break,
+            }
+        }
         for old in &doomed {
             self.sql
                 .prepare_cached("DELETE FROM history WHERE position = ?")?
