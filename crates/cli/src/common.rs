@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use timewindow_config::{Checked, Table, Template, VariableName};
 use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, secrets};
 use timewindow_report::MonitorConfig;
+use timewindow_runner::Options;
 use timewindow_store::{Location, LocationError};
 
 use crate::{Args, Failure};
@@ -22,6 +24,10 @@ pub struct Common {
     pub state: State,
     /// What a tick does when the store fails.
     pub on_state_error: OnStateError,
+    /// How long history is kept.
+    pub history: Duration,
+    /// The flags with which another command reaches the same config and state.
+    pub flags: Vec<String>,
     /// The variables that are secret whatever their names sound like.
     pub secrets: Arc<[String]>,
     /// Who is told of each tick.
@@ -80,6 +86,17 @@ impl Common {
             "When the store fails: start nothing (fail, the default), or go on without it (run). Both exit 1.",
             &[("fail", OnStateError::Fail), ("run", OnStateError::Run)],
         );
+        let history = table.get(
+            "history",
+            "How long the history of runs is kept. Default: 30d.",
+        );
+        let config = args
+            .config
+            .as_ref()
+            .map(|path| format!("--config={}", path.display()));
+        let flags = config
+            .into_iter()
+            .chain(args.state.as_ref().map(|state| format!("--state={state}")));
         let monitor = MonitorConfig::read(table, name.as_deref().unwrap_or_default());
         let declared = table.get::<Vec<VariableName>>(
             "secrets",
@@ -100,6 +117,8 @@ impl Common {
             },
             folder,
             on_state_error: on_state_error.or(OnStateError::Fail)?,
+            history: history.positive().or(Options::default().history)?,
+            flags: flags.collect(),
             monitor: monitor?,
         })
     }

@@ -6,14 +6,21 @@
 mod app;
 mod common;
 mod failure;
+mod jobs;
+mod policy;
 pub mod scaffold;
 mod signals;
+pub mod status;
+mod stopping;
 mod ticks;
 
 pub use app::{Args, main, started};
 pub use common::{Common, OnStateError, State};
 pub use failure::Failure;
+pub use jobs::{Entry, Errors, Jobs, Migration};
+pub use policy::Policy;
 pub use signals::Shutdown;
+pub use stopping::Stopping;
 pub use ticks::Ticks;
 pub use timewindow_output::{console, env, log, secrets, terminal, text};
 pub use timewindow_report::{Exit, Metrics, Monitor, MonitorConfig, Report};

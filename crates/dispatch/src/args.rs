@@ -79,11 +79,11 @@ pub(crate) struct TickArgs {
     /// Tick as if it were this time; a future one needs --dry-run
     #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
     pub(crate) at: Option<Timestamp>,
-    /// Call this one route now, due or not; move no cursor
+    /// Call this one route now, due or not; with --since, replay only this one
     #[arg(long, value_name = "PATH")]
     pub(crate) route: Option<String>,
     /// Replay the firings since this time, even those already sent
-    #[arg(long, value_name = "TIME", value_parser = timestamp::parse, conflicts_with = "route")]
+    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
     pub(crate) since: Option<Timestamp>,
 }
 

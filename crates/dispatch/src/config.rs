@@ -8,21 +8,22 @@ pub(crate) mod vercel;
 
 use std::collections::HashSet;
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{Budget, CatchUp};
-use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Place, Table};
+use timewindow::Budget;
+use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Table};
 use timewindow_cli::{Args, Failure, text};
+use timewindow_runner::Spec;
 
 use self::mirror::Mirror;
 use self::origin::BaseUrl;
 pub(crate) use self::origin::{Origin, keeps_secrets, parse_origin};
-pub(crate) use self::path::RoutePath;
+pub(crate) use self::path::{RoutePath, mask};
 pub(crate) use self::route::{DEFAULT_TIMEOUT, IDEMPOTENCY_KEY, Route, SLOT};
 use self::route::{Defaults, Draft, Settings};
 use crate::TOOL;
-use crate::plan::Policy;
 
 const DEFAULT_TICK: Duration = Duration::from_mins(5);
 const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,7 +39,7 @@ pub(crate) struct Config {
     pub(crate) store_timeout: Duration,
     /// Sent on every call, under each route's own.
     pub(crate) headers: Headers,
-    pub(crate) routes: Vec<Route>,
+    pub(crate) routes: Vec<Arc<Route>>,
 }
 
 impl Config {
@@ -50,6 +51,10 @@ impl Config {
 
     pub(crate) fn schema() -> serde_json::Value {
         config::schema("dispatch.toml", |table| Self::read(table, &Args::default()))
+    }
+
+    pub(crate) fn specs(&self) -> Vec<&Arc<Spec>> {
+        self.routes.iter().map(|route| &route.spec).collect()
     }
 
     /// Where the routes are.
@@ -66,15 +71,20 @@ impl Config {
     }
 
     /// The route that `--route` means by `typed`: its name, or its path if no other has that.
-    pub(crate) fn route(&self, typed: &str) -> Result<&Route, Failure> {
-        let (typed, masked) = (typed.trim(), path::mask(typed.trim()));
+    pub(crate) fn route(&self, typed: &str) -> Result<&Arc<Route>, Failure> {
+        let (typed, masked) = (typed.trim(), mask(typed.trim()));
         let meant = self.routes.iter().filter(|route| {
-            [route.name(), route.identity(), route.path.masked()].contains(&typed)
-                || route.former_name() == Some(typed)
+            [
+                route.name(),
+                route.identity(),
+                route.path.masked(),
+                route.path.written(),
+            ]
+            .contains(&typed)
         });
         let problem = match Vec::from_iter(meant)[..] {
             [route] => return Ok(route),
-            [] => match text::closest(&masked, self.routes.iter().map(Route::name)) {
+            [] => match text::closest(&masked, self.routes.iter().map(|route| route.name())) {
                 Some(name) => format!("is not one of the config's routes; did you mean `{name}`?"),
                 None => "is not one of the config's routes; `dispatch check` lists them".to_owned(),
             },
@@ -116,7 +126,6 @@ impl Config {
         let defaults = Defaults {
             settings: &settings,
             mirror: mirror.as_ref().ok().and_then(Option::as_ref),
-            tick: tick.unwrap_or(DEFAULT_TICK),
             now: Timestamp::now(),
         };
         let drafts = table.each_entry(
@@ -136,8 +145,8 @@ impl Config {
         if let Ok(None) = mirror {
             refuse_to_guess(&usable);
         }
-        if let Ok(Some((cap, place))) = &settings.cap {
-            check_cap(*cap, place, &usable, defaults.now);
+        if let Ok(policy) = &settings.policy {
+            policy.check_cap(usable.iter().map(|draft| &*draft.route.spec));
         }
         let store_timeout = store_timeout?;
         let budget = budget?.map(|limit| Budget::new(limit).with_store_timeout(store_timeout));
@@ -154,7 +163,7 @@ impl Config {
             budget,
             store_timeout,
             headers: settings.headers?,
-            routes,
+            routes: routes.into_iter().map(Arc::new).collect(),
         })
     }
 }
@@ -178,7 +187,7 @@ fn refuse_repeats(drafts: &[&Draft]) {
 fn refuse_to_guess(drafts: &[&Draft]) {
     let mut daily = drafts
         .iter()
-        .filter(|draft| !draft.has_catch_up && !draft.route.rules.timetable.is_sub_daily());
+        .filter(|draft| !draft.has_catch_up && !draft.route.spec.timetable.is_sub_daily());
     if let Some(first) = daily.next() {
         let others = match daily.count() {
             0 => String::new(),
@@ -192,28 +201,10 @@ fn refuse_to_guess(drafts: &[&Draft]) {
     }
 }
 
-fn check_cap(cap: Duration, place: &Place, drafts: &[&Draft], now: Timestamp) {
-    let too_short = |draft: &&Draft| {
-        let rules = &draft.route.rules;
-        let error = CatchUp::check_cap_together(cap, rules.timetable.schedules()).err()?;
-        let caught_up = rules.policy != Policy::None && !rules.timetable.is_wholly_mirrored(now);
-        caught_up.then(|| (draft.route.name().to_owned(), error))
-    };
-    let inheriting = drafts.iter().filter(|draft| !draft.has_cap);
-    if let Some((route, error)) = inheriting
-        .filter_map(too_short)
-        .max_by_key(|(_, error)| error.smallest)
-    {
-        place.report_error(format_args!(
-            "for `{route}`, {error}, or give that route its own `cap`"
-        ));
-    }
-}
-
 fn check_budget(budget: Budget, drafts: &[&Draft]) {
     let mut noted = false;
     for draft in drafts {
-        let timeout = draft.route.timeout;
+        let timeout = draft.route.spec.timeout;
         let Err(tight) = budget.gate(timeout) else {
             continue;
         };

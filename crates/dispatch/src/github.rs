@@ -29,6 +29,8 @@ const PAGE_BYTES: usize = 16 << 20;
 pub(crate) struct PreviousRuns {
     pub(crate) successful: Option<Timestamp>,
     pub(crate) completed: Option<Timestamp>,
+    /// The one that ran before that.
+    pub(crate) completed_before: Option<Timestamp>,
     /// Why the look-up ended early. What it found before that stands.
     pub(crate) error: Option<String>,
 }
@@ -99,6 +101,8 @@ async fn search(client: &Client, token: &str, found: &mut PreviousRuns) -> Resul
         let earlier =
             |run: &&Run| run.event == "schedule" && run.id.to_string() != current && run.ran();
         for run in page.workflow_runs.iter().filter(earlier) {
+            let older = found.completed.min(Some(run.created_at));
+            found.completed_before = found.completed_before.max(older);
             found.completed = found.completed.max(Some(run.created_at));
             if run.conclusion.as_deref() == Some("success") {
                 found.successful = found.successful.max(Some(run.created_at));
@@ -166,7 +170,7 @@ fn headers(token: &str) -> Result<HeaderMap, String> {
     Ok(HeaderMap::from_iter([
         (
             header::AUTHORIZATION,
-            crate::call::bearer("GITHUB_TOKEN", token)?,
+            crate::job::bearer("GITHUB_TOKEN", token)?,
         ),
         (
             header::ACCEPT,

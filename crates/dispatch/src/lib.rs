@@ -1,23 +1,18 @@
 //! Calls HTTP cron routes, and catches up what a late tick missed.
 //!
-//! A tick reads its `config`, takes the lease on its `state`, and makes a pure `plan` for each
-//! route. The `courier` carries each plan out, one `call` at a time, and `report` says what became
-//! of every firing. The other `commands` reuse those parts.
+//! `config` reads the routes, `job` makes each one a job for the engine, `state` says where their
+//! records are, `commands` run them, and `report` says what became of every firing.
 
 mod args;
-mod call;
 mod commands;
 mod config;
-mod courier;
 mod github;
-mod outcome;
-mod plan;
-mod planning;
+mod job;
 mod report;
 mod state;
-mod stop;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use timewindow_cli::{Exit, Failure, scaffold};
 
@@ -27,6 +22,10 @@ use crate::config::Config;
 
 /// The command's name, as it appears in file names, state and metrics.
 const TOOL: &str = "dispatch";
+
+/// How long calls get after a signal. It leaves time for the closing write: GitHub Actions kills a
+/// step ten seconds after cancelling it.
+const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the command line that the process was started with.
 pub fn main() -> ExitCode {
@@ -45,7 +44,7 @@ async fn run(cli: Cli) -> Result<Exit, Failure> {
         )));
     }
     match command {
-        Command::Watch => watch::run(&load()?.config).await,
+        Command::Watch => watch::run(&cli.shared).await,
         Command::Check => Ok(check::run(&load()?)),
         Command::Status(args) => status::run(&load()?.config, args).await,
         Command::Simulate(args) => simulate::run(&load()?.config, args),

@@ -1,57 +1,112 @@
 //! Telling people, programs and monitors how a tick went.
 
+mod route;
+
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow_cli::console::{self, Grid, Tone};
-use timewindow_cli::{Exit, Metrics, env};
+use timewindow_cli::{Errors, Failure};
+use timewindow_output::console::{self, Grid, Tone};
+use timewindow_output::env;
+use timewindow_report::{Exit, Metrics};
 
-use crate::config::Config;
-use crate::outcome::{Outcome, Status};
+pub(crate) use self::route::{RouteReport, Status};
+use crate::config::{Config, Origin};
 
 /// A tick's report: every route, in the config's order.
-#[derive(Debug)]
-pub(crate) struct Report<'a> {
-    pub(crate) at: Timestamp,
-    pub(crate) routes: Vec<Outcome<'a>>,
-    /// What fails the tick as a whole, whatever its routes did.
-    pub(crate) errors: Vec<String>,
-}
-
-/// Prints each route's line as its result arrives.
-pub(crate) struct Printer {
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Report {
+    at: Timestamp,
+    #[serde(flatten)]
+    origin: Option<Origin>,
+    pub(crate) errors: Errors,
+    routes: Vec<RouteReport>,
+    #[serde(skip)]
+    places: HashMap<String, usize>,
+    #[serde(skip)]
+    name: String,
+    /// The width of the routes' column.
+    #[serde(skip)]
     width: usize,
-    annotate: bool,
+    /// Why a watch is not running what its file says.
+    #[serde(skip)]
+    reload_error: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Document<'a> {
     ok: bool,
-    at: Timestamp,
-    errors: &'a [String],
-    routes: &'a [Outcome<'a>],
+    #[serde(flatten)]
+    report: &'a Report,
 }
 
-impl<'a> Report<'a> {
+impl Report {
     /// With every route at `status`.
-    pub(crate) fn new(config: &'a Config, at: Timestamp, status: Status) -> Self {
-        let routes = config
-            .routes
-            .iter()
-            .map(|route| Outcome::bare(route, status));
+    pub(crate) fn new(
+        config: &Config,
+        origin: Option<&Origin>,
+        at: Timestamp,
+        status: Status,
+    ) -> Self {
+        const WIDEST: usize = 48;
+        let names = || config.routes.iter().map(|route| route.name());
         Self {
             at,
-            routes: routes.collect(),
-            errors: Vec::new(),
+            origin: origin.cloned(),
+            errors: Errors::default(),
+            routes: names()
+                .map(|name| RouteReport::bare(name, status))
+                .collect(),
+            places: names().map(str::to_owned).zip(0..).collect(),
+            name: config.common.name.clone(),
+            width: names().map(str::len).max().unwrap_or(0).min(WIDEST),
+            reload_error: None,
         }
     }
 
-    /// Fails the tick, and says why.
-    pub(crate) fn fail(&mut self, error: impl ToString) {
-        let error = error.to_string();
-        if !self.errors.contains(&error) {
-            tracing::error!("{error}");
-            self.errors.push(error);
+    pub(crate) fn set_all(&mut self, status: Status) {
+        self.routes
+            .iter_mut()
+            .for_each(|route| route.status = status);
+    }
+
+    /// Takes a tick's result for a route, and prints it if it is news.
+    pub(crate) fn add(&mut self, entry: RouteReport) {
+        if entry.is_news() {
+            console::say(entry.line(self.width));
         }
+        if entry.status.falls_short() && env::on_github_actions() {
+            entry.log();
+        }
+        self.put(entry);
+    }
+
+    /// Takes a watch's result for a route. A failure stands until the route is next called or its
+    /// loss is accepted, so that no report misses it.
+    pub(crate) fn update(&mut self, entry: RouteReport) {
+        entry.log();
+        let before = self
+            .places
+            .get(&entry.route)
+            .map(|&place| &mut self.routes[place]);
+        match before.filter(|before| before.status <= Status::Ok && Status::Expired < entry.status)
+        {
+            Some(before)
+                if before.still_lost <= entry.still_lost && before.status != Status::Paused => {}
+            _ => self.put(entry),
+        }
+    }
+
+    /// Takes over what a watch knew before it reloaded.
+    pub(crate) fn carry_on(&mut self, before: Self) {
+        self.errors = before.errors;
+        before.routes.into_iter().for_each(|entry| self.put(entry));
+    }
+
+    pub(crate) fn refused_reload(&mut self, why: &Failure) {
+        tracing::error!("the reload failed, so the old config stays in force");
+        self.reload_error = Some(format!("the reload failed: {why}"));
     }
 
     /// A `signal` shows in the exit only if work was left undone.
@@ -64,44 +119,58 @@ impl<'a> Report<'a> {
     }
 
     /// Prints the closing line, and the JSON document if that was asked for.
-    pub(crate) fn print(&self, exit: Exit) {
+    pub(crate) fn finish(&self, exit: Exit) -> Exit {
         let ok = exit == Exit::Done;
         console::progress("");
-        console::say(if ok { Tone::Strong } else { Tone::Bad }.line(self.counts()));
+        console::say(if ok { Tone::Strong } else { Tone::Bad }.line(self.headline()));
         if console::wants_json() {
-            console::json(&Document {
-                ok,
-                at: self.at,
-                errors: &self.errors,
-                routes: &self.routes,
-            });
+            console::json(&Document { ok, report: self });
         }
+        exit
     }
 
-    pub(crate) fn for_monitor(&self, config: &Config, exit: Exit) -> timewindow_cli::Report {
+    /// How a watch stands, for its monitors.
+    pub(crate) fn standing(&self) -> timewindow_report::Report {
+        let is_sound = self.exit(None) == Exit::Done && self.reload_error.is_none();
+        self.for_monitor(Exit::from_success(is_sound))
+    }
+
+    pub(crate) fn for_monitor(&self, exit: Exit) -> timewindow_report::Report {
         let mut grid = Grid::new(&["Route", "Status", "Detail"]);
         let mut news = Vec::from_iter(self.routes.iter().filter(|route| route.is_news()));
         news.sort_by_key(|route| route.status);
         for route in &news {
-            grid.push([
-                route.route.into(),
-                route.status.to_string().into(),
-                route.detail().into(),
-            ]);
+            grid.push(
+                [
+                    route.route.clone(),
+                    route.status.to_string(),
+                    route.detail(),
+                ]
+                .map(Into::into),
+            );
         }
-        let worst = news.first().filter(|route| route.status.falls_short());
+        let worst = news
+            .iter()
+            .find(|route| route.status.falls_short() || route.still_lost != 0);
         let worst = worst.map(|route| format!("{}: {}", route.route, route.detail()));
-        let headline = Vec::from_iter(
-            [self.counts()]
-                .into_iter()
-                .chain(self.errors.clone())
-                .chain(worst),
-        );
-        timewindow_cli::Report {
+        let errors = self.errors.iter().chain(&self.reload_error).cloned();
+        timewindow_report::Report {
             exit,
-            headline: headline.join("; "),
+            headline: Vec::from_iter([self.headline()].into_iter().chain(errors).chain(worst))
+                .join("; "),
             grid,
-            metrics: self.metrics(config),
+            metrics: self.metrics(),
+            lost: self
+                .routes
+                .iter()
+                .map(|route| (route.route.clone(), route.still_lost))
+                .collect(),
+        }
+    }
+
+    fn put(&mut self, entry: RouteReport) {
+        if let Some(&place) = self.places.get(&entry.route) {
+            self.routes[place] = entry;
         }
     }
 
@@ -112,18 +181,22 @@ impl<'a> Report<'a> {
             .count()
     }
 
-    fn counts(&self) -> String {
+    fn headline(&self) -> String {
         let counts = Status::ALL
             .into_iter()
             .map(|status| (status, self.count(status)));
-        let words = counts
+        let counts = counts
             .filter(|(_, count)| *count != 0)
             .map(|(status, count)| format!("{status}:{count}"));
-        Vec::from_iter(words).join(" ")
+        let origin = self
+            .origin
+            .as_ref()
+            .map(|origin| format!("on {}", origin.describe()));
+        Vec::from_iter(counts.chain(origin)).join(" ")
     }
 
-    fn metrics(&self, config: &Config) -> Metrics {
-        let mut metrics = Metrics::new(&config.common.name);
+    fn metrics(&self) -> Metrics {
+        let mut metrics = Metrics::new(&self.name);
         for status in Status::ALL {
             let labels = [("status", &*status.to_string())];
             metrics.gauge(
@@ -133,16 +206,11 @@ impl<'a> Report<'a> {
                 self.count(status) as f64,
             );
         }
-        for outcome in &self.routes {
-            let route = ("route", outcome.route);
-            let failed = u8::from(outcome.status.falls_short());
-            metrics.gauge(
-                "dispatch_route_failed",
-                "1 if the route failed or was deferred.",
-                &[route],
-                failed.into(),
-            );
-            let tally = outcome.tally;
+        for entry in &self.routes {
+            let (route, tally) = (("route", &*entry.route), entry.tally);
+            let failed = u8::from(entry.status.falls_short() || entry.still_lost != 0);
+            let help = "1 if the route failed, was deferred, or has lost a firing.";
+            metrics.gauge("dispatch_route_failed", help, &[route], failed.into());
             for (fate, count) in [
                 ("owed", tally.owed),
                 ("expired", tally.expired),
@@ -156,49 +224,15 @@ impl<'a> Report<'a> {
                     count as f64,
                 );
             }
-            if let Some(at) = outcome.last_success {
-                let help = "When a call last succeeded.";
+            if let Some(at) = entry.last_success {
                 metrics.time(
                     "dispatch_route_last_success_timestamp_seconds",
-                    help,
+                    "When a call last succeeded.",
                     &[route],
                     at,
                 );
             }
         }
         metrics
-    }
-}
-
-impl Printer {
-    pub(crate) fn new(config: &Config) -> Self {
-        const WIDEST: usize = 48;
-        let longest = config.routes.iter().map(|route| route.name().len()).max();
-        Self {
-            width: longest.unwrap_or(0).min(WIDEST),
-            annotate: env::on_github_actions(),
-        }
-    }
-
-    /// Prints those of `outcomes` that are news.
-    pub(crate) fn print<'a>(&self, outcomes: impl IntoIterator<Item = &'a Outcome<'a>>) {
-        let news = Vec::from_iter(outcomes.into_iter().filter(|outcome| outcome.is_news()));
-        console::say_all(news.iter().map(|outcome| outcome.line(self.width)));
-        for outcome in news.into_iter().filter(|_| self.annotate) {
-            if outcome.status.falls_short() {
-                log(outcome);
-            }
-        }
-    }
-}
-
-/// Logs an outcome, with fields for a log search to use.
-pub(crate) fn log(outcome: &Outcome) {
-    let (route, status, detail) = (outcome.route, outcome.status, outcome.detail());
-    match status {
-        Status::Failed | Status::Deferred => tracing::error!(route, %status, "{detail}"),
-        Status::Expired => tracing::warn!(route, %status, "{detail}"),
-        Status::Ok | Status::Due => tracing::info!(route, %status, "{detail}"),
-        Status::Mirrored | Status::Locked | Status::NotDue => {}
     }
 }

@@ -1,166 +1,194 @@
-//! dispatch's part of the store: a record for each route, under one lease for each base URL.
+//! Where dispatch's state is, and what it goes by when that has no record of a route.
 
-use std::time::Duration;
+use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use timewindow::duration;
-use timewindow_store::{Acquired, Error, Holder, Lease, Life, Location, Scope, Store};
+use serde::Deserialize;
+use timewindow::{Boundary, Window, duration, timestamp};
+use timewindow_cli::{Failure, Jobs};
+use timewindow_http::Client;
+use timewindow_output::{env, secrets};
+use timewindow_runner::{
+    Attempts, Hint, LastError, Loss, Migrated, Outcome, Plan, Record, Source, State, Tick,
+};
 
-use crate::TOOL;
-use crate::config::{Config, Origin};
-use crate::plan::{Record, Tick};
+use crate::config::{Config, Origin, Route};
+use crate::{TOOL, github};
 
-/// Every route's key starts with `/`, so this is no route's.
-const PULSE_KEY: &str = "watch";
+const CRON_SINCE: &str = "CRON_SINCE";
 
-/// The state of one config's calls to one origin.
-pub(crate) struct State<'a> {
-    config: &'a Config,
-    location: Location,
-    scope: Scope,
+/// The routes as the engine's jobs. Each origin has its own state, so that staging's tick neither
+/// moves production's cursors nor stands in for its tick.
+pub(crate) fn jobs<'a>(config: &'a Config, origin: &Origin) -> Result<Jobs<'a>, Failure> {
+    let former = std::sync::OnceLock::new();
+    Ok(Jobs {
+        tool: TOOL,
+        common: &config.common,
+        specs: config.specs(),
+        location: config.common.state.locate()?,
+        target: Some(origin.to_string()),
+        period: config.tick,
+        store_timeout: config.store_timeout,
+        lookups: Vec::new(),
+        migrate: Box::new(move |key, records| {
+            let by_key = || {
+                config
+                    .routes
+                    .iter()
+                    .map(|route| (route.path.written(), &**route))
+            };
+            let route = former
+                .get_or_init(|| HashMap::<_, _>::from_iter(by_key()))
+                .get(key);
+            // A watch kept a record of its own, whose key is not a path.
+            let old = key
+                .starts_with('/')
+                .then(|| records.get::<Format1>(key))
+                .transpose()?;
+            Ok(old.flatten().map(|old| old.migrate(key, route.copied())))
+        }),
+    })
 }
 
-/// What the state holds.
-#[derive(Debug)]
-pub(crate) struct Stored {
-    /// One for each route, in the config's order.
-    pub(crate) records: Vec<Option<Record>>,
-    /// When a tick last arrived, before this one.
-    pub(crate) last_tick: Option<Timestamp>,
-    pulse: Option<Pulse>,
+/// A route's record in format 1.
+#[derive(Deserialize)]
+struct Format1 {
+    cursor: Timestamp,
+    attempts: Option<Attempts>,
+    last_call: Option<Timestamp>,
+    last_success: Option<Timestamp>,
+    last_error: Option<LastError>,
 }
 
-/// The answer to [`State::take`].
-pub(crate) enum Turn {
-    Ours(Lease, Stored),
-    Theirs(Holder),
-}
-
-/// How `watch`, which holds the lease with no end, shows that it is still at work.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Pulse {
-    pub(crate) at: Timestamp,
-    /// If no newer one has come by then, it is stuck.
-    pub(crate) stale_at: Timestamp,
-}
-
-impl<'a> State<'a> {
-    pub(crate) fn new(
-        config: &'a Config,
-        origin: &Origin,
-    ) -> Result<Self, timewindow_cli::Failure> {
-        // Staging's tick must neither move production's cursors nor stand in for its tick.
-        let name = format!("{}@{origin}", config.common.name);
-        Ok(Self {
-            config,
-            location: config.common.state.locate()?,
-            scope: Scope::new(TOOL, &name, Record::FORMAT),
-        })
-    }
-
-    pub(crate) fn location(&self) -> &Location {
-        &self.location
-    }
-
-    /// Reads without the lease, and creates nothing.
-    pub(crate) async fn peek(&self) -> Result<Stored, Error> {
-        let timeout = self.config.store_timeout;
-        self.read(&Store::open_read_only(&self.location, self.scope.clone(), timeout).await?)
-            .await
-    }
-
-    /// Asks for the lease, and reads. Past `worst_case`, other ticks stop trusting this one.
-    pub(crate) async fn take(&self, worst_case: Option<Duration>) -> Result<Turn, Error> {
-        let store = Store::open(
-            &self.location,
-            self.scope.clone(),
-            self.config.store_timeout,
-        )
-        .await?;
-        let now = Timestamp::now();
-        let lease = match store.acquire(now, worst_case, Duration::ZERO).await? {
-            Acquired::Won(lease) => lease,
-            Acquired::Held(mut holder) => {
-                let pulse = self.read(&store).await?.pulse;
-                if pulse.is_some_and(|pulse| pulse.stale_at < now) {
-                    holder.life = Life::Overdue;
-                }
-                return Ok(Turn::Theirs(holder));
-            }
-        };
-        match self.read(&store).await {
-            Ok(mut stored) => {
-                stored.last_tick = lease.previous_heartbeat();
-                if stored.pulse.is_some() {
-                    lease.delete(PULSE_KEY);
-                }
-                Ok(Turn::Ours(lease, stored))
-            }
-            Err(error) => {
-                // Kept, it would make the next tick leave the work to nobody.
-                let _ = lease.release().await;
-                Err(error)
-            }
-        }
-    }
-
-    async fn read(&self, store: &Store) -> Result<Stored, Error> {
-        let snapshot = store.read(&[]).await?;
-        let records = self.config.routes.iter().map(|route| {
-            match (snapshot.records.get(route.name())?, route.former_name()) {
-                (None, Some(former)) => snapshot.records.get(former),
-                (record, _) => Ok(record),
-            }
+impl Format1 {
+    fn migrate(self, key: &str, route: Option<&Route>) -> Migrated {
+        let mut record = Record::new(self.cursor);
+        let failure = (self.last_error.as_ref()).filter(|error| self.last_success < Some(error.at));
+        record.failures = failure.is_some().into();
+        // Only the message told of a firing that was given up.
+        let given_up = failure.filter(|error| error.message.starts_with("given up"));
+        let slot = given_up.zip(route).and_then(|(error, route)| {
+            let cap = route.spec.longest_delay();
+            (route.spec.timetable).last_own(Window::ending_at(error.at.min(self.cursor), cap))
         });
-        let pulse: Option<Pulse> = snapshot.records.get(PULSE_KEY)?;
-        Ok(Stored {
-            records: records.collect::<Result<_, _>>()?,
-            last_tick: snapshot.heartbeat.max(pulse.map(|pulse| pulse.at)),
-            pulse,
-        })
+        record.lost.extend(slot.map(|slot| Loss {
+            window: Window::new(timestamp::just_before(slot), slot),
+            firings: 1,
+            outcome: Outcome::Failed,
+            row: 0,
+        }));
+        (record.attempts, record.last_start) = (self.attempts, self.last_call);
+        record.last_success = self.last_success;
+        record.last_error = self.last_error.map(|error| LastError {
+            message: secrets::redact(&error.message).into_owned(),
+            ..error
+        });
+        Migrated {
+            name: route.map_or_else(|| crate::config::mask(key), |route| route.name().to_owned()),
+            record,
+            note: None,
+        }
     }
 }
 
-impl Stored {
-    /// What a tick goes on when it has no state.
-    pub(crate) fn nothing(config: &Config) -> Self {
-        Self {
-            records: vec![None; config.routes.len()],
-            last_tick: None,
-            pulse: None,
+/// Which sources of hints could matter to a tick on `state`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Gap {
+    None,
+    /// Ticks are on record, and some route is not.
+    Route,
+    Everything,
+}
+
+pub(crate) struct Hinted {
+    pub(crate) tick: Tick,
+    /// Neither the state nor any source could say whether ticks came before.
+    pub(crate) is_blind: bool,
+}
+
+impl Gap {
+    pub(crate) fn of(config: &Config, state: &State) -> Self {
+        let is_known = |route: &std::sync::Arc<Route>| state.record(route.name()).is_some();
+        match (config.routes.iter().all(is_known), state.jobs().next()) {
+            (true, _) => Self::None,
+            (false, Some(_)) => Self::Route,
+            (false, None) => Self::Everything,
         }
     }
 
-    /// Drops the records that `tick` refuses, with one warning for them all.
-    pub(crate) fn discard_future(&mut self, config: &Config, tick: &Tick) {
-        let mut refused = Vec::new();
-        for (route, record) in config.routes.iter().zip(&mut self.records) {
-            if let Some(Err(error)) = record
-                .as_ref()
-                .map(|record| tick.check(record, config.tick))
-            {
-                refused.push((route.name(), error));
-                *record = None;
+    /// `tick` with a hint, from the first source that answers. One that cannot be had is explained,
+    /// and never stops the tick.
+    pub(crate) async fn fill(self, mut tick: Tick, client: &Client) -> Hinted {
+        let usable = |source: &str, at| {
+            let refused = |error: &_| tracing::warn!("{source} is ignored: {error}");
+            Boundary::hint(at, tick.now)
+                .inspect_err(refused)
+                .ok()
+                .map(Boundary::at)
+        };
+        if self == Self::None || tick.replay.is_some() {
+            return Hinted {
+                tick,
+                is_blind: false,
+            };
+        }
+        let mut is_blind = self == Self::Everything && env::var(CRON_SINCE).is_none();
+        match env::var(CRON_SINCE).map(|text| timestamp::parse(&text)) {
+            Some(Ok(at)) => {
+                tick.hint = usable(CRON_SINCE, at)
+                    .map(|at| Hint::new(Source::Outside("cron_since"), at, at))
             }
+            Some(Err(error)) => tracing::warn!("{CRON_SINCE} is ignored: {error}"),
+            None => {}
         }
-        if let Some((route, error)) = refused.first() {
-            tracing::warn!(
-                "discarded {} over {} ahead of the clock, such as that of {route}: {error}",
-                timewindow_cli::text::counted(refused.len(), "cursor"),
-                duration::format(config.tick),
-            );
+        if let Some(token) =
+            github::token().filter(|_| tick.hint.is_none() && self == Self::Everything)
+        {
+            let runs = github::previous_runs(client, &token).await;
+            is_blind &= runs.error.is_some() && runs.completed.is_none();
+            match (runs.error, runs.successful) {
+                (Some(error), _) => {
+                    tracing::warn!("the look-up of the previous run failed: {error}")
+                }
+                (None, None) => {
+                    tracing::info!("this workflow has no earlier successful scheduled run")
+                }
+                (None, Some(_)) => {}
+            }
+            let green = runs
+                .successful
+                .and_then(|at| usable("the previous successful run", at));
+            let last = runs
+                .completed
+                .and_then(|at| usable("the previous completed run", at));
+            // A red run may have made a firing, or have left it owed. Only the last run's are doubted,
+            // or where no state is kept, one doubt would turn every later run red.
+            tick.hint = last.or(green).map(|last| Hint {
+                source: Source::Outside("github"),
+                done: green.unwrap_or(tick.now),
+                doubtful: Window::new(
+                    green.max(runs.completed_before).unwrap_or(last).min(last),
+                    last,
+                ),
+            });
         }
-    }
-
-    /// Whether some route needs a boundary from elsewhere.
-    pub(crate) fn lacks_a_cursor(&self) -> bool {
-        self.records.iter().any(Option::is_none)
+        Hinted { tick, is_blind }
     }
 }
 
-impl Pulse {
-    pub(crate) fn store(self, lease: &Lease) {
-        lease.put(PULSE_KEY, &self);
-    }
+/// Logs the widest window that no cursor gave.
+pub(crate) fn explain(plans: &[Plan], tick: &Tick) {
+    let mut uncursored = plans.iter().filter(|plan| plan.source != Source::Cursor);
+    let Some(widest) = uncursored.clone().min_by_key(|plan| plan.window.since()) else {
+        return;
+    };
+    let (since, source) = (widest.window.since(), widest.source);
+    let note = match (source, tick.hint) {
+        (Source::Floor, _) => ", for want of a cursor",
+        (_, Some(hint)) if since < hint.done => ", widened to one tick",
+        _ if uncursored.any(|plan| plan.clamped) => ", clamped to each route's cap",
+        _ => "",
+    };
+    let length = duration::approximate(widest.window.length());
+    tracing::info!("looking back {length}, to {since:.0} ({source}{note})");
 }

@@ -36,15 +36,20 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The start of a body, as one [`clean`] line of at most `limit` characters. If the body was
-/// `cut_short`, its end is left out, since that could be half a secret.
-pub fn excerpt(body: &[u8], cut_short: bool, limit: usize) -> String {
+/// `body` as text with no secret in it. If it was `cut_short`, an end that may begin one is left out.
+pub fn masked(body: &[u8], cut_short: bool) -> String {
     let mut redactor = Redactor::default();
     let mut redacted = redactor.push(body).into_owned();
     if !cut_short {
         redacted.extend(redactor.finish());
     }
-    let text = String::from_utf8_lossy(&redacted);
+    String::from_utf8_lossy(&redacted).into_owned()
+}
+
+/// The start of a body, as one [`clean`] line of at most `limit` characters. If the body was
+/// `cut_short`, its end is left out, since that could be half a secret.
+pub fn excerpt(body: &[u8], cut_short: bool, limit: usize) -> String {
+    let text = masked(body, cut_short);
     let folded = text
         .split_whitespace()
         .take(limit.saturating_add(1))

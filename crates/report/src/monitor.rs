@@ -48,6 +48,8 @@ pub struct Report {
     pub grid: Grid,
     /// The tool's own samples. The time and exit code are added.
     pub metrics: Metrics,
+    /// Each job's lost firings. While there are any, even a tick that exits 0 is pinged as a failure.
+    pub lost: Vec<(String, u64)>,
 }
 
 /// Why `ping_url` cannot be used.
@@ -153,16 +155,35 @@ impl Monitor {
                 write_file(path, within, append).await;
             }
         };
-        tokio::join!(
-            summarise,
-            self.report(report.exit, &report.headline, report.metrics, within)
-        );
+        tokio::join!(summarise, self.report(report, within));
     }
 
     /// Pings and rewrites the metrics file, `within` that time: for a command that stays up.
-    pub async fn report(&mut self, exit: Exit, headline: &str, metrics: Metrics, within: Duration) {
+    pub async fn report(&mut self, report: Report, within: Duration) {
+        let Report {
+            exit,
+            headline,
+            mut metrics,
+            lost,
+            ..
+        } = report;
+        for (job, firings) in &lost {
+            let help = "Firings that were lost, and are neither retried nor dismissed.";
+            metrics.gauge(
+                "timewindow_lost_firings",
+                help,
+                &[("tool", self.tool), ("job_name", job)],
+                *firings as f64,
+            );
+        }
+        let is_clean = exit != Exit::Done || lost.iter().all(|(_, firings)| *firings == 0);
         let start = self.start.take();
-        let ping = self.ping_after(start, exit, headline, within);
+        let ping = self.ping_after(
+            start,
+            if is_clean { exit } else { Exit::Failed },
+            &headline,
+            within,
+        );
         tokio::join!(ping, self.publish(exit, metrics, within));
     }
 

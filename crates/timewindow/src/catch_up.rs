@@ -88,6 +88,9 @@ pub struct CapTooShort {
 }
 
 impl CatchUp {
+    /// How far before a slot a tick may come and still count as meant for it.
+    pub const EARLY_TICK: Duration = Duration::from_secs(5);
+
     /// Looks back at least `floor` (one tick) unless the boundary is exact, and never more than `cap`.
     pub const fn new(floor: Duration, cap: Duration) -> Self {
         Self { floor, cap }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::duration::DAY;
 use crate::{Schedule, Window, timestamp};
 
 /// How far ahead a recorded time may be and still be believed.
@@ -133,6 +134,11 @@ impl Freshness {
             Self::Missing | Self::Future { .. } => None,
         }
     }
+}
+
+/// Whether work that has been due since `due_since` is stalled, whatever its period: a day has passed.
+pub fn has_waited_too_long(due_since: Timestamp, now: Timestamp) -> bool {
+    DAY <= timestamp::age(due_since, now)
 }
 
 /// 0.8 × `interval`, rounded up to a nanosecond so that `age < fresh_for` is exact.

@@ -24,6 +24,7 @@
 //! | What fell due since the last tick? | [`CatchUp`], [`Boundary`], [`Window`] |
 //! | How do I spread the load? | [`Jitter`] |
 //! | Is the data fresh, due or stalled? | [`Cadence`] |
+//! | When may it be tried again? | [`Backoff`] |
 //! | Is there time to start this? | [`Budget`] |
 //! | What did the user type? | [`duration`], [`timestamp`] |
 //!
@@ -35,6 +36,7 @@
 pub mod duration;
 pub mod timestamp;
 
+mod backoff;
 mod budget;
 mod calendar;
 mod catch_up;
@@ -48,10 +50,11 @@ mod spans;
 mod window;
 mod zone;
 
+pub use backoff::Backoff;
 pub use budget::{Budget, NeverFits, OverPlatformCap, PREFLIGHT_STEPS, headroom};
 pub use catch_up::{Boundary, CapTooShort, CatchUp, CatchUpWindow, FutureBoundary, WindowStart};
 pub use duration::DurationError;
-pub use freshness::{CLOCK_SKEW, Cadence, Freshness};
+pub use freshness::{CLOCK_SKEW, Cadence, Freshness, has_waited_too_long};
 pub use interval::Interval;
 pub use jiff::{self, Timestamp};
 pub use jitter::{Jitter, JitterTooLong, Jittered};

@@ -64,7 +64,7 @@ fn job(rig: &Rig, github: &App) -> Run {
 #[track_caller]
 fn assert_boundaries(runs: Vec<Value>, sweep: &str, daily: &str) -> Vec<Call> {
     let github = listing(runs);
-    let output = job(&Rig::new(CONFIG), &github).output().exits(0);
+    let output = job(&Rig::new(CONFIG), &github).output();
     assert_route(&output, "/sweep", json!({ "boundary": at(sweep) }));
     assert_route(&output, "/daily", json!({ "boundary": at(daily) }));
     github.calls()
@@ -97,20 +97,29 @@ fn the_boundary_is_when_the_previous_successful_scheduled_run_was_created() {
 }
 
 #[test]
-fn red_runs_do_not_resend_a_daily_route_and_runs_that_never_started_do_not_lose_it() {
-    assert_boundaries(
-        vec![scheduled("failure", "09:00"), scheduled("success", "05:00")],
-        "05:00",
-        "09:00",
-    );
-    assert_boundaries(
-        vec![
-            scheduled("cancelled", "09:00"),
-            scheduled("success", "05:00"),
-        ],
-        "05:00",
-        "05:00",
-    );
+fn a_daily_firing_is_sent_if_no_run_came_after_it_and_uncertain_if_only_the_last_did_and_was_red() {
+    let green = scheduled("success", "05:00");
+    for (later, code, delivered, uncertain) in [
+        (vec![scheduled("cancelled", "09:00")], 0, 1, 0),
+        (vec![scheduled("failure", "07:00")], 0, 1, 0),
+        (vec![scheduled("failure", "09:00")], 1, 0, 1),
+        // The second of these has reported it.
+        (
+            vec![scheduled("failure", "10:00"), scheduled("failure", "09:00")],
+            0,
+            0,
+            0,
+        ),
+    ] {
+        let github = listing([later, vec![green.clone()]].concat());
+        let output = job(&Rig::new(CONFIG), &github).output().exits(code);
+        assert_route(&output, "/sweep", json!({ "boundary": at("05:00") }));
+        assert_route(
+            &output,
+            "/daily",
+            json!({ "delivered": delivered, "uncertain": uncertain }),
+        );
+    }
     assert_boundaries(vec![scheduled("failure", "09:00")], "11:55", "09:00");
 }
 
@@ -140,7 +149,7 @@ fn a_streak_longer_than_it_reads_is_not_taken_for_no_boundary() {
         vec![scheduled("failure", "01:00"); 1200],
     ]
     .concat();
-    assert_eq!(assert_boundaries(runs, "01:00", "09:00").len(), 10);
+    assert_eq!(assert_boundaries(runs, "01:00", "01:00").len(), 10);
 }
 
 #[test]
@@ -158,7 +167,7 @@ fn assert_falls_to_the_floor(reply: impl Fn() -> Reply + Send + Sync + 'static, 
     let (rig, github) = (Rig::new(CONFIG), App::start(move |_| reply()));
     let output = job(&rig, &github)
         .output()
-        .exits(0)
+        .exits(1)
         .says("::warning::the look-up")
         .says(why)
         .never_says(TOKEN);
@@ -170,7 +179,7 @@ fn assert_falls_to_the_floor(reply: impl Fn() -> Reply + Send + Sync + 'static, 
 }
 
 #[test]
-fn a_failed_look_up_says_why_and_does_not_fail_the_tick() {
+fn with_no_state_a_failed_look_up_says_why_covers_the_floor_and_fails_the_tick() {
     assert_falls_to_the_floor(
         || Reply::status(403).body(format!("bad {TOKEN}")),
         "actions: read",

@@ -7,6 +7,7 @@ mod config;
 mod fortnight;
 mod github;
 mod insight;
+mod life;
 mod mirror;
 mod names;
 mod rig;

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use timewindow_tests::{App, Redis, Reply, wait_until};
+use timewindow_tests::{App, Redis, Reply, Signal, wait_until};
 
 use crate::rig::{Rig, assert_route, at};
 
@@ -85,14 +85,14 @@ fn a_holder_past_its_worst_case_fails_the_next_tick() {
 #[test]
 fn a_watch_that_has_gone_quiet_does_not_keep_ticks_green() {
     let rig = Rig::new("mirror = false\n[routes]\n'/a' = '@yearly'");
-    let _watch = rig.project.command("dispatch watch").spawn();
-    wait_until("its pulse is stored", || {
-        let pulse = "SELECT 1 FROM records WHERE key = 'watch'";
-        rig.project.path(".timewindow/state.db").exists()
-            && state(&rig).query_one(pulse, [], |_| Ok(())).is_ok()
-    });
+    let mut watch = rig.project.command("dispatch watch").spawn();
+    watch.wait_for("watching");
     rig.tick("10:02").exits(0);
-    edit_records(&rig, r#""stale_at":"2"#, r#""stale_at":"1"#);
+    watch.signal(Signal::STOP);
+    edit(
+        &rig,
+        "UPDATE scopes SET overdue_at = '2020-01-01T00:00:00Z'",
+    );
     rig.tick("10:02").exits(1).says("past its worst case");
 }
 
@@ -102,11 +102,11 @@ fn a_cursor_far_ahead_of_the_clock_is_discarded_with_a_warning() {
     rig.tick("09:30").exits(0);
     edit_records(&rig, "2025", "2999");
     assert_route(
-        &rig.tick("10:01").exits(0).says("discarded"),
+        &rig.tick("10:01").exits(0).says("ahead of the clock"),
         "/a",
         json!({ "status": "ok" }),
     );
-    rig.tick("10:02").exits(0).never_says("discarded");
+    rig.tick("10:02").exits(0).never_says("ahead of the clock");
 }
 
 #[test]

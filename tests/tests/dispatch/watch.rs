@@ -148,3 +148,27 @@ fn a_watch_without_state_goes_back_to_it_when_it_answers() {
         with_status(&rig.project.run("dispatch --json"), "locked") == ["/a"]
     });
 }
+
+#[test]
+fn sighup_reloads_and_a_file_that_cannot_be_used_leaves_the_old_one_in_force() {
+    let rig = Rig::new(EVERY_SECOND);
+    let mut watch = rig.project.command("dispatch watch").spawn();
+    watch.wait_for("watching 1 route");
+    for (config, answer) in [
+        (format!("tik = 1\n{EVERY_SECOND}"), "the reload failed"),
+        (format!("name = 'other'\n{EVERY_SECOND}"), "needs a restart"),
+        (
+            format!("{EVERY_SECOND}\n'/b' = '@every 1s'"),
+            "watching 2 routes",
+        ),
+    ] {
+        assert!(rig.app.calls().iter().all(|call| call.path == "/a"));
+        rig.project.write("dispatch.toml", config);
+        watch.signal(Signal::HUP);
+        watch.wait_for(answer);
+    }
+    wait_until("the new route is called", || {
+        rig.app.calls().iter().any(|call| call.path == "/b")
+    });
+    assert_unbroken(&rig, 2);
+}

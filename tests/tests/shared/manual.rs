@@ -79,7 +79,7 @@ fn each_key_command_and_flag_is_documented() {
     let project = Project::new(&[]);
     for tool in TOOLS {
         let is_own = |page: &Page| {
-            [tool, "configuration"]
+            [tool, "configuration", "jobs", "operating"]
                 .iter()
                 .any(|start| page.name().starts_with(start))
         };

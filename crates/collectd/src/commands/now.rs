@@ -95,6 +95,7 @@ async fn here(
         && let Ok(metrics) = engine.report(|report| report.metrics()).await
     {
         let report = Report {
+            lost: Vec::new(),
             exit,
             headline: headline(&demanded).to_string(),
             grid: grid(&demanded),

@@ -7,10 +7,9 @@ use timewindow_cli::Exit;
 use timewindow_cli::config::{Loaded, Problem};
 use timewindow_cli::console::{self, Line, Tone};
 use timewindow_cli::text::counted;
-use timewindow_store::Location;
+use timewindow_runner::store::Location;
 
 use crate::config::{Config, Origin, Route};
-use crate::plan::Policy;
 
 const FIRINGS_SHOWN: usize = 3;
 
@@ -72,7 +71,7 @@ struct Summary<'a> {
     description: String,
     next: Vec<Timestamp>,
     mirrored: Mirrored,
-    catch_up: Policy,
+    catch_up: timewindow_runner::CatchUp,
     cap: String,
     attempts: u32,
     timeout: String,
@@ -89,7 +88,7 @@ enum Mirrored {
 
 impl<'a> Summary<'a> {
     fn of(route: &'a Route, now: Timestamp) -> Self {
-        let (rules, timetable) = (&route.rules, &route.rules.timetable);
+        let (spec, timetable) = (&route.spec, &route.spec.timetable);
         let schedules = || timetable.schedules().iter();
         let firings =
             std::iter::successors(timetable.next_after(now), |&at| timetable.next_after(at));
@@ -104,10 +103,10 @@ impl<'a> Summary<'a> {
                 _ if timetable.is_wholly_mirrored(now) => Mirrored::All,
                 _ => Mirrored::Some,
             },
-            catch_up: rules.policy,
-            cap: duration::format(rules.cap()),
-            attempts: rules.attempts,
-            timeout: duration::format(route.timeout),
+            catch_up: spec.catch_up,
+            cap: duration::format(spec.longest_delay()),
+            attempts: spec.attempts.get(),
+            timeout: duration::format(spec.timeout),
         }
     }
 
@@ -119,9 +118,9 @@ impl<'a> Summary<'a> {
             ..
         } = self;
         let when_late = match self.catch_up {
-            Policy::Once => format!("one call catches up the last {cap}"),
-            Policy::Each => format!("catches up each firing of the last {cap}"),
-            Policy::None => "never caught up".to_owned(),
+            timewindow_runner::CatchUp::Once => format!("one call catches up the last {cap}"),
+            timewindow_runner::CatchUp::Each => format!("catches up each firing of the last {cap}"),
+            timewindow_runner::CatchUp::None => "never caught up".to_owned(),
         };
         let ours = format!(
             "{method}, timeout {timeout}, {}; {when_late}",

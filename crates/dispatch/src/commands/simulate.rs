@@ -11,7 +11,7 @@ use timewindow_cli::{Exit, Failure};
 
 use crate::args::SimulateArgs;
 use crate::config::{Config, Route};
-use crate::plan::{Effect, Plan, Record, Tick};
+use timewindow_runner::{Controls, Ending, Plan, Record, Tick};
 
 /// The timeline's width.
 const COLUMNS: usize = 42;
@@ -30,7 +30,7 @@ pub(crate) fn run(config: &Config, args: &SimulateArgs) -> Result<Exit, Failure>
         config
             .routes
             .iter()
-            .map(|route| Replay::of(route, &ticks, span)),
+            .map(|route| Replay::of(route, &ticks, span, config.tick)),
     );
 
     let (from, until) = (span.since(), span.until());
@@ -104,8 +104,8 @@ enum Mark {
 }
 
 impl<'a> Replay<'a> {
-    fn of(route: &'a Route, ticks: &[Timestamp], span: Window) -> Self {
-        let asked = route.rules.timetable.count(span);
+    fn of(route: &'a Route, ticks: &[Timestamp], span: Window, period: Duration) -> Self {
+        let asked = route.spec.timetable.count(span);
         let mut replay = Self {
             route: route.name(),
             firings: asked.own + asked.mirrored,
@@ -118,32 +118,30 @@ impl<'a> Replay<'a> {
         };
         let mut record = Record::new(span.since());
         for &now in ticks {
-            let mut plan = Plan::new(&route.rules, Some(record), &Tick::at(now));
-            let delay = route
-                .rules
-                .timetable
-                .first_own(plan.window)
-                .map(|oldest| timestamp::age(oldest, now));
-            while let Some(call) = plan.next_call() {
-                plan.charge(call);
-                plan.settle(call, Effect::Done);
+            let tick = Tick::at(now, period);
+            let mut plan = Plan::new(&route.spec, Some(record), &Controls::default(), &tick);
+            let oldest = route.spec.timetable.first_own(plan.window);
+            let delay = oldest.map(|oldest| timestamp::age(oldest, now));
+            while let Some(attempt) = plan.next_attempt() {
+                plan.imagine(attempt, Ending::done(), Duration::ZERO);
                 replay.calls += 1;
             }
-            replay.delivered += plan.tally.delivered;
-            replay.mirrored += plan.tally.mirrored;
-            replay.expired += plan.tally.expired;
+            let tally = plan.tally();
+            replay.delivered += tally.delivered;
+            replay.mirrored += tally.mirrored;
+            replay.expired += tally.expired;
             replay.worst_delay = replay.worst_delay.max(delay);
 
             let mark = match delay {
-                _ if plan.tally.expired != 0 => Mark::Expired,
+                _ if tally.expired != 0 => Mark::Expired,
                 Some(delay) => Mark::Called(delay),
-                None if plan.tally.mirrored != 0 => Mark::Mirrored,
+                None if tally.mirrored != 0 => Mark::Mirrored,
                 None => Mark::Nothing,
             };
             let along = timestamp::age(span.since(), now).div_duration_f64(span.length());
             let column = &mut replay.timeline[((along * COLUMNS as f64) as usize).min(COLUMNS - 1)];
             *column = mark.max(*column);
-            record = plan.record;
+            record = plan.into_record();
         }
         replay
     }

@@ -1,42 +1,43 @@
-//! Bare `dispatch`: one tick.
+//! Bare `dispatch`: one tick, a dry run of one, or one call by hand.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use timewindow::{Window, duration};
-use timewindow_cli::config::OnStateError;
-use timewindow_cli::console::{self, Tone};
-use timewindow_cli::{Exit, Failure, Monitor, started};
-use timewindow_store::{Holder, Life};
+use timewindow_cli::{Entry, Failure, OnStateError, Stopping, started};
+use timewindow_http::Client;
+use timewindow_output::console::{self, Tone};
+use timewindow_report::{Exit, Monitor};
+use timewindow_runner::scheduler::{self, Limits, Turn};
+use timewindow_runner::{CatchUp, Job, Options, Plan, Session, State, Tick, Trigger};
 
-use super::{by_hand, dry_run};
 use crate::args::TickArgs;
-use crate::call::{Caller, Endpoint};
 use crate::config::{Config, Route};
-use crate::courier::Courier;
-use crate::outcome::{Outcome, Status};
-use crate::plan::{self, Plan, Policy, Tick};
-use crate::planning::{self, plan_all};
-use crate::report::{Printer, Report};
-use crate::state::{State, Stored, Turn};
-use crate::stop::Stop;
-use crate::{TOOL, github};
+use crate::job::{Caller, Endpoint};
+use crate::report::{Report, RouteReport, Status};
+use crate::state::{self, Gap, Hinted};
+use crate::{STOP_GRACE, TOOL, github};
 
 const BLIND: &str = "this scheduled run has no record of the one before, so it covered only the last \
     tick, and GitHub starts runs hours late; pass GITHUB_TOKEN with the permission `actions: read`, \
     set CRON_SINCE, or keep the state between runs";
 
 pub(crate) async fn run(config: &Config, args: &TickArgs) -> Result<Exit, Failure> {
-    let tick = moment(args)?;
-    match &args.route {
-        Some(path) => by_hand::run(config, config.route(path)?, tick.now, args.dry_run).await,
-        None if args.dry_run => dry_run::run(config, tick).await,
-        None => for_real(config, tick).await,
+    let tick = moment(config, args)?;
+    let only = args
+        .route
+        .as_ref()
+        .map(|typed| config.route(typed))
+        .transpose()?;
+    match only {
+        Some(route) if tick.replay.is_none() => by_hand(config, route, tick, args.dry_run).await,
+        _ if args.dry_run => dry_run(config, only, tick).await,
+        _ => for_real(config, only, tick).await,
     }
 }
 
-fn moment(args: &TickArgs) -> Result<Tick, Failure> {
+fn moment(config: &Config, args: &TickArgs) -> Result<Tick, Failure> {
     let clock = Timestamp::now();
     let now = args.at.unwrap_or(clock);
     if clock < now && !args.dry_run {
@@ -52,165 +53,199 @@ fn moment(args: &TickArgs) -> Result<Tick, Failure> {
     Ok(Tick {
         now,
         replay: args.since,
-        ..Tick::at(clock)
+        ..Tick::at(clock, config.tick)
     })
 }
 
-async fn for_real(config: &Config, tick: Tick) -> Result<Exit, Failure> {
+/// With `only`, a replay of that route. The others are left as they are.
+async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Result<Exit, Failure> {
     let caller = Caller::new(config)?;
-    let endpoints = caller.endpoints(&config.routes)?;
-    let state = State::new(config, &caller.origin)?;
+    let endpoints =
+        caller.endpoints(config.routes.iter().filter(|route| is_chosen(route, only)))?;
+    let jobs = state::jobs(config, &caller.origin)?;
     let mut monitor = Monitor::new(TOOL, &config.common)?;
-    let stop = Stop::listen()?;
+    let stopping = Stopping::listen(STOP_GRACE)?;
     let deadline = config.budget.map(|budget| started() + budget.worst_case());
     console::detach();
     deadline.inspect(|&deadline| console::give_up_at(deadline));
 
-    // Until a route is judged, whatever it may owe has not been sent.
-    let mut report = Report::new(config, tick.now, Status::Deferred);
-    let (lease, stored) = match state.take(Some(worst_case(config, tick.now))).await {
-        Ok(Turn::Ours(lease, stored)) => (Some(lease), Some(stored)),
-        Ok(Turn::Theirs(holder)) => {
-            report = locked(config, &tick, &holder);
-            (None, None)
-        }
-        Err(error) => {
-            report.fail(error);
-            let goes_on = config.common.on_state_error == OnStateError::Run;
-            (None, goes_on.then(|| Stored::nothing(config)))
-        }
-    };
-    let worked = stored.is_some();
-    if let Some(stored) = stored {
-        monitor.start();
-        let remembers =
-            stored.last_tick.is_some() || state.location().is_redis() || tick.replay.is_some();
-        let courier = Courier::new(config, &caller, lease.as_ref(), &stop);
-        let planning = plan_all(config, stored, tick, &caller.client);
-        if let Some(plans) = stop.waiting.run_until_cancelled(planning).await {
-            report.routes = deliver_all(config, &courier, &endpoints, plans).await;
-        }
-        courier
-            .store_error
-            .take()
-            .inspect(|error| report.fail(error));
-        if github::is_scheduled_run() && !remembers && !planning::has_hint_source() {
-            report.fail(BLIND);
-        }
+    let mut options = jobs.options(&stopping.stop);
+    options.worst_case = Some(worst_case(config, &tick));
+    if let Some(budget) = config.budget {
+        let shortest = config.routes.iter().map(|route| route.spec.timeout).min();
+        options.patience = budget
+            .latest_start(shortest.unwrap_or_default())
+            .unwrap_or_default();
     }
-    if let Some(lease) = lease
-        && let Err(error) = lease.release().await
-    {
-        report.fail(error);
+    // Until a route is judged, whatever it may owe has not been sent.
+    let mut report = Report::new(config, Some(&caller.origin), tick.now, Status::Deferred);
+    let entry = jobs
+        .enter(
+            &options,
+            tick.replay.map(|_| "replayed"),
+            &mut report.errors,
+        )
+        .await;
+    match &entry {
+        Entry::Barred => {}
+        Entry::Locked => report.set_all(Status::Locked),
+        Entry::Working(session) => {
+            monitor.start();
+            let gap = Gap::of(config, &session.state());
+            let hinted = gap.fill(tick, &caller.client);
+            if let Some(Hinted { tick, is_blind }) =
+                stopping.stop.draining().run_until_cancelled(hinted).await
+            {
+                if is_blind && github::is_scheduled_run() && !jobs.location.is_redis() {
+                    report.errors.add(BLIND);
+                }
+                let planned = match only {
+                    Some(route) => session.plan_only(&route.spec, &tick).map(|plan| vec![plan]),
+                    None => session.plan(&jobs.specs, &tick).await,
+                };
+                match planned {
+                    Ok(plans) => {
+                        report.set_all(Status::NotDue);
+                        state::explain(&plans, &tick);
+                        call(config, session, &endpoints, plans, |turn| {
+                            report.add(RouteReport::of(turn, &jobs))
+                        })
+                        .await;
+                    }
+                    Err(error) => report.errors.add(error),
+                }
+            }
+            report.errors.close(session).await;
+        }
     }
 
-    let exit = report.exit(stop.signal());
-    report.print(exit);
-    // A tick that left the work to another must not vouch for it.
-    if monitor.is_watched() && (worked || exit != Exit::Done) {
+    let exit = report.finish(report.exit(stopping.signal()));
+    // A tick that left the work to another, or saw only one route, must not vouch for the rest.
+    if monitor.is_watched() && !matches!(entry, Entry::Locked) && only.is_none() {
         let left =
             deadline.map(|deadline| deadline.saturating_duration_since(std::time::Instant::now()));
         let within = left.unwrap_or(Duration::MAX).min(Monitor::PATIENCE);
-        monitor
-            .finish(report.for_monitor(config, exit), within)
-            .await;
+        monitor.finish(report.for_monitor(exit), within).await;
     }
     Ok(exit)
 }
 
-fn locked<'a>(config: &'a Config, tick: &Tick, holder: &Holder) -> Report<'a> {
-    let mut report = Report::new(config, tick.now, Status::Locked);
-    let holder_is = &holder.description;
-    if holder.life == Life::Overdue {
-        report.fail(format_args!(
-            "the lease is held by {holder_is}, which is past its worst case; end that process"
-        ));
-    } else if tick.replay.is_some() {
-        report.fail(format_args!(
-            "the lease is held by {holder_is}, so nothing was replayed; try again when it ends"
-        ));
-    } else {
-        tracing::info!("leaving the work to the tick that holds the lease: {holder_is}");
-    }
-    report
+/// Carries out `plans`, and hands over each route's turn as it ends.
+pub(crate) async fn call(
+    config: &Config,
+    session: &Session,
+    endpoints: &[Arc<Endpoint>],
+    plans: Vec<Plan>,
+    mut ended: impl FnMut(&Turn<Endpoint>),
+) {
+    let limits = Limits {
+        concurrency: config.concurrency,
+        budget: config.budget.map(|budget| (budget, started().into())),
+    };
+    let (total, mut done) = (plans.len(), 0);
+    scheduler::tick(session, endpoints, plans, limits, |_, turn| {
+        ended(&turn);
+        done += 1;
+        if console::shows_progress() {
+            console::progress(Tone::Active.line(format_args!(
+                "calling: {} of {total} routes left",
+                total - done
+            )));
+        }
+    })
+    .await;
 }
 
-async fn deliver_all<'a>(
-    config: &Config,
-    courier: &Courier<'_>,
-    endpoints: &[Endpoint<'a>],
-    mut plans: Vec<Plan<'_>>,
-) -> Vec<Outcome<'a>> {
-    let printer = Printer::new(config);
-    let begun = endpoints
-        .iter()
-        .zip(&mut plans)
-        .map(|(endpoint, plan)| courier.begin(endpoint.route, plan));
-    let mut outcomes = Vec::from_iter(begun);
-
-    let routes = endpoints.iter().zip(&mut plans).zip(&mut outcomes);
-    let (mut due, settled): (Vec<_>, Vec<_>) =
-        routes.partition(|((_, plan), _)| plan.calls_left() != 0);
-    printer.print(settled.iter().map(|(_, outcome)| &**outcome));
-    due.sort_by_key(|((_, plan), _)| plan::turn(&plan.record));
-
-    let (total, mut done) = (due.len(), 0);
-    let deliveries = stream::iter(due).map(async |((endpoint, plan), outcome)| {
-        courier.deliver(endpoint, plan, outcome).await;
-        &*outcome
-    });
-    // Results that arrive together are printed in one write.
-    let mut results = deliveries
-        .buffer_unordered(config.concurrency)
-        .ready_chunks(64);
-    while done < total {
-        if console::shows_progress() {
-            console::progress(
-                Tone::Active.line(format_args!("calling: {done} of {total} routes answered")),
-            );
-        }
-        let Some(arrived) = results.next().await else {
-            break;
-        };
-        done += arrived.len();
-        printer.print(arrived);
+async fn dry_run(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Result<Exit, Failure> {
+    let origin = config.has_origin().then(|| config.origin()).transpose()?;
+    let mut report = Report::new(config, origin.as_ref(), tick.now, Status::NotDue);
+    let mut stored = State::default();
+    match &origin {
+        Some(origin) => match state::jobs(config, origin)?.peek().await {
+            Ok((_, found)) => stored = found,
+            Err(error) if config.common.on_state_error == OnStateError::Fail => {
+                return Err(error.into());
+            }
+            Err(error) => report.errors.add(error),
+        },
+        None => tracing::info!("there is no base URL, so no cursors were read"),
     }
-    drop(results);
-    outcomes
+    let tick = Gap::of(config, &stored)
+        .fill(tick, &Client::new())
+        .await
+        .tick;
+    let plans = stored.plan(&config.specs(), &tick)?;
+    state::explain(&plans, &tick);
+    for (route, plan) in config.routes.iter().zip(&plans) {
+        if is_chosen(route, only) {
+            report.add(RouteReport::foreseen(plan, tick.clock));
+        }
+    }
+    Ok(report.finish(report.exit(None)))
+}
+
+/// It needs no state, and does not tell the monitors: it says nothing of whether ticks arrive.
+async fn by_hand(
+    config: &Config,
+    route: &Arc<Route>,
+    mut tick: Tick,
+    dry_run: bool,
+) -> Result<Exit, Failure> {
+    // A slot of its own, or the app would take the call for a repeat of the latest firing.
+    tick.now = Timestamp::from_millisecond(tick.now.as_millisecond()).unwrap_or(tick.now);
+    let stopping = Stopping::listen(STOP_GRACE)?;
+    let mut entry = RouteReport::by_hand(route.name(), tick.now);
+    let mut origin = None;
+    if !dry_run {
+        let caller = Caller::new(config)?;
+        let endpoint = caller.endpoints([route])?.remove(0);
+        let session = Session::unrecorded(&Options {
+            stop: stopping.stop.clone(),
+            ..Options::default()
+        });
+        let mut plan = session.plan_only(&route.spec, &tick)?;
+        let attempt = plan.unscheduled(Trigger::Demand);
+        let started = session
+            .begin(&mut plan, attempt, || Ok(()))
+            .await
+            .map_err(Failure::failed)?;
+        entry.answered(&[endpoint.run(&started).await]);
+        origin = Some(caller.origin.clone());
+    }
+    let mut report = Report::new(config, origin.as_ref(), tick.now, Status::NotDue);
+    report.add(entry);
+    Ok(report.finish(report.exit(stopping.signal())))
+}
+
+fn is_chosen(route: &Route, only: Option<&Arc<Route>>) -> bool {
+    only.is_none_or(|only| only.name() == route.name())
 }
 
 /// The longest that this tick can hold the lease, if each step takes all the time it may.
-fn worst_case(config: &Config, now: Timestamp) -> Duration {
+fn worst_case(config: &Config, tick: &Tick) -> Duration {
     let times = |duration: Duration, count: u64| {
         duration.saturating_mul(count.try_into().unwrap_or(u32::MAX))
     };
-    let longest_route = |Route { rules, timeout, .. }: &Route| {
-        let calls = match rules.policy {
-            Policy::Each => {
-                rules
-                    .timetable
-                    .count(Window::ending_at(now, rules.cap()))
+    let longest = config.routes.iter().map(|route| {
+        let spec = &route.spec;
+        let reach = || Window::ending_at(tick.now, spec.longest_delay()).since();
+        let calls = match spec.catch_up {
+            CatchUp::Each => {
+                spec.timetable
+                    .count(Window::new(tick.replay.unwrap_or_else(reach), tick.now))
                     .own
             }
-            Policy::Once | Policy::None => 1,
+            CatchUp::Once | CatchUp::None => spec.timetable.schedules().len() as u64,
         };
-        times(timeout.saturating_add(config.store_timeout), calls)
-    };
-    let longest = config
-        .routes
-        .iter()
-        .map(longest_route)
-        .max()
-        .unwrap_or_default();
-    let calling = times(
-        longest,
-        config.routes.len().div_ceil(config.concurrency) as u64,
-    );
-    let look_up = github::token().map_or(Duration::ZERO, |_| github::TIMEOUT);
-    // One read before the calls, and one write after them.
-    let around = times(config.store_timeout, 2).saturating_add(look_up);
+        times(spec.timeout.saturating_add(config.store_timeout), calls)
+    });
+    let batches = config.routes.len().div_ceil(config.concurrency) as u64;
+    let calling = times(longest.max().unwrap_or_default(), batches);
     let calling = config
         .budget
         .map_or(calling, |budget| budget.limit().min(calling));
+    let look_up = github::token().map_or(Duration::ZERO, |_| github::TIMEOUT);
+    // One read before the calls, and one write after them.
+    let around = times(config.store_timeout, 2).saturating_add(look_up);
     calling.saturating_add(around).min(duration::MAX)
 }

@@ -35,7 +35,7 @@ impl RoutePath {
     }
 
     /// As in the config, where it may hold a secret.
-    pub(super) fn written(&self) -> &str {
+    pub(crate) fn written(&self) -> &str {
         &self.written
     }
 
@@ -68,7 +68,7 @@ impl RoutePath {
 
 /// Masks and registers the secrets that are written out in a query. The result depends on `route`
 /// alone, since it names a record that commands with no secrets read too.
-pub(super) fn mask(route: &str) -> String {
+pub(crate) fn mask(route: &str) -> String {
     let Some((path, query)) = route.split_once('?') else {
         return route.to_owned();
     };

@@ -1,19 +1,20 @@
 //! One route: its own settings over the file's.
 
 use std::collections::HashMap;
-use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Schedule, Window, Zone};
+use timewindow_cli::Policy;
 use timewindow_cli::config::{Checked, Headers, OneOrMany, Place, Table};
 use timewindow_cli::secrets;
 use timewindow_http::{HeaderName, Method, header};
+use timewindow_runner::{Spec, Timetable};
 use uuid::Uuid;
 
 use super::mirror::{self, Mirror};
 use super::path::RoutePath;
-use crate::plan::{Policy, Rules, Timetable};
 
 pub(crate) const SLOT: HeaderName = HeaderName::from_static("x-cron-slot");
 pub(crate) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -34,12 +35,10 @@ const YEAR: Duration = Duration::from_hours(366 * 24);
 /// A route, with every default filled in.
 #[derive(Debug)]
 pub(crate) struct Route {
-    name: String,
+    pub(crate) spec: Arc<Spec>,
     identity: String,
     pub(crate) path: RoutePath,
-    pub(crate) rules: Rules,
     pub(crate) method: Method,
-    pub(crate) timeout: Duration,
     /// Only its own.
     pub(crate) headers: Headers,
     pub(crate) expect_body: Option<String>,
@@ -49,13 +48,7 @@ impl Route {
     /// What identifies it in reports and in the state: its path without secrets, and under
     /// `separate` its schedule.
     pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The key that version 0.1 stored it under, if that is not its name. It may hold a secret, and
-    /// the routes that `separate` makes of one path share it.
-    pub(crate) fn former_name(&self) -> Option<&str> {
-        Some(self.path.written()).filter(|written| *written != self.name)
+        &self.spec.name
     }
 
     /// Its name, with any secret left in.
@@ -71,7 +64,7 @@ impl Route {
     /// The schedule that fires at `slot`, or else did so last. Of several it is the rarest, since
     /// the others have more chances to be seen.
     pub(crate) fn schedule_at(&self, slot: Timestamp) -> Option<&Schedule> {
-        match self.rules.timetable.schedules() {
+        match self.spec.timetable.schedules() {
             [only] => Some(only),
             several => {
                 let last = |schedule: &Schedule| schedule.last_at_or_before(slot);
@@ -89,15 +82,17 @@ pub(super) fn tell_apart(routes: &mut [Route]) {
     let mut bearers = HashMap::<String, usize>::new();
     for route in routes
         .iter()
-        .filter(|route| route.name.contains(secrets::MASK))
+        .filter(|route| route.name().contains(secrets::MASK))
     {
-        *bearers.entry(route.name.clone()).or_default() += 1;
+        *bearers.entry(route.name().to_owned()).or_default() += 1;
     }
     for route in routes {
-        if bearers.get(&route.name).is_some_and(|&count| 1 < count) {
+        if bearers.get(route.name()).is_some_and(|&count| 1 < count) {
             let (fingerprint, ..) = digest(route.path.written()).as_fields();
             let end = route.path.masked().len();
-            route.name.insert_str(end, &format!("#{fingerprint:08x}"));
+            Arc::make_mut(&mut route.spec)
+                .name
+                .insert_str(end, &format!("#{fingerprint:08x}"));
         }
     }
 }
@@ -112,15 +107,12 @@ pub(super) struct Draft {
     pub(super) place: Place,
     /// Whether it or the file chose a `catch_up`.
     pub(super) has_catch_up: bool,
-    /// Whether it has a `cap` of its own.
-    pub(super) has_cap: bool,
 }
 
 /// What a route takes from the rest of the file.
 pub(super) struct Defaults<'a> {
     pub(super) settings: &'a Settings,
     pub(super) mirror: Option<&'a Mirror>,
-    pub(super) tick: Duration,
     pub(super) now: Timestamp,
 }
 
@@ -130,16 +122,8 @@ pub(super) struct Settings {
     method: Checked<Option<Method>>,
     timeout: Checked<Option<Duration>>,
     expect_body: Checked<Option<String>>,
-    attempts: Checked<Option<NonZero<u32>>>,
-    catch_up: Checked<Option<Choice>>,
-    pub(super) cap: Checked<Option<(Duration, Place)>>,
+    pub(super) policy: Checked<Policy>,
     pub(super) headers: Checked<Headers>,
-}
-
-#[derive(Clone, Copy)]
-enum Choice {
-    Always(Policy),
-    SubDaily,
 }
 
 impl Settings {
@@ -152,33 +136,27 @@ impl Settings {
             ("DELETE", Method::DELETE),
             ("HEAD", Method::HEAD),
         ];
-        let policies = [
-            ("once", Choice::Always(Policy::Once)),
-            ("each", Choice::Always(Policy::Each)),
-            ("none", Choice::Always(Policy::None)),
-            ("sub-daily", Choice::SubDaily),
-        ];
         Self {
-            timezone: table.get("timezone", "The zone that schedules are in. Default: UTC.").optional(),
-            method: table.choice("method", "The HTTP method. Default: GET.", &methods).optional(),
+            timezone: table
+                .get("timezone", "The zone that schedules are in. Default: UTC.")
+                .optional(),
+            method: table
+                .choice("method", "The HTTP method. Default: GET.", &methods)
+                .optional(),
             timeout: table
-                .get("timeout", "How long a call may take, its retries included. Default: 120s.")
+                .get(
+                    "timeout",
+                    "How long a call may take, its retries included. Default: 120s.",
+                )
                 .positive()
                 .optional(),
             expect_body: table
-                .get("expect_body", "Text that the body of a 2xx answer must contain for the call to succeed.")
+                .get(
+                    "expect_body",
+                    "Text that the body of a 2xx answer must contain for the call to succeed.",
+                )
                 .optional(),
-            attempts: table
-                .get("attempts", "How many calls that may have done work one slot gets. Default: 3 if sub-daily, else 1.")
-                .optional(),
-            catch_up: table
-                .choice("catch_up", "What becomes of the firings that a late tick finds. Default: once.", &policies)
-                .optional(),
-            cap: table
-                .get("cap", "Firings older than this expire. Default: 24h, or the route's longest gap if longer.")
-                .positive()
-                .and_then(|cap, place| Ok((cap, place.clone())))
-                .optional(),
+            policy: Policy::read(table),
             headers: table
                 .get("headers", "More headers to send. Values may hold ${VAR}.")
                 .try_map(refuse_own_headers)
@@ -239,40 +217,24 @@ impl Draft {
         defaults: &Defaults,
     ) -> Checked<Self> {
         let file = defaults.settings;
-        let sub_daily = timetable.is_sub_daily();
-        if !sub_daily {
+        if !timetable.is_sub_daily() {
             refuse_drift(&timetable, place, defaults.now)?;
         }
-
-        let catch_up = inherit(&own.catch_up, &file.catch_up)?;
-        let default_attempts = if sub_daily { 3 } else { 1 };
-        let rules = Rules {
-            policy: match catch_up {
-                Some(Choice::Always(policy)) => policy,
-                Some(Choice::SubDaily) if !sub_daily => Policy::None,
-                Some(Choice::SubDaily) | None => Policy::Once,
-            },
-            tick: defaults.tick,
-            cap: inherit(&own.cap, &file.cap)?.map(|(cap, _)| cap),
-            attempts: inherit(&own.attempts, &file.attempts)?
-                .map_or(default_attempts, NonZero::get),
-            timetable,
-        };
+        let (policy, shared) = (own.policy.clone()?, file.policy.clone()?);
+        let timeout = inherit(&own.timeout, &file.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
+        let spec = Spec::new(format!("{}{suffix}", path.masked()), timetable, timeout);
         let route = Route {
-            name: format!("{}{suffix}", path.masked()),
+            spec: Arc::new(policy.apply(&shared, spec)),
             identity: format!("{}{suffix}", path.written()),
             path: path.clone(),
-            rules,
             method: inherit(&own.method, &file.method)?.unwrap_or_default(),
-            timeout: inherit(&own.timeout, &file.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
             headers: own.headers.clone()?,
             expect_body: inherit(&own.expect_body, &file.expect_body)?,
         };
         Ok(Self {
             route,
             place: place.clone(),
-            has_catch_up: catch_up.is_some(),
-            has_cap: matches!(own.cap, Ok(Some(_))),
+            has_catch_up: policy.catch_up.or(shared.catch_up).is_some(),
         })
     }
 }

@@ -61,6 +61,7 @@ impl Report<'_> {
             .chain(self.errors.iter().cloned())
             .chain(self.alarms());
         timewindow_cli::Report {
+            lost: Vec::new(),
             exit: self.exit(),
             headline: Vec::from_iter(headline).join("; "),
             grid,

@@ -1,0 +1,23 @@
+//! What happened, typed, for whoever reports it.
+
+use crate::Run;
+
+/// Something that a [`Session`](crate::Session) has done.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A run's start is durable, and its work is about to begin.
+    Started {
+        /// The job's name.
+        job: &'a str,
+        /// The run.
+        run: &'a Run,
+    },
+    /// A row is final, and on its way into the history.
+    Recorded {
+        /// The job's name.
+        job: &'a str,
+        /// A run that has ended, or firings that never ran.
+        run: &'a Run,
+    },
+}

@@ -1,0 +1,94 @@
+//! A job: a name, a timing, a policy, and something that can be run.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use timewindow::Backoff;
+
+use crate::{Ending, Started, Timetable};
+
+/// Something that the engine can run. A new kind of job implements this, and nothing else.
+pub trait Job {
+    /// What its own reports want to know of a run, beyond its [`Ending`].
+    type Detail;
+
+    /// When it runs, and what becomes of its failures.
+    fn spec(&self) -> &Arc<Spec>;
+
+    /// Does the work, within [`Spec::timeout`]. It should end soon after [`Started::stop`] aborts.
+    fn run(&self, started: &Started) -> impl Future<Output = (Ending, Self::Detail)>;
+}
+
+/// All that the engine knows of a job.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// Its identity in the state. Not empty.
+    pub name: String,
+    /// Its firings. A job with none runs only when its owner [asks](crate::Plan::unscheduled).
+    pub timetable: Arc<Timetable>,
+    /// What becomes of the firings that a late tick finds.
+    pub catch_up: CatchUp,
+    /// How old a firing may be and still be run.
+    pub cap: Cap,
+    /// How many runs that may have done work one slot gets.
+    pub attempts: NonZero<u32>,
+    /// The least wait between two of them.
+    pub backoff: Backoff,
+    /// How long a run may take.
+    pub timeout: Duration,
+    /// A job that is switched off owes nothing for that time.
+    pub enabled: bool,
+}
+
+/// What becomes of the firings that a late tick finds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CatchUp {
+    /// One run, for each schedule's latest, covers them all.
+    #[default]
+    Once,
+    /// Each gets a run, oldest first.
+    Each,
+    /// Late is useless: one run covers those of the last tick, and the others expire.
+    None,
+}
+
+/// How old a firing may be and still be run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cap {
+    /// A day, or the job's longest gap if that is longer.
+    #[default]
+    Derived,
+    /// A bound on catching up. An older firing that no run covers is lost.
+    Limit(Duration),
+    /// The job's own word that an older firing is useless, so nothing is lost with it.
+    UselessAfter(Duration),
+}
+
+impl Spec {
+    /// A job with the default policy. Repeating a sweep is harmless and repeating a daily email is
+    /// not, so a sub-daily job gets three attempts and any other gets one.
+    pub fn new(name: impl Into<String>, timetable: Timetable, timeout: Duration) -> Self {
+        let repeats = if timetable.is_sub_daily() { 2 } else { 0 };
+        Self {
+            name: name.into(),
+            timetable: Arc::new(timetable),
+            catch_up: CatchUp::default(),
+            cap: Cap::default(),
+            attempts: NonZero::<u32>::MIN.saturating_add(repeats),
+            backoff: Backoff::default(),
+            timeout,
+            enabled: true,
+        }
+    }
+
+    /// How old a firing may be and still be run.
+    pub fn longest_delay(&self) -> Duration {
+        match self.cap {
+            Cap::Derived => self.timetable.default_cap(),
+            Cap::Limit(cap) | Cap::UselessAfter(cap) => cap,
+        }
+    }
+}

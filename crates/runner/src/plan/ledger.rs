@@ -1,0 +1,365 @@
+//! The books of one job. The cursor passes a firing only here, and only with a row that counts it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use timewindow::{Window, timestamp};
+
+use crate::record::Wait;
+use crate::{
+    Attempt, Attempts, CatchUp, End, Ending, LastError, Loss, Outcome, Record, Run, Spec,
+    Timetable, Trigger,
+};
+
+/// Past this many separate losses, the oldest two become one, which a retry makes as one run.
+pub(super) const MOST_LOSSES: usize = 200;
+
+#[derive(Clone, Debug)]
+pub(super) struct Ledger {
+    pub(super) spec: Arc<Spec>,
+    /// The job's, except while firings from before an edit are being settled.
+    pub(super) timetable: Arc<Timetable>,
+    pub(super) record: Record,
+    pub(super) rows: Vec<Row>,
+    pub(super) tally: Tally,
+    pub(super) why_lost: Option<String>,
+    pub(super) now: Timestamp,
+    pub(super) clock: Timestamp,
+}
+
+/// A row of history that is final.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    /// The row.
+    pub run: Run,
+    /// What its run printed or was answered.
+    pub output: Option<String>,
+}
+
+/// How many firings met each fate on one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    /// A run that covers them succeeded.
+    pub delivered: u64,
+    /// None yet: a later tick will try.
+    pub owed: u64,
+    /// The mirror makes them.
+    pub mirrored: u64,
+    /// The cap or the policy dropped them.
+    pub expired: u64,
+    /// Their attempts are used up.
+    pub given_up: u64,
+    /// Nobody can know whether they were made, or wanted.
+    pub uncertain: u64,
+    /// The job was paused.
+    pub paused: u64,
+    /// They were not wanted.
+    pub skipped: u64,
+    /// Those of the expired, given up and uncertain that are lost. A tick with any is not green.
+    pub lost: u64,
+}
+
+/// What becomes of firings that get no run.
+#[derive(Clone, Debug)]
+pub(super) struct Fate {
+    outcome: Outcome,
+    reason: String,
+    lost: bool,
+}
+
+impl Fate {
+    pub(super) fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            reason: reason.into(),
+            lost: false,
+        }
+    }
+
+    pub(super) fn lost(self, lost: bool) -> Self {
+        Self { lost, ..self }
+    }
+}
+
+impl Ledger {
+    /// Moves the cursor over `window`, whose own firings meet `fate`. With none, they have a row already.
+    pub(super) fn pass(&mut self, window: Window, fate: Option<&Fate>) {
+        let Some(fresh) = self.fresh(window) else {
+            return;
+        };
+        if let Some((fate, slot)) = fate.zip(self.timetable.last_own(fresh)) {
+            let (window, firings) = (fresh.split_at(slot).0, self.timetable.count(fresh).own);
+            self.add_stretch(window, firings, fate.outcome, Some(&fate.reason));
+            *match fate.outcome {
+                Outcome::Expired => &mut self.tally.expired,
+                Outcome::Uncertain => &mut self.tally.uncertain,
+                Outcome::Paused => &mut self.tally.paused,
+                Outcome::Skipped => &mut self.tally.skipped,
+                _ => &mut self.tally.given_up,
+            } += firings;
+            if fate.lost {
+                self.lose(window, firings, fate.outcome);
+                self.why_lost = Some(fate.reason.clone());
+                self.complain(format!("{}: {}", fate.outcome, fate.reason), self.clock);
+            }
+            // A slot that was given up has been run.
+            let was_run = fate.outcome == Outcome::Failed;
+            self.leap(if was_run {
+                before_its_end(window)
+            } else {
+                fresh
+            });
+        }
+        self.advance(fresh);
+    }
+
+    pub(super) fn begin(&mut self, attempt: Attempt, clock: Timestamp) {
+        let window = attempt.trigger.has_slot().then_some(attempt.window);
+        // Repeating a settled slot must not wipe the count of one that is still owed.
+        if window.and_then(|window| self.fresh(window)).is_some() {
+            self.record.attempts = Some(Attempts {
+                slot: attempt.slot(),
+                used: attempt.number,
+            });
+        }
+        self.record.last_start = Some(clock);
+        self.open(Run {
+            attempt: Some(attempt.number),
+            trigger: attempt.trigger,
+            started_at: clock,
+            ..self.next_row(window, Outcome::Running)
+        });
+    }
+
+    /// Ends the run that is under way. Returns its slot, and whether it is not to be tried again.
+    pub(super) fn end(
+        &mut self,
+        ending: Ending,
+        took: Option<Duration>,
+        now: Timestamp,
+    ) -> (Option<Timestamp>, bool) {
+        let Ending {
+            kind,
+            reason,
+            output,
+        } = ending;
+        let Some(mut run) = (self.record.open).take_if(|run| run.outcome == Outcome::Running)
+        else {
+            return (None, false);
+        };
+        run.duration_ms = took.map(|took| took.as_millis().try_into().unwrap_or(u64::MAX));
+        (run.outcome, run.reason) = (kind.outcome(), reason);
+        let (slot, number) = (run.slot(), run.attempt.unwrap_or(1));
+        let fresh = run.window.and_then(|window| self.fresh(window));
+        let spent = !kind.is_free() && fresh.is_some() && self.spec.attempts.get() <= number;
+        let settled = fresh.filter(|_| kind == End::Done || spent);
+        run.firings = settled.map_or(0, |window| self.timetable.count(window).own);
+
+        self.record.interrupted = kind == End::Interrupted;
+        if kind == End::Done {
+            self.succeed(&run);
+        } else {
+            let given_up = if spent { "given up: " } else { "" };
+            let reason = run.reason.as_deref().unwrap_or_default();
+            self.complain(format!("{given_up}{reason}"), run.ended_at());
+            let failure = u32::from(kind != End::Postponed);
+            self.record.failures = self.record.failures.saturating_add(failure);
+            if let Some(window) = settled {
+                self.tally.given_up += run.firings;
+                self.lose(window, run.firings, run.outcome);
+                self.why_lost.clone_from(&run.reason);
+            }
+            if !kind.is_free() {
+                let wait = self.spec.backoff.after(number);
+                self.record.wait = Some(Wait {
+                    window: Window::new(now, timestamp::add(now, wait)),
+                    slot: slot.filter(|_| kind != End::Abandoned),
+                });
+            } else if let Some(attempts) = self.record.attempts.as_mut().filter(|_| fresh.is_some())
+            {
+                attempts.used = attempts.used.saturating_sub(1);
+            }
+        }
+
+        let covered = settled.filter(|_| 1 < run.firings);
+        self.record.remember(run.outcome);
+        self.rows.push(Row { run, output });
+        if let Some(window) = covered {
+            self.leap(before_its_end(window));
+        }
+        settled.inspect(|&window| self.advance(window));
+        (slot, settled.is_some())
+    }
+
+    /// Accepts the losses up to the row `through`.
+    pub(super) fn dismiss(&mut self, through: Option<u64>) {
+        let accepted = self.record.accept_losses(through);
+        if let Some((first, last)) = accepted.first().zip(accepted.last()) {
+            let window = Window::new(first.window.since(), last.window.until());
+            self.add_stretch(window, 0, Outcome::Dismissed, None);
+        }
+    }
+
+    /// Whether the timetable has exactly the firings of `loss`. After an edit it may not.
+    pub(super) fn can_list(&self, loss: &Loss) -> bool {
+        self.timetable.count(loss.window).own == loss.firings
+            && self.timetable.last_own(loss.window) == Some(loss.window.until())
+    }
+
+    pub(super) fn close_open_row(&mut self) {
+        let closed = self.record.open.take();
+        (self.rows).extend(closed.map(|run| Row { run, output: None }));
+    }
+
+    /// The part of `window` that no row counts yet, if the cursor can pass it without leaving a gap.
+    fn fresh(&self, window: Window) -> Option<Window> {
+        let cursor = self.record.cursor;
+        let gap = self
+            .timetable
+            .first_own(Window::new(cursor, window.since()));
+        Some(Window::new(cursor, window.until())).filter(|fresh| gap.is_none() && !fresh.is_empty())
+    }
+
+    fn advance(&mut self, over: Window) {
+        if let Some(slot) = self.timetable.last_mirrored(over) {
+            let firings = self.timetable.count(over).mirrored;
+            self.add_stretch(over.split_at(slot).0, firings, Outcome::Mirrored, None);
+        }
+        self.record.advance(over.until());
+        if self.now <= self.record.cursor && !Arc::ptr_eq(&self.timetable, &self.spec.timetable) {
+            self.record.timetable = Some(self.spec.timetable.written().clone());
+        }
+    }
+
+    fn leap(&mut self, over: Window) {
+        let earlier = self.record.leap.filter(|leap| leap.until() == over.since());
+        self.record.leap = Some(Window::new(earlier.unwrap_or(over).since(), over.until()));
+    }
+
+    fn succeed(&mut self, run: &Run) {
+        let covered = run.window.map(|window| self.timetable.count(window).own);
+        self.tally.delivered += covered.unwrap_or(0).max(1);
+        let record = &mut self.record;
+        record.last_success = Some(run.ended_at());
+        (record.failures, record.wait, record.due_since) = (0, None, None);
+
+        let lost = std::mem::take(&mut record.lost).into_iter();
+        self.record.lost = match (self.spec.catch_up, run.window) {
+            (CatchUp::Each, None) => lost.collect(),
+            (CatchUp::Each, Some(done)) => lost.flat_map(|loss| self.without(loss, done)).collect(),
+            // Later work stands in for earlier.
+            (_, None) => Vec::new(),
+            (_, Some(_)) if run.firings != 0 => Vec::new(),
+            (_, Some(done)) => lost
+                .filter(|loss| done.until() < loss.window.until())
+                .collect(),
+        };
+        if run.trigger != Trigger::Schedule {
+            self.tally.lost = self.tally.lost.min(self.record.lost_firings());
+        }
+    }
+
+    /// What is left of `loss` once the firings in `done` have been made.
+    fn without(&self, loss: Loss, done: Window) -> Vec<Loss> {
+        if loss.window == done {
+            return Vec::new();
+        } else if !self.can_list(&loss) {
+            return vec![loss];
+        }
+        let parts = [
+            loss.window.split_at(done.since()).0,
+            loss.window.split_at(done.until()).1,
+        ];
+        let rest = parts.into_iter().filter_map(|part| {
+            Some(Loss {
+                window: part.split_at(self.timetable.last_own(part)?).0,
+                firings: self.timetable.count(part).own,
+                ..loss
+            })
+        });
+        rest.collect()
+    }
+
+    fn lose(&mut self, window: Window, firings: u64, outcome: Outcome) {
+        self.tally.lost += firings;
+        let record = &mut self.record;
+        let adjoins = |last: &Loss| {
+            let between = Window::new(last.window.until(), window.since());
+            self.spec.catch_up != CatchUp::Each || self.timetable.first_own(between).is_none()
+        };
+        let joins_last = record.lost.last().is_some_and(adjoins);
+        record.due_since = None;
+        record.lost.push(Loss {
+            window,
+            firings,
+            outcome,
+            row: record.rows,
+        });
+        let earlier = match record.lost.len() {
+            count if joins_last => count - 2,
+            count if MOST_LOSSES < count => 0,
+            _ => return,
+        };
+        let older = record.lost.remove(earlier);
+        let newer = &mut record.lost[earlier];
+        let since = older.window.since().min(newer.window.since());
+        newer.window = Window::new(since, newer.window.until());
+        newer.firings += older.firings;
+    }
+
+    fn complain(&mut self, message: String, at: Timestamp) {
+        self.record.last_error = Some(LastError { at, message });
+    }
+
+    /// Records firings that never ran. A stretch with one fate is one row, however many ticks saw it.
+    fn add_stretch(
+        &mut self,
+        window: Window,
+        firings: u64,
+        outcome: Outcome,
+        reason: Option<&str>,
+    ) {
+        let alike = |open: &&mut Run| {
+            (open.outcome, open.reason.as_deref()) == (outcome, reason)
+                && outcome != Outcome::Dismissed
+                && open.slot() <= Some(window.since())
+        };
+        if let Some(open) = self.record.open.as_mut().filter(alike) {
+            open.window = (open.window).map(|first| Window::new(first.since(), window.until()));
+            open.firings += firings;
+            return;
+        }
+        self.record.remember(outcome);
+        self.open(Run {
+            firings,
+            reason: reason.map(str::to_owned),
+            ..self.next_row(Some(window), outcome)
+        });
+    }
+
+    fn next_row(&self, window: Option<Window>, outcome: Outcome) -> Run {
+        Run {
+            id: self.record.rows + 1,
+            window,
+            firings: 0,
+            attempt: None,
+            trigger: Trigger::Schedule,
+            started_at: self.clock,
+            duration_ms: None,
+            outcome,
+            reason: None,
+        }
+    }
+
+    fn open(&mut self, run: Run) {
+        self.close_open_row();
+        self.record.rows = run.id;
+        self.record.open = Some(run);
+    }
+}
+
+fn before_its_end(window: Window) -> Window {
+    Window::new(window.since(), timestamp::just_before(window.until()))
+}

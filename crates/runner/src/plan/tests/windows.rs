@@ -1,0 +1,251 @@
+//! Which firings a tick answers for: boundaries, policies, caps, the mirror and replays.
+
+use super::*;
+use crate::Cap;
+
+#[test]
+fn twelve_hours_of_minutes_are_one_run_for_720_firings() {
+    let mut life = Life::since("00:00", "* * * * *", CatchUp::Once);
+    let plan = life.plan("12:00");
+    assert_eq!(
+        (plan.firings, plan.slot, plan.runs_left()),
+        (720, Some(at("12:00")), 1)
+    );
+    let delivered = Tally {
+        delivered: 720,
+        ..Tally::default()
+    };
+    assert_eq!(life.tick("12:00", &[]), (vec![at("12:00")], delivered));
+    assert_eq!(life.history(), [(Outcome::Ok, 720)]);
+}
+
+#[test]
+fn once_runs_the_latest_firing_of_each_schedule() {
+    let mut life = Life::unseen(HOURLY, CatchUp::Once);
+    life.spec.timetable = timetable(&[HOURLY, "30 9 * * *", "0 11 * * *"], &[]);
+    life.tick("07:30", &[]);
+    assert_eq!(life.plan("11:30").runs_left(), 2);
+    assert_eq!(life.slots("11:30"), ["09:30", "11:00"].map(at));
+}
+
+#[test]
+fn each_runs_oldest_first_and_one_that_stays_owed_holds_back_the_rest() {
+    let mut life = Life::since("08:00", HOURLY, CatchUp::Each);
+    assert_eq!(life.plan("11:30").runs_left(), 3);
+    let (slots, tally) = life.tick("11:30", &[End::Done, End::Failed]);
+    assert_eq!((slots, tally.owed), (["09:00", "10:00"].map(at).into(), 2));
+    assert_eq!(life.record().cursor, at("09:00"));
+}
+
+#[test]
+fn none_keeps_a_firing_for_just_under_one_tick_and_loses_nothing() {
+    for (now, owed, expired) in [("10:04:59.999", 1, 1), ("10:05", 0, 2)] {
+        let plan = Life::since("08:30", HOURLY, CatchUp::None).plan(now);
+        assert_eq!(
+            plan.tally(),
+            Tally {
+                owed,
+                expired,
+                ..Tally::default()
+            }
+        );
+        assert!(!plan.clamped);
+    }
+}
+
+#[test]
+fn a_cap_keeps_a_firing_for_just_under_its_length_and_only_the_jobs_own_excuses_the_loss() {
+    let length = Duration::from_hours(2);
+    for (cap, excused) in [
+        (Cap::UselessAfter(length), true),
+        (Cap::Limit(length), false),
+    ] {
+        let mut life = Life::since("12:00", "0 16 * * FRI", CatchUp::Once);
+        life.spec.cap = cap;
+        for (now, owed, expired) in [("17:59:59.999", 1, 0), ("18:00", 0, 1)] {
+            let (plan, lost) = (life.plan(now), if excused { 0 } else { expired });
+            assert_eq!(
+                plan.tally(),
+                Tally {
+                    owed,
+                    expired,
+                    lost,
+                    ..Tally::default()
+                }
+            );
+            assert!(plan.clamped);
+        }
+    }
+}
+
+#[test]
+fn the_derived_cap_is_a_day_or_the_longest_gap_so_a_run_always_covers_what_expires() {
+    for (schedule, owed, expired) in [(HOURLY, 24, 26 * 24 - 24), ("0 16 * * FRI", 1, 3)] {
+        for (catch_up, lost) in [(CatchUp::Once, 0), (CatchUp::Each, expired)] {
+            let plan = Life::since("04T12:30", schedule, catch_up).plan("30T12:30");
+            assert_eq!(
+                plan.tally(),
+                Tally {
+                    owed,
+                    expired,
+                    lost,
+                    ..Tally::default()
+                }
+            );
+        }
+    }
+}
+
+#[test]
+fn a_first_tick_owes_the_last_period_and_nothing_earlier() {
+    for (now, owed) in [("09:04:59.999", 1), ("09:05", 0), ("08:59", 0)] {
+        let plan = Life::unseen(DAILY, CatchUp::Once).plan(now);
+        assert_eq!(
+            (plan.tally(), plan.source),
+            (
+                Tally {
+                    owed,
+                    ..Tally::default()
+                },
+                Source::Floor
+            )
+        );
+    }
+}
+
+#[test]
+fn a_hint_is_widened_to_the_floor_and_what_it_doubts_is_run_only_if_sub_daily() {
+    let source = Source::Outside("github");
+    for (schedule, done, doubtful, since, owed, uncertain) in [
+        (HOURLY, "07:30", "10:30", "07:30", 5, 0),
+        (DAILY, "07:30", "08:59", "07:30", 1, 0),
+        (DAILY, "07:30", "09:00", "07:30", 0, 1),
+        ("0 12 * * *", "12:01", "12:01", "11:57", 1, 0),
+    ] {
+        let life = Life::unseen(schedule, CatchUp::Once);
+        let hint = Some(Hint::new(source, at(done), at(doubtful)));
+        let plan = life.plan_at(&Tick {
+            hint,
+            ..life.moment("12:02")
+        });
+        assert_eq!(
+            (plan.window.since(), plan.source.to_string()),
+            (at(since), "github".to_owned())
+        );
+        assert_eq!(
+            plan.tally(),
+            Tally {
+                owed,
+                uncertain,
+                lost: uncertain,
+                ..Tally::default()
+            }
+        );
+    }
+}
+
+#[test]
+fn a_second_targets_first_tick_owes_its_sweeps_the_last_period() {
+    let hint = Some(Hint::new(Source::OtherTarget, at("09:01"), at("09:02")));
+    for (schedule, owed) in [(HOURLY, 1), (DAILY, 0)] {
+        let life = Life::unseen(schedule, CatchUp::Once);
+        assert_eq!(
+            life.plan_at(&Tick {
+                hint,
+                ..life.moment("09:02")
+            })
+            .tally()
+            .owed,
+            owed
+        );
+    }
+}
+
+#[test]
+fn a_replay_ignores_the_cap_the_policys_expiry_and_what_was_done() {
+    for (catch_up, slots) in [
+        (CatchUp::Each, &["03T09:00", "04T09:00", "09:00"][..]),
+        (CatchUp::None, &["09:00"]),
+    ] {
+        let mut life = Life::since("12:00", DAILY, catch_up);
+        let plan = life.plan_at(&Tick {
+            replay: Some(at("02T12:00")),
+            ..life.moment("12:30")
+        });
+        assert_eq!((plan.firings, plan.source), (3, Source::Replay));
+        let (made, tally) = life.carry_out(plan, &[]);
+        assert!(made.into_iter().eq(slots.iter().copied().map(at)));
+        assert_eq!(
+            tally,
+            Tally {
+                delivered: 3,
+                ..Tally::default()
+            }
+        );
+        assert!(life.history().iter().all(|row| *row == (Outcome::Ok, 0)));
+    }
+}
+
+#[test]
+fn a_replay_counts_what_it_passes_over() {
+    for (catch_up, lost) in [(CatchUp::Once, 0), (CatchUp::Each, 3)] {
+        let life = Life::since("06:30", HOURLY, catch_up);
+        let plan = life.plan_at(&Tick {
+            replay: Some(at("09:30")),
+            ..life.moment("10:30")
+        });
+        assert_eq!(
+            plan.tally(),
+            Tally {
+                expired: 3,
+                owed: 1,
+                lost,
+                ..Tally::default()
+            }
+        );
+    }
+}
+
+#[test]
+fn a_mirrored_firing_is_never_the_slot() {
+    let mut life = Life::unseen(HOURLY, CatchUp::Once);
+    life.spec.timetable = timetable(&[HOURLY], &["0 10 * * *", "30 9 * * *"]);
+    life.tick("07:30", &[]);
+    let tally = Tally {
+        delivered: 2,
+        mirrored: 1,
+        ..Tally::default()
+    };
+    assert_eq!(life.tick("10:30", &[]), (vec![at("09:00")], tally));
+    assert_eq!(life.history(), [(Outcome::Ok, 2), (Outcome::Mirrored, 1)]);
+}
+
+/// Listing these firings would take hours.
+#[test]
+fn a_mirror_that_repeats_the_schedule_is_counted_without_listing_it() {
+    let window = Window::new(
+        Timestamp::UNIX_EPOCH,
+        Timestamp::constant(200_000_000_000, 0),
+    );
+    let count = timetable(&["@every 1s", "@every 1s"], &["@every 1s"]).count(window);
+    assert_eq!((count.own, count.mirrored), (0, 200_000_000_000));
+}
+
+#[test]
+fn a_mirror_is_compared_by_its_firings_not_its_spelling() {
+    let now = at("12:00");
+    let split = timetable(&["0 8 * * *"], &["0 8 * * 1-5", "0 8 * * 0,6"]);
+    assert!(split.is_wholly_mirrored(now) && !Timetable::default().is_wholly_mirrored(now));
+    assert_eq!(split.next_after(now), Some(at("06T08:00")));
+
+    let weekdays = timetable(&["0 8 * * *"], &["0 8 * * 1-5"]);
+    assert!(!weekdays.is_wholly_mirrored(now));
+    assert_eq!(weekdays.stray_mirror_firing(now), None);
+
+    // The two agree all summer.
+    let drifting = timetable(&["CRON_TZ=Europe/Berlin 0 10 * * *"], &["0 8 * * *"]);
+    assert_eq!(
+        drifting.stray_mirror_firing(now),
+        "2026-10-25T08:00Z".parse().ok()
+    );
+}

@@ -1,0 +1,177 @@
+//! What is kept of a job between ticks.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use timewindow::Window;
+
+use crate::timetable::Written;
+use crate::{Outcome, Run};
+
+/// A job's stored record. It is true at every step of a [`Plan`](crate::Plan), so a runner may die
+/// at any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// No firing at or before this is owed.
+    pub cursor: Timestamp,
+    /// The runs made for a slot after the cursor that may have done work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<Attempts>,
+    /// When a run last started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_start: Option<Timestamp>,
+    /// When a run last succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_success: Option<Timestamp>,
+    /// The latest thing that went wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<LastError>,
+    /// How many runs have failed since the last that succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// The firings that were lost, and not yet retried or dismissed, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: Vec<Loss>,
+    /// Its last run was cut off. That may have been its own doing, so it goes last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupted: bool,
+    /// The outcomes of its latest rows, oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recent: VecDeque<Outcome>,
+    /// The id of its latest row.
+    #[serde(default)]
+    pub(crate) rows: u64,
+    /// Its latest row, while that may still change: a run under way, or a stretch that may grow.
+    /// It joins the history once it is final, so history is only ever appended to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) open: Option<Run>,
+    /// The timetable that the cursor refers to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) timetable: Option<Written>,
+    /// It was switched off, or absent, at the last tick.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) off: bool,
+    /// The oldest firing that has waited since the job was last up to date, or last succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) due_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) wait: Option<Wait>,
+    /// The latest stretch that the cursor passed without a run for each firing. If the clock turns
+    /// out to have been ahead, those firings are still to come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leap: Option<Window>,
+    /// Slots after the cursor that were run while the clock was ahead.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) done_ahead: Vec<Window>,
+    /// The latest [request](crate::Request) that a holder took up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) served: Option<Served>,
+}
+
+/// How many runs for a slot may have done work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempts {
+    /// The slot.
+    pub slot: Timestamp,
+    /// The count.
+    pub used: u32,
+}
+
+/// The latest thing that went wrong with a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastError {
+    /// When.
+    pub at: Timestamp,
+    /// What.
+    pub message: String,
+}
+
+/// Firings that were due, were not done, and will not be tried again unless someone asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    /// Where they lie. It ends at the latest.
+    pub window: Window,
+    /// How many they are.
+    pub firings: u64,
+    /// What became of the latest.
+    pub outcome: Outcome,
+    /// The latest row of history that added to them.
+    pub row: u64,
+}
+
+/// A backoff under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub(crate) window: Window,
+    /// The slot that waits. `None` if any does.
+    pub(crate) slot: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Served {
+    pub(crate) request: Timestamp,
+    /// Whether all its work was done. `None` until it is over.
+    pub(crate) done: Option<bool>,
+}
+
+impl Record {
+    /// How many outcomes [`recent`](Self::recent) holds.
+    pub const RECENT: usize = 12;
+
+    /// A job that owes nothing up to `cursor`, and never ran.
+    pub fn new(cursor: Timestamp) -> Self {
+        Self {
+            cursor,
+            ..Self::default()
+        }
+    }
+
+    /// The run that was begun and has no end on record: it is under way, or its runner died.
+    pub fn running(&self) -> Option<&Run> {
+        (self.open.as_ref()).filter(|run| run.outcome == Outcome::Running)
+    }
+
+    /// How many firings are [lost](Self::lost).
+    pub fn lost_firings(&self) -> u64 {
+        self.lost.iter().map(|loss| loss.firings).sum()
+    }
+
+    /// The order in which a tick starts its jobs, as a key to sort by: longest unstarted first, so
+    /// that one that hangs on every tick cannot keep the others out of a budget.
+    pub(crate) fn turn(&self) -> (bool, Option<Timestamp>) {
+        (self.interrupted, self.last_start)
+    }
+
+    pub(crate) fn attempts_at(&self, slot: Timestamp) -> u32 {
+        let attempts = self.attempts.filter(|attempts| attempts.slot == slot);
+        attempts.map_or(0, |attempts| attempts.used)
+    }
+
+    /// Never moves the cursor back.
+    pub(crate) fn advance(&mut self, to: Timestamp) {
+        self.cursor = self.cursor.max(to);
+        self.attempts.take_if(|attempts| attempts.slot <= to);
+        self.done_ahead.retain(|done| to < done.until());
+    }
+
+    /// Takes out the losses up to the row `through`. A failure that is accepted is over.
+    pub(crate) fn accept_losses(&mut self, through: Option<u64>) -> Vec<Loss> {
+        let accepted = Vec::from_iter(self.lost.extract_if(.., |loss| Some(loss.row) <= through));
+        if !accepted.is_empty() {
+            self.failures = 0;
+        }
+        accepted
+    }
+
+    pub(crate) fn remember(&mut self, outcome: Outcome) {
+        if Self::RECENT <= self.recent.len() {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(outcome);
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

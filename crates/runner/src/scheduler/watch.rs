@@ -1,0 +1,237 @@
+//! Staying up: each job is judged at its next firing, when its backoff ends, and when an operator
+//! asks for something. What it still owes is tried again once a period.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::timestamp;
+use timewindow_store::Error;
+
+use super::{Agenda, Turn, Work, drive};
+use crate::record::Served;
+use crate::{Hold, Job, Plan, Session, Tick};
+
+/// Whoever made an older request has long stopped waiting for it.
+const REQUEST_LIFE: Duration = Duration::from_hours(24);
+
+/// The jobs of a watch, and how they are run.
+#[derive(Debug)]
+pub struct Watch<J> {
+    /// The jobs.
+    pub jobs: Vec<Arc<J>>,
+    /// How long what is owed may wait before it is tried again.
+    pub period: Duration,
+    /// The most jobs that run at once.
+    pub concurrency: usize,
+}
+
+impl<J> Clone for Watch<J> {
+    fn clone(&self) -> Self {
+        Self {
+            jobs: self.jobs.clone(),
+            ..*self
+        }
+    }
+}
+
+/// The owner of a [`Watch`].
+pub trait Watcher<J: Job> {
+    /// Is told of each turn as it ends.
+    fn ended(&mut self, turn: Turn<J>);
+
+    /// Completes with the jobs that are to replace the present ones. Must be safe to cancel.
+    fn reloaded(&mut self) -> impl Future<Output = Watch<J>> {
+        std::future::pending()
+    }
+}
+
+impl<J: Job> Watch<J> {
+    /// Catches up from `first`, as a tick would, and then keeps time until the session stops or
+    /// loses its lease. A job never overlaps itself, also across a reload.
+    ///
+    /// # Errors
+    /// When a control in the store is damaged.
+    pub async fn run(
+        self,
+        session: &Session,
+        first: &Tick,
+        owner: &mut impl Watcher<J>,
+    ) -> Result<(), Error> {
+        let mut watching = Watching {
+            session,
+            owner,
+            period: self.period,
+            concurrency: self.concurrency,
+            jobs: HashMap::new(),
+            agenda: Agenda::default(),
+            planned: HashMap::new(),
+            running: HashSet::new(),
+            fault: None,
+        };
+        watching.load(self, first);
+        drive(&mut watching, session.clock(), session.stop()).await;
+        watching.fault.map_or(Ok(()), Err)
+    }
+}
+
+struct Watching<'a, J, O> {
+    session: &'a Session,
+    owner: &'a mut O,
+    period: Duration,
+    concurrency: usize,
+    jobs: HashMap<Arc<str>, Arc<J>>,
+    agenda: Agenda<Arc<str>>,
+    /// Plans that were made as the jobs were loaded, and wait for their turn.
+    planned: HashMap<Arc<str>, Plan>,
+    running: HashSet<Arc<str>>,
+    fault: Option<Error>,
+}
+
+impl<J: Job, O: Watcher<J>> Watching<'_, J, O> {
+    fn load(&mut self, watch: Watch<J>, tick: &Tick) {
+        (self.period, self.concurrency) = (watch.period, watch.concurrency);
+        let named = |job: &Arc<J>| (job.spec().name.as_str().into(), Arc::clone(job));
+        self.jobs = watch.jobs.iter().map(named).collect();
+        let specs = Vec::from_iter(watch.jobs.iter().map(|job| job.spec()));
+        let is_busy = |name: &str| self.running.contains(name);
+        let plans = self.session.plan_idle(&specs, tick, is_busy);
+        let mut plans = plans
+            .map_err(|fault| self.fault = Some(fault))
+            .unwrap_or_default();
+        plans.sort_by_key(|plan| plan.record().turn());
+        (self.agenda, self.planned) = Default::default();
+        for (place, plan) in (0..).zip(plans) {
+            let name = Arc::<str>::from(plan.spec().name.as_str());
+            let in_order = timestamp::add(Timestamp::MIN, Duration::from_nanos(place));
+            self.agenda.set(Arc::clone(&name), Some(in_order));
+            self.planned.insert(name, plan);
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.fault.is_some() || !self.session.is_held()
+    }
+
+    /// When a job that has done what it could is next worth judging.
+    fn waking(&self, plan: &Plan, now: Timestamp) -> Option<Timestamp> {
+        // The clock may have been set back during its turn.
+        let firing = plan.spec().timetable.next_after(plan.now().min(now));
+        let retry = plan
+            .owed_attempt()
+            .map(|attempt| match plan.hold(attempt, now) {
+                Some(Hold::Backoff { left }) => timestamp::add(now, left),
+                _ => timestamp::add(now, self.period),
+            });
+        let resumption = plan.pause.as_ref().and_then(|pause| pause.until);
+        let firing = firing.filter(|_| plan.spec().enabled);
+        [firing, retry, resumption].into_iter().flatten().min()
+    }
+}
+
+/// One job's turn at `tick`: what an operator has asked for, or else what is due.
+async fn take_turn<J: Job>(
+    session: &Session,
+    job: Arc<J>,
+    planned: Option<Plan>,
+    tick: Tick,
+) -> Result<(Turn<J>, Again), Error> {
+    let spec = job.spec();
+    let mut plan = match planned {
+        Some(plan) => plan,
+        None => session.replan(spec, &tick).await?,
+    };
+    let controls = session.state().controls(&spec.name)?;
+    let served = plan.record().served.map(|served| served.request);
+    let request = controls.request.clone().filter(|(asked, _)| {
+        Some(*asked) != served && timestamp::age(*asked, tick.clock) < REQUEST_LIFE
+    });
+    if let Some((asked, request)) = request.clone() {
+        plan.serve(request);
+        plan.record_mut().served = Some(Served {
+            request: asked,
+            done: None,
+        });
+    }
+    session.save(&mut plan);
+
+    let mut turn = Turn::new(Arc::clone(&job), plan).take(session, None).await;
+    let done = request.is_some() && turn.obstacle.is_none() && turn.failure().is_none();
+    // One that an earlier holder left unfinished ends here too, so that nobody waits for it.
+    if let Some(served) = &mut turn.plan.record_mut().served {
+        served.done.get_or_insert(done);
+        session.save(&mut turn.plan);
+    }
+    let has_news = request.is_some() || session.state().controls(&spec.name)? != controls;
+    Ok((turn, if has_news { Again::Now } else { Again::Later }))
+}
+
+/// When a job needs its next turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Again {
+    Now,
+    Later,
+}
+
+impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
+    type Done = (Arc<str>, Result<(Turn<J>, Again), Error>);
+
+    fn limit(&self) -> usize {
+        self.concurrency
+    }
+
+    fn next(&mut self, now: Timestamp) -> Option<impl Future<Output = Self::Done> + use<'a, J, O>> {
+        let session = self.session;
+        if self.is_over() || session.stop().draining().is_cancelled() {
+            return None;
+        }
+        if self.agenda.read_clock(now) {
+            self.agenda.wake_all();
+        }
+        let name = self.agenda.pop()?;
+        let job = Arc::clone(self.jobs.get(&name)?);
+        let (planned, tick) = (self.planned.remove(&name), Tick::at(now, self.period));
+        self.running.insert(Arc::clone(&name));
+        Some(async move { (name, take_turn(session, job, planned, tick).await) })
+    }
+
+    fn finish(&mut self, (name, done): Self::Done, now: Timestamp) {
+        self.running.remove(&name);
+        let (turn, again) = match done {
+            Ok(done) => done,
+            Err(fault) => return self.fault = Some(fault),
+        };
+        let waking = match self.jobs.get(&name) {
+            Some(job) if again == Again::Later && Arc::ptr_eq(job, &turn.job) => {
+                self.waking(&turn.plan, now)
+            }
+            Some(_) => Some(now),
+            None => return self.owner.ended(turn),
+        };
+        // Even one with nothing ahead must be woken by a change of the controls.
+        self.agenda
+            .set(name, Some(waking.unwrap_or(Timestamp::MAX)));
+        self.owner.ended(turn);
+    }
+
+    fn quiet(&self) -> Option<Range<Timestamp>> {
+        (!self.is_over()).then(|| self.agenda.quiet())
+    }
+
+    async fn changed(&mut self) {
+        let stays = !self.is_over();
+        tokio::select! {
+            biased;
+            () = self.session.lost(), if stays => {}
+            () = self.session.controls_changed() => self.agenda.wake_all(),
+            watch = self.owner.reloaded(), if stays => {
+                let now = self.session.clock().now();
+                // The old jobs were in force until this moment, so nothing is in doubt.
+                let tick = Tick { previous: Some(now), ..Tick::at(now, watch.period) };
+                self.load(watch, &tick);
+            }
+        }
+    }
+}

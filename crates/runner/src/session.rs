@@ -1,0 +1,384 @@
+//! The store, opened: the lease, one batched read, and batched writes.
+
+mod start;
+
+use std::fmt;
+use std::future::pending;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use timewindow::duration::{self, DAY};
+use timewindow_clock::Clock;
+use timewindow_store::{Acquired, Entry, Error, Holder, Lease, Lookup, Store};
+
+pub use self::start::{Obstacle, Started};
+use crate::state::{JOB_PREFIX, NOTE_PREFIX, TICK_KEY};
+use crate::{Event, Migrate, Plan, Row, Spec, State, Stop, Tick};
+
+/// The right to run a set of jobs and to write their records. End it with [`close`](Self::close).
+pub struct Session {
+    /// `None` when nothing is recorded.
+    lease: Option<Lease>,
+    options: Options,
+    state: Mutex<State>,
+    /// Once a write has failed, later runs do not each wait to find that out.
+    fault: Mutex<Option<Error>>,
+    observers: Vec<Observer>,
+}
+
+type Observer = Box<dyn Fn(Event<'_>) + Send + Sync>;
+
+/// How a session is opened and kept.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The time.
+    pub clock: Clock,
+    /// Nothing starts once this drains.
+    pub stop: Stop,
+    /// How long it may last. Past that, others stop trusting it with the work. `None` suits one that
+    /// stays up, and gives [signs of life](Session::beat).
+    pub worst_case: Option<Duration>,
+    /// How long to wait for a holder to show that it lives, or for a dead one's lease to end.
+    pub patience: Duration,
+    /// Whether a run may start although its start could not be recorded.
+    pub runs_unrecorded: bool,
+    /// How long history is kept.
+    pub history: Duration,
+    /// Keys to read with the records.
+    pub lookups: Vec<Lookup>,
+}
+
+/// The answer to [`Session::open`].
+#[derive(Debug)]
+pub enum Opened {
+    /// This runner does the work.
+    Ours(Box<Session>),
+    /// Another has the lease.
+    Theirs(Holder),
+}
+
+impl Session {
+    /// Asks for the lease, and reads. Records of format 1 are replaced in the first write, all at once.
+    ///
+    /// # Errors
+    /// When the store fails, or its state is damaged or too new.
+    pub async fn open(
+        store: &Store,
+        options: &Options,
+        migrate: Migrate<'_>,
+    ) -> Result<Opened, Error> {
+        let bid = store.acquire(options.clock.now(), options.worst_case, options.patience);
+        let lease = match bid.await? {
+            Acquired::Won(lease) => lease,
+            Acquired::Held(holder) => return Ok(Opened::Theirs(holder)),
+        };
+        let mut state = match State::read(store, &options.lookups, migrate).await {
+            Ok(state) => state,
+            Err(error) => {
+                // Kept, it would make the next tick wait for nobody.
+                let _ = lease.release().await;
+                return Err(error);
+            }
+        };
+        state.heartbeat = lease.previous_heartbeat();
+        lease.keep_history(options.history);
+        if !state.outdated.is_empty() {
+            state.outdated.drain(..).for_each(|key| lease.delete(&key));
+            for (name, record) in &state.records {
+                lease.put(&format!("{JOB_PREFIX}{name}"), record);
+            }
+            for (name, note) in &state.notes {
+                lease.put(&format!("{NOTE_PREFIX}{name}"), note);
+            }
+            state.previous = state.heartbeat;
+            lease.put(TICK_KEY, &state.previous);
+        }
+        Ok(Opened::Ours(Box::new(Self {
+            lease: Some(lease),
+            state: Mutex::new(state),
+            ..Self::unrecorded(options)
+        })))
+    }
+
+    /// Waits for the lease, however long. `None` if a stop comes first.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub async fn stand_by(
+        store: &Store,
+        options: &Options,
+        migrate: Migrate<'_>,
+    ) -> Result<Option<Self>, Error> {
+        let mut known = String::new();
+        loop {
+            match Self::open(store, options, migrate).await? {
+                Opened::Ours(session) => return Ok(Some(*session)),
+                Opened::Theirs(holder) if holder.description == known => {}
+                Opened::Theirs(holder) => {
+                    known = holder.description;
+                    tracing::info!("standing by while the lease is held by {known}");
+                }
+            }
+            let pause = tokio::time::sleep(store.bid_pause());
+            if options
+                .stop
+                .draining()
+                .run_until_cancelled(pause)
+                .await
+                .is_none()
+            {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// A session with no store: it knows nothing of earlier ticks, and leaves nothing for later ones.
+    pub fn unrecorded(options: &Options) -> Self {
+        Self {
+            lease: None,
+            options: options.clone(),
+            state: Mutex::default(),
+            fault: Mutex::default(),
+            observers: Vec::new(),
+        }
+    }
+
+    /// Tells `observer` of each event from now on. It must not block, or call the session.
+    pub fn observe(&mut self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) {
+        self.observers.push(Box::new(observer));
+    }
+
+    /// Its clock.
+    pub fn clock(&self) -> &Clock {
+        &self.options.clock
+    }
+
+    /// Its stop.
+    pub fn stop(&self) -> &Stop {
+        &self.options.stop
+    }
+
+    /// The state, with all that this session has saved. Do not hold it across another call.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(lease) = &self.lease {
+            state.controls = lease.controls();
+        }
+        state
+    }
+
+    /// Judges the jobs at `tick`, and saves what that settles. From then on, what they owe outlives
+    /// this process. A tick that is only just too early for a slot first waits for it.
+    ///
+    /// # Errors
+    /// When a control is damaged.
+    pub async fn plan(&self, specs: &[&Arc<Spec>], tick: &Tick) -> Result<Vec<Plan>, Error> {
+        let mut tick = *tick;
+        let enabled = specs.iter().filter(|spec| spec.enabled);
+        if let Some(slot) = enabled
+            .filter_map(|spec| spec.timetable.imminent(tick.now))
+            .max()
+        {
+            let wait = self.clock().sleep_while(tick.clock..slot.max(tick.clock));
+            if let Some(clock) = self.stop().draining().run_until_cancelled(wait).await {
+                (tick.clock, tick.now) = (clock, slot.min(clock).max(tick.now));
+            }
+        }
+        self.plan_idle(specs, &tick, |_| false)
+    }
+
+    /// Judges one job, and leaves the others, and the time of the last tick, as they are.
+    ///
+    /// # Errors
+    /// When a control is damaged.
+    pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
+        let state = self.state();
+        let mut plan = state.plan_one(spec, &state.recall(tick))?;
+        let is_first = state.previous.is_none();
+        drop(state);
+        self.save(&mut plan);
+        if is_first {
+            self.put(TICK_KEY, "", &None::<Timestamp>);
+        }
+        Ok(plan)
+    }
+
+    /// Queues a plan's record and its rows, for one batch. The write is made in the background.
+    pub fn save(&self, plan: &mut Plan) {
+        let rows = plan.take_rows();
+        let (job, record) = (&plan.spec().name, plan.record());
+        let mut state = self.state();
+        let stored = state.records.get_mut(job);
+        // A cursor that has passed no firing need not be written: the next plan moves it again.
+        let is_news = stored.is_none_or(|stored| {
+            stored.cursor = record.cursor;
+            stored != record
+        });
+        if is_news {
+            state.records.insert(job.clone(), record.clone());
+            self.put(JOB_PREFIX, job, record);
+        }
+        drop(state);
+        for Row { run, output } in rows {
+            self.tell(Event::Recorded { job, run: &run });
+            if let Some(lease) = &self.lease {
+                lease.append(Entry {
+                    job: job.clone(),
+                    id: run.id,
+                    at: run.started_at,
+                    failed: run.outcome.is_trouble(),
+                    json: serde_json::to_string(&run).expect("a run is plain data"),
+                    output,
+                });
+            }
+        }
+    }
+
+    /// Queues a job's [note](State::note). It shares a batch with all else that is queued.
+    ///
+    /// # Panics
+    /// If `T` has no JSON form.
+    pub fn save_note<T: Serialize>(&self, job: &str, note: &T) {
+        let json = serde_json::value::to_raw_value(note).expect("a note is plain data");
+        self.put(NOTE_PREFIX, job, &json);
+        self.state().notes.insert(job.to_owned(), json);
+    }
+
+    /// Gives a sign of life, and promises another within `worst_case`.
+    pub fn beat(&self, worst_case: Duration) {
+        let now = self.clock().now();
+        self.mark_tick(now);
+        self.lease
+            .as_ref()
+            .inspect(|lease| lease.beat(now, worst_case));
+    }
+
+    /// Whether the lease, if there is one, is still ours.
+    pub fn is_held(&self) -> bool {
+        self.lease.as_ref().is_none_or(Lease::is_held)
+    }
+
+    /// Writes what is queued, and gives the lease back. Returns all that the store has failed at.
+    pub async fn close(&self) -> Vec<Error> {
+        let mut faults = Vec::from_iter(self.fault().take());
+        if let Some(lease) = &self.lease {
+            self.tell_other_targets();
+            faults.extend(lease.release().await.err());
+        }
+        faults.dedup();
+        faults
+    }
+
+    pub(crate) fn plan_idle(
+        &self,
+        specs: &[&Arc<Spec>],
+        tick: &Tick,
+        is_busy: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Plan>, Error> {
+        let (mut plans, mut retired) = self.state().plan_idle(specs, tick, is_busy)?;
+        for plan in plans.iter_mut().chain(&mut retired) {
+            self.save(plan);
+        }
+        self.mark_tick(tick.now);
+        if let Some(ahead) = plans.iter().filter_map(|plan| plan.ahead).max() {
+            tracing::warn!(
+                "the state is {} ahead of the clock; slots that were run are not repeated, and the others run as they come",
+                duration::approximate(ahead)
+            );
+        }
+        Ok(plans)
+    }
+
+    /// Judges one job again, for a session that stays up.
+    pub(crate) async fn replan(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
+        // The store may have recovered.
+        self.fault().take();
+        let mut plan = self.state().plan_one(spec, tick)?;
+        // The pause may have ended since the controls were read.
+        if let Some(lease) = self.lease.as_ref().filter(|_| plan.tally().paused != 0) {
+            let _ = lease.refresh().await;
+            plan = self.state().plan_one(spec, tick)?;
+        }
+        Ok(plan)
+    }
+
+    pub(crate) async fn lost(&self) {
+        match &self.lease {
+            Some(lease) => lease.lost().await,
+            None => pending().await,
+        }
+    }
+
+    pub(crate) async fn controls_changed(&self) {
+        match &self.lease {
+            Some(lease) => lease.controls_changed().await,
+            None => pending().await,
+        }
+    }
+
+    fn mark_tick(&self, now: Timestamp) {
+        let mut state = self.state();
+        // A tick that is made as if it were earlier does not undo a later one.
+        let later = state
+            .previous
+            .filter(|&previous| previous <= self.clock().now());
+        state.previous = later.max(Some(now));
+        self.put(TICK_KEY, "", &state.previous);
+        drop(state);
+        self.tell_other_targets();
+    }
+
+    /// Says up to when nothing is owed, in case the next tick has another target.
+    fn tell_other_targets(&self) {
+        let state = self.state();
+        let owing = state
+            .records
+            .values()
+            .filter(|record| record.due_since.is_some());
+        let done = owing
+            .map(|record| record.cursor)
+            .chain(state.previous)
+            .min();
+        if let Some((lease, done)) = self.lease.as_ref().zip(done) {
+            lease.tell_siblings(&done);
+        }
+    }
+
+    fn put<T: Serialize>(&self, prefix: &str, name: &str, value: &T) {
+        if let Some(lease) = &self.lease {
+            lease.put(&format!("{prefix}{name}"), value);
+        }
+    }
+
+    fn tell(&self, event: Event<'_>) {
+        self.observers.iter().for_each(|observer| observer(event));
+    }
+
+    fn fault(&self) -> MutexGuard<'_, Option<Error>> {
+        self.fault.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            clock: Clock::system(),
+            stop: Stop::default(),
+            worst_case: None,
+            patience: Duration::ZERO,
+            runs_unrecorded: false,
+            history: DAY * 30,
+            lookups: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("lease", &self.lease)
+            .finish_non_exhaustive()
+    }
+}

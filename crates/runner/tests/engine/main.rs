@@ -1,0 +1,9 @@
+//! The engine as a whole, on a store in memory and on injected time.
+
+#![cfg(test)]
+
+mod faulty;
+mod model;
+mod rig;
+mod session;
+mod watch;

@@ -1,0 +1,212 @@
+//! A watch, on a clock that the test moves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use timewindow_runner::scheduler::{Turn, Watch, Watcher};
+use timewindow_runner::{End, Health, Opened, Options, Outcome, Pause, Request, Session, Tick};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::rig::{PERIOD, Probe, Rig, at, read, store};
+
+struct Owner(UnboundedReceiver<Watch<Probe>>);
+
+impl Watcher<Probe> for Owner {
+    fn ended(&mut self, _: Turn<Probe>) {}
+
+    async fn reloaded(&mut self) -> Watch<Probe> {
+        self.0.recv().await.unwrap()
+    }
+}
+
+fn watch(jobs: &[&Arc<Probe>]) -> Watch<Probe> {
+    Watch {
+        jobs: jobs.iter().copied().cloned().collect(),
+        period: PERIOD,
+        concurrency: 2,
+    }
+}
+
+/// Watches `jobs` from 08:30 for as long as `test` takes.
+async fn watching(
+    rig: &Rig,
+    jobs: &[&Arc<Probe>],
+    test: impl AsyncFnOnce(&UnboundedSender<Watch<Probe>>),
+) {
+    let (session, (reload, reloads)) = (rig.open("08:30").await, unbounded_channel());
+    let (first, mut owner) = (Tick::at(at("08:30"), PERIOD), Owner(reloads));
+    let test = async {
+        settle().await;
+        test(&reload).await;
+        session.stop().drain();
+    };
+    tokio::join!(watch(jobs).run(&session, &first, &mut owner), test)
+        .0
+        .unwrap();
+    assert_eq!(session.close().await, []);
+}
+
+/// Tokio's time is paused, so this returns once all else is idle, and a lease has been renewed.
+async fn settle() {
+    tokio::time::sleep(Duration::from_secs(20)).await;
+}
+
+async fn set(rig: &Rig, time: &str) {
+    rig.clock.set(at(time));
+    settle().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_slot_runs_on_time_and_once_whatever_the_clock_or_another_job_does() {
+    let (rig, job, hung) = (
+        Rig::new(),
+        Probe::new("a", "@hourly"),
+        Probe::new("b", "@hourly"),
+    );
+    hung.hang();
+    watching(&rig, &[&job, &hung], async |_| {
+        for (time, slot) in [
+            ("08:59:59.999", None),
+            ("09:00", Some("09:00")),
+            ("08:40", None),
+            ("09:00", None),
+            ("15:30", Some("15:00")),
+            ("09:10", None),
+            ("10:00", Some("10:00")),
+        ] {
+            set(&rig, time).await;
+            assert_eq!(job.slots(), slot.map(at).as_slice(), "{time}");
+        }
+        assert_eq!(hung.slots(), [at("09:00")]);
+        hung.gate.add_permits(9);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_is_tried_again_after_its_backoff_and_a_refusal_after_a_period() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    job.will(&[End::Failed, End::Refused]);
+    watching(&rig, &[&job], async |_| {
+        for (time, runs) in [
+            ("09:00", 1),
+            ("09:00:29", 0),
+            ("09:00:30", 1),
+            ("09:05:29", 0),
+            ("09:05:30", 1),
+            ("09:59", 0),
+        ] {
+            set(&rig, time).await;
+            assert_eq!(job.slots().len(), runs, "{time}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_takes_effect_at_once_and_no_job_overlaps_itself() {
+    let (rig, slow, gone) = (
+        Rig::new(),
+        Probe::new("a", "@hourly"),
+        Probe::new("b", "@hourly"),
+    );
+    let (edited, added) = (
+        Probe::new("a", "*/10 * * * *"),
+        Probe::new("c", "8,10 9 * * *"),
+    );
+    slow.hang();
+    watching(&rig, &[&slow, &gone], async |reload| {
+        set(&rig, "09:00").await;
+        set(&rig, "09:09").await;
+        reload.send(watch(&[&edited, &added])).unwrap();
+        settle().await;
+        set(&rig, "09:10").await;
+        assert_eq!((edited.slots(), added.slots()), (vec![], vec![at("09:10")]));
+        slow.gate.add_permits(1);
+        settle().await;
+        assert_eq!(edited.slots(), [at("09:10")]);
+        set(&rig, "10:00").await;
+        assert_eq!(
+            (slow.slots(), gone.slots()),
+            (vec![at("09:00")], vec![at("09:00")])
+        );
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_obeys_a_pause_and_serves_a_retry() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "0 9 * * *"));
+    let store = store(&rig.memory);
+    let pause = async |since, until: Option<&str>| {
+        let pause = Pause {
+            since: at(since),
+            until: until.map(at),
+            reason: None,
+        };
+        read(&rig.memory)
+            .await
+            .pause(&store, Some("a"), pause)
+            .await
+            .unwrap();
+    };
+    job.will(&[End::Failed, End::Failed]);
+    watching(&rig, &[&job], async |_| {
+        set(&rig, "09:00").await;
+        for (asked, done, health) in [
+            ("09:10", false, Health::Failing),
+            ("09:20", true, Health::Ok),
+        ] {
+            rig.clock.set(at(asked));
+            Request::Retry.send(&store, "a", at(asked)).await.unwrap();
+            assert_eq!(read(&rig.memory).await.served("a", at(asked)), None);
+            settle().await;
+            assert_eq!(read(&rig.memory).await.served("a", at(asked)), Some(done));
+            assert_eq!(rig.view(asked, &job).await.health, health);
+        }
+        assert_eq!(job.slots(), [at("09:00"); 3]);
+
+        // Neither of these is known to the watch when the slot comes.
+        pause("06T08:59", None).await;
+        set(&rig, "06T09:00").await;
+        set(&rig, "07T09:00").await;
+        pause("08T08:59", Some("08T08:59")).await;
+        set(&rig, "08T09:00").await;
+        assert_eq!(job.slots(), [at("08T09:00")]);
+    })
+    .await;
+    assert_eq!(
+        rig.history("a").await[3..],
+        [(Outcome::Paused, 2), (Outcome::Ok, 1)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_takes_over_when_the_holder_leaves_and_gives_up_on_a_stop() {
+    let (rig, migrate) = (Rig::new(), |_: &str, _: &_| Ok(None));
+    let (holder, store, options) = (rig.open("08:30").await, store(&rig.memory), rig.options());
+    holder.beat(PERIOD);
+    assert!(matches!(
+        Session::open(&store, &options, &migrate).await,
+        Ok(Opened::Theirs(_))
+    ));
+
+    let stopped = Options {
+        stop: Default::default(),
+        ..options.clone()
+    };
+    stopped.stop.drain();
+    assert!(
+        Session::stand_by(&store, &stopped, &migrate)
+            .await
+            .unwrap()
+            .is_none()
+    );
+
+    let leave = async {
+        settle().await;
+        holder.close().await
+    };
+    let (standby, _) = tokio::join!(Session::stand_by(&store, &options, &migrate), leave);
+    assert!(standby.unwrap().unwrap().is_held() && !holder.is_held());
+}
