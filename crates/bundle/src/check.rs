@@ -10,9 +10,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Budget, Cadence};
-use timewindow_cli::config::{Loaded, Problems};
-use timewindow_cli::console::{self, Tone};
-use timewindow_cli::{Args, Exit, Failure, text};
+use timewindow_cli::{Args, Failure};
+use timewindow_config::{Loaded, Problems};
+use timewindow_output::console::{self, Tone};
+use timewindow_output::text;
+use timewindow_report::Exit;
 
 use crate::args::CheckFlags;
 use crate::config::Config;

@@ -8,8 +8,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use timewindow::{Budget, Zone, duration};
-use timewindow_cli::config::{self, Checked, CommandKeys, Common, Loaded, Place, Problems, Table};
-use timewindow_cli::{Args, text};
+use timewindow_cli::Args;
+use timewindow_cli::Common;
+use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Problems, Table};
+use timewindow_output::text;
 
 pub(crate) use self::section::Job;
 use self::section::{Entry, Inherited};

@@ -15,7 +15,8 @@ mod words;
 
 use std::process::ExitCode;
 
-use timewindow_cli::{Exit, Failure, scaffold};
+use timewindow_cli::{Failure, scaffold};
+use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
 use crate::config::Config;

@@ -12,9 +12,11 @@ mod work;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow_cli::config::OnStateError;
-use timewindow_cli::{Exit, Failure, Monitor, console};
+use timewindow_cli::Failure;
+use timewindow_cli::OnStateError;
+use timewindow_output::console;
 use timewindow_process::Stopper;
+use timewindow_report::{Exit, Monitor};
 use timewindow_store::{Error, Lease, Life, Location};
 use tokio::time::timeout;
 

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use timewindow::duration::approximate;
 use timewindow::{headroom, timestamp};
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Exit, Failure, text};
+use timewindow_cli::Failure;
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_output::text;
+use timewindow_report::Exit;
 
 use crate::args::{Durations, SimulateFlags};
 use crate::config::Config;

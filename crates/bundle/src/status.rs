@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::duration::{approximate, format};
 use timewindow::timestamp;
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Exit, Failure, text};
+use timewindow_cli::Failure;
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_output::text;
+use timewindow_report::Exit;
 
 use crate::config::Config;
 use crate::plan::{Due, Known, LastError, Section, Standing, Status, Timing};

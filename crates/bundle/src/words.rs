@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use jiff::Timestamp;
 use timewindow::duration::{approximate, format};
 use timewindow::{Cadence, timestamp};
-use timewindow_cli::console::{Line, Tone};
+use timewindow_output::console::{Line, Tone};
 
 use crate::plan::{Due, Exited, Fault, Halt, LeftOut, Outcome, Reason, Status, Tally, Verdict};
 

@@ -9,8 +9,9 @@ use clap::{Parser, ValueEnum};
 use timewindow_output::console::{self, LogFormat};
 use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, log, secrets};
+use timewindow_report::Exit;
 
-use crate::{Exit, Failure, Shutdown, signals};
+use crate::{Failure, Shutdown, signals};
 
 /// The flags that all three commands take, before or after a subcommand.
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -22,12 +22,3 @@ pub use policy::Policy;
 pub use signals::Shutdown;
 pub use stopping::Stopping;
 pub use ticks::Ticks;
-pub use timewindow_output::{console, env, log, secrets, terminal, text};
-pub use timewindow_report::{Exit, Metrics, Monitor, MonitorConfig, Report};
-
-/// The config reader, with the shared keys.
-pub mod config {
-    pub use timewindow_config::*;
-
-    pub use crate::common::{Common, OnStateError, State};
-}

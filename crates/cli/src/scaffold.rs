@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 pub use clap_complete::Shell;
 use serde_json::{Value, json};
 use timewindow_output::console::{self, Stream, Tone};
+use timewindow_report::Exit;
 
-use crate::{Exit, Failure};
+use crate::Failure;
 
 /// Writes each file, with its folders, and reports them. If any exists already, writes none.
 ///

@@ -17,7 +17,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use timewindow_archive::{Export, Snapshot, Status};
-use timewindow_cli::{Failure, Metrics, console, text};
+use timewindow_cli::Failure;
+use timewindow_output::{console, text};
+use timewindow_report::Metrics;
 use timewindow_serve::at_most;
 
 pub(crate) use self::client::{Client, ClientError};

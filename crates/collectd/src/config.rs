@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow_archive::Retention;
-use timewindow_cli::config::{self, Checked, CommandKeys, Common, Loaded, Problems, Table};
+use timewindow_cli::Common;
 use timewindow_cli::{Args, Failure};
+use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Problems, Table};
 use timewindow_store::STATE_FOLDER;
 
 use self::cadence::CadenceKeys;

@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use timewindow_archive::Lock;
-use timewindow_cli::{Args, Exit, Failure, Monitor, Shutdown, console, log, text};
+use timewindow_cli::{Args, Failure, Shutdown};
 use timewindow_clock::Clock;
+use timewindow_output::{console, log, text};
+use timewindow_report::{Exit, Monitor};
 use timewindow_serve::Server;
 use tokio::signal::unix::SignalKind;
 use tokio_util::sync::CancellationToken;

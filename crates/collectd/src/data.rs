@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use timewindow_cli::secrets::Mask;
+use timewindow_output::secrets::Mask;
 
 /// One line of JSON: `output` itself if that is JSON, else its text as a string.
 pub(crate) fn from_output(output: &[u8]) -> String {
@@ -116,7 +116,7 @@ fn quote(text: &str) -> String {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use timewindow_cli::secrets::Secrets;
+    use timewindow_output::secrets::Secrets;
 
     use super::*;
 

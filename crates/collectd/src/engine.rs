@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, TryFutureExt};
 use timewindow_archive::{Archive, Lock, Reader};
-use timewindow_cli::{Failure, text};
+use timewindow_cli::Failure;
 use timewindow_clock::Clock;
 use timewindow_http::Client;
+use timewindow_output::text;
 use timewindow_process::{Signal, Stopper};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;

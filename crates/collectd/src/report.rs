@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow_archive::Status;
-use timewindow_cli::{Exit, text};
+use timewindow_output::text;
+use timewindow_report::Exit;
 
 use crate::plan::{Counts, Health, Record};
 

@@ -5,8 +5,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use timewindow::{duration, timestamp};
 use timewindow_archive::{Entry, Filter, Snapshot, Status};
-use timewindow_cli::console::Tone;
-use timewindow_cli::{Failure, text};
+use timewindow_cli::Failure;
+use timewindow_output::console::Tone;
+use timewindow_output::text;
 
 /// The line that `export` prints, without its line feed.
 pub(crate) fn to_json(Entry { snapshot, data }: Entry) -> Result<String, Failure> {

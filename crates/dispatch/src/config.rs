@@ -13,8 +13,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::Budget;
-use timewindow_cli::config::{self, Checked, Common, Headers, Loaded, Table};
-use timewindow_cli::{Args, Failure, text};
+use timewindow_cli::Common;
+use timewindow_cli::{Args, Failure};
+use timewindow_config::{self as config, Checked, Headers, Loaded, Table};
+use timewindow_output::text;
 use timewindow_runner::Spec;
 
 use self::mirror::Mirror;

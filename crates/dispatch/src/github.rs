@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use timewindow_cli::{env, text};
 use timewindow_http::{
     Client, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Url, header,
 };
+use timewindow_output::{env, text};
 use tokio::time::Instant;
 
 use crate::config::keeps_secrets;

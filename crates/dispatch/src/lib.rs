@@ -14,7 +14,8 @@ mod state;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use timewindow_cli::{Exit, Failure, scaffold};
+use timewindow_cli::{Failure, scaffold};
+use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
 use crate::commands::{check, init, simulate, status, tick, watch};

@@ -222,10 +222,7 @@ fn every_report_names_the_origin_and_where_it_came_from() {
     let rig = Rig::new(&format!("base_url = 'https://app.example.com'\n{DAILY}"));
     for command in ["", "--dry-run", "--route /a", "status"] {
         let output = rig.project.run(&format!("dispatch --json {command}"));
-        let document = output
-            .says(rig.app.url())
-            .says("overrides base_url")
-            .json();
+        let document = output.says(rig.app.url()).says("overrides base_url").json();
         assert_eq!(document["base_url_source"], "CRON_BASE_URL", "{command}");
     }
 }

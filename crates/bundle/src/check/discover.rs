@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use timewindow_cli::config::read_text;
+use timewindow_config::read_text;
 use toml::de::DeTable;
 use walkdir::{DirEntry, WalkDir};
 

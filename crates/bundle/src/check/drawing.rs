@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::duration::format;
 use timewindow::{Budget, Cadence};
-use timewindow_cli::console::{Grid, Line, Tone};
-use timewindow_cli::text;
+use timewindow_output::console::{Grid, Line, Tone};
+use timewindow_output::text;
 
 use super::next_firings;
 use crate::config::Config;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use timewindow::{Budget, Cadence, Schedule, Zone};
-use timewindow_cli::config::{
+use timewindow_config::{
     Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Value, Verbatim,
 };
-use timewindow_cli::env;
+use timewindow_output::env;
 use timewindow_process::Program;
 
 use crate::plan::{Keys, Section};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use timewindow_cli::secrets::{self, Secrets};
+use timewindow_output::secrets::{self, Secrets};
 use timewindow_process::{Deadline, Ending, Stopper};
 use tokio::time::Instant;
 

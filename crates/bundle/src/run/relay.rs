@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use timewindow::duration::format;
-use timewindow_cli::console::{self, Tone};
-use timewindow_cli::log::{self, LogFormat};
-use timewindow_cli::terminal::{Lines, Transcript};
+use timewindow_output::console::{self, Tone};
+use timewindow_output::log::{self, LogFormat};
+use timewindow_output::terminal::{Lines, Transcript};
 use timewindow_process::{Ending, Sink, Stopper, Stream};
 use tracing::Level;
 

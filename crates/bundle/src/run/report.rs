@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::duration::approximate;
-use timewindow_cli::Exit;
-use timewindow_cli::console::{self, Line, Tone};
-use timewindow_cli::log::{self, LogFormat};
+use timewindow_output::console::{self, Line, Tone};
+use timewindow_output::log::{self, LogFormat};
+use timewindow_report::Exit;
 use tracing::Level;
 
 use super::preflight::Obstacle;

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use timewindow_cli::{Failure, env};
+use timewindow_cli::Failure;
+use timewindow_output::env;
 
 use crate::args::RunFlags;
 use crate::config::{Config, suggest};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use timewindow::duration::format;
-use timewindow_cli::console::{self, Line, Tone};
+use timewindow_output::console::{self, Line, Tone};
 use timewindow_process::{Stopper, room};
 use timewindow_store::Lease;
 

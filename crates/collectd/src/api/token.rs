@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use timewindow_cli::{Failure, env, secrets};
+use timewindow_cli::Failure;
 use timewindow_http::HeaderValue;
+use timewindow_output::{env, secrets};
 use timewindow_store::create_private_file;
 
 use timewindow_archive::beside;

@@ -2,9 +2,11 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow_cli::config::{Loaded, Problems};
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Args, Exit, Failure, text};
+use timewindow_cli::{Args, Failure};
+use timewindow_config::{Loaded, Problems};
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_output::text;
+use timewindow_report::Exit;
 
 use super::next::{Firing, wall_clock};
 use crate::TOOL;

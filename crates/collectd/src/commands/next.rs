@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Serialize, Serializer};
 use timewindow::{Schedule, Zone, duration, timestamp};
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Args, Exit, Failure};
+use timewindow_cli::{Args, Failure};
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_report::Exit;
 
 use crate::args::NextFlags;
 use crate::config::Config;

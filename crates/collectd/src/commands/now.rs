@@ -6,9 +6,11 @@ use std::pin::pin;
 use futures_util::future::try_join_all;
 use timewindow::duration;
 use timewindow_archive::Lock;
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::{Exit, Failure, Monitor, Report, Shutdown, text};
+use timewindow_cli::{Failure, Shutdown};
 use timewindow_clock::Clock;
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_output::text;
+use timewindow_report::{Exit, Monitor, Report};
 
 use crate::TOOL;
 use crate::api::{Client, ClientError, Demanded};

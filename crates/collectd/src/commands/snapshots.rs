@@ -5,8 +5,9 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
 use timewindow_archive::{Export, Reader, Snapshot, Which};
-use timewindow_cli::console::{self, Line, Tone};
-use timewindow_cli::{Exit, Failure};
+use timewindow_cli::Failure;
+use timewindow_output::console::{self, Line, Tone};
+use timewindow_report::Exit;
 
 use crate::args::{ExportFlags, ShowFlags};
 use crate::config::Stored;

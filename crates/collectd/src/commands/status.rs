@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use timewindow_cli::{Exit, Failure, console};
+use timewindow_cli::Failure;
+use timewindow_output::console;
+use timewindow_report::Exit;
 
 use crate::api::{Client, ClientError};
 use crate::config::Stored;

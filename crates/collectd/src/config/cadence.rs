@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use timewindow::{Jitter, Schedule, Zone};
-use timewindow_cli::config::{Checked, Place, Setting, Table};
+use timewindow_config::{Checked, Place, Setting, Table};
 
 use crate::plan::Cadence;
 

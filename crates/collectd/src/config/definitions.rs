@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use timewindow_cli::config;
+use timewindow_config as config;
 
 /// A digest of how each source is written, with what it inherits, and without its cadence.
 #[derive(Clone, Debug, Default)]

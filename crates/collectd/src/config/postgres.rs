@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use timewindow_cli::Failure;
-use timewindow_cli::config::{Checked, Map, Setting, Table, Template};
-use timewindow_cli::secrets::{self, Secrets};
+use timewindow_config::{Checked, Map, Setting, Table, Template};
+use timewindow_output::secrets::{self, Secrets};
 use timewindow_postgres::{Address, Query, builtin};
 
 use crate::TOOL;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use timewindow_cli::Failure;
-use timewindow_cli::config::{Checked, CommandKeys, Headers, Place, Setting, Table, Template};
+use timewindow_config::{Checked, CommandKeys, Headers, Place, Setting, Table, Template};
 use timewindow_process::Program;
 
 use super::cadence::CadenceKeys;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use timewindow_archive::Reader;
-use timewindow_cli::{Args, Failure, config};
+use timewindow_cli::{Args, Failure};
+use timewindow_config as config;
 use toml::de::DeTable;
 
 use super::{Config, default_data};

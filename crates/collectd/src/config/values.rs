@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use bytesize::ByteSize;
 use serde_json::json;
-use timewindow_cli::config::{Checked, Node, Value};
+use timewindow_config::{Checked, Node, Value};
 
 /// A positive number of bytes, written with a unit.
 #[derive(Clone, Copy, Debug)]

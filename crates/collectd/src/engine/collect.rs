@@ -6,7 +6,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use timewindow::duration;
 use timewindow_archive::{Entry, Snapshot, Status, Trigger};
-use timewindow_cli::secrets;
+use timewindow_output::secrets;
 use tokio::sync::MutexGuard;
 
 use super::lanes::Lane;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use timewindow_cli::secrets::Mask;
+use timewindow_output::secrets::Mask;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::data;

@@ -5,8 +5,8 @@ use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 
 use futures_util::future::{BoxFuture, Shared};
 use timewindow_archive::Snapshot;
-use timewindow_cli::secrets::Mask;
-use timewindow_cli::text;
+use timewindow_output::secrets::Mask;
+use timewindow_output::text;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinError;
 

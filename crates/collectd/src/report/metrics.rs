@@ -1,7 +1,7 @@
 //! The report for Prometheus.
 
 use timewindow_archive::Status;
-use timewindow_cli::Metrics;
+use timewindow_report::Metrics;
 
 use super::{Report, SourceReport};
 use crate::plan::Health;

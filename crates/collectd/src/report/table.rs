@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
-use timewindow_cli::console::{Grid, Line, Tone};
-use timewindow_cli::text;
+use timewindow_output::console::{Grid, Line, Tone};
+use timewindow_output::text;
 
 use super::{Daemon, Presence, Report, SourceReport};
 use crate::plan::Health;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use timewindow_cli::terminal::Tail;
+use timewindow_output::terminal::Tail;
 use timewindow_process::{Capture, Deadline, Ending, Program, Sink, Stopper, Stream};
 
 use super::{Collected, Limits, Spool};

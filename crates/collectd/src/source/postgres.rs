@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use timewindow_cli::text;
+use timewindow_output::text;
 use timewindow_postgres::{Address, Bounds, Error, Query, Servers};
 
 use super::{Collected, EXCERPT, Limits, Spool};

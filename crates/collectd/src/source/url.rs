@@ -1,7 +1,7 @@
 //! The body that a URL answers a GET with.
 
-use timewindow_cli::text;
 use timewindow_http::{Client, Error, HeaderMap, Method, Request, Url, header};
+use timewindow_output::text;
 
 use super::{Collected, EXCERPT, Limits, Spool};
 

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Schedule, duration};
-use timewindow_cli::Exit;
-use timewindow_cli::config::{Loaded, Problem};
-use timewindow_cli::console::{self, Line, Tone};
-use timewindow_cli::text::counted;
+use timewindow_config::{Loaded, Problem};
+use timewindow_output::console::{self, Line, Tone};
+use timewindow_output::text::counted;
+use timewindow_report::Exit;
 use timewindow_runner::store::Location;
 
 use crate::config::{Config, Origin, Route};

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use timewindow::duration;
-use timewindow_cli::{Exit, Failure, console, scaffold};
+use timewindow_cli::{Failure, scaffold};
+use timewindow_output::console;
+use timewindow_report::Exit;
 
 use self::survey::Vercel;
 use crate::args::InitArgs;

@@ -5,9 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use timewindow::{Window, duration, timestamp};
-use timewindow_cli::console::{self, Grid, Line, Tone};
-use timewindow_cli::text::counted;
-use timewindow_cli::{Exit, Failure};
+use timewindow_cli::Failure;
+use timewindow_output::console::{self, Grid, Line, Tone};
+use timewindow_output::text::counted;
+use timewindow_report::Exit;
 
 use crate::args::SimulateArgs;
 use crate::config::{Config, Route};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use timewindow::Schedule;
-use timewindow_cli::config::{Checked, Node, Place, Table, Value};
+use timewindow_config::{Checked, Node, Place, Table, Value};
 
 use super::vercel::{self, Job};
 

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use serde::Serialize;
-use timewindow_cli::config::{Checked, Table, Template};
-use timewindow_cli::{Failure, env};
+use timewindow_cli::Failure;
+use timewindow_config::{Checked, Table, Template};
 use timewindow_http::{Url, is_loopback};
+use timewindow_output::env;
 
 const KEY: &str = "base_url";
 const VARIABLE: &str = "CRON_BASE_URL";

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use timewindow_cli::config::Template;
-use timewindow_cli::{Failure, env, secrets};
+use timewindow_cli::Failure;
+use timewindow_config::Template;
 use timewindow_http::Url;
+use timewindow_output::{env, secrets};
 
 use super::origin::Origin;
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::{Schedule, Window, Zone};
 use timewindow_cli::Policy;
-use timewindow_cli::config::{Checked, Headers, OneOrMany, Place, Table};
-use timewindow_cli::secrets;
+use timewindow_config::{Checked, Headers, OneOrMany, Place, Table};
 use timewindow_http::{HeaderName, Method, header};
+use timewindow_output::secrets;
 use timewindow_runner::{Spec, Timetable};
 use uuid::Uuid;
 

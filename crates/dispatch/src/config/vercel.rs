@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use timewindow::{Schedule, Zone};
-use timewindow_cli::config::{MAX_ENTRIES, read_text};
+use timewindow_config::{MAX_ENTRIES, read_text};
 
 /// The file's usual name.
 pub(crate) const FILE_NAME: &str = "vercel.json";

@@ -1,12 +1,12 @@
 //! A tick's report for the ping, the metrics file and the step summary.
 
-use timewindow_cli::Metrics;
-use timewindow_cli::console::Grid;
+use timewindow_output::console::Grid;
+use timewindow_report::Metrics;
 
 use super::Report;
 
 impl Report<'_> {
-    pub(in crate::run) fn for_monitor(&self) -> timewindow_cli::Report {
+    pub(in crate::run) fn for_monitor(&self) -> timewindow_report::Report {
         let mut grid = Grid::new(&["section", "status", "detail"]);
         let mut metrics = Metrics::new(&self.config.common.name);
         let verdict = self.facts.ruling().verdict.to_string();
@@ -60,7 +60,7 @@ impl Report<'_> {
             .into_iter()
             .chain(self.errors.iter().cloned())
             .chain(self.alarms());
-        timewindow_cli::Report {
+        timewindow_report::Report {
             lost: Vec::new(),
             exit: self.exit(),
             headline: Vec::from_iter(headline).join("; "),

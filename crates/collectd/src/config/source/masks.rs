@@ -7,8 +7,8 @@ use std::fs;
 use std::sync::Arc;
 
 use timewindow_archive::beside;
-use timewindow_cli::env;
-use timewindow_cli::secrets::{Mask, SHORTEST_CREDENTIAL, Secrets};
+use timewindow_output::env;
+use timewindow_output::secrets::{Mask, SHORTEST_CREDENTIAL, Secrets};
 
 use super::{Kind, SourceConfig};
 use crate::config::Config;
