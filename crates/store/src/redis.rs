@@ -1,5 +1,6 @@
 //! State in Redis: its keys and scripts, the same over either transport.
 
+mod encoding;
 mod node;
 mod reply;
 mod resp;
@@ -10,14 +11,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::encoding::{decode_entry, encode_entry, milliseconds, parse_controls, sortable};
 use self::reply::{Command, Reply, command, parse, unexpected};
 use self::resp::Resp;
 use self::rest::Rest;
 use crate::backend::{Answer, Bid, Pace, Then, Write, Written, async_trait};
-use crate::history::nanoseconds;
 use crate::{
-    Backend, Claim, Entry, Error, LEASE_TERM, Location, Lookup, Page, Position, Published, Query,
-    Records, Scope, Snapshot,
+    Backend, Claim, Error, LEASE_TERM, Location, Lookup, Page, Published, Query, Scope, Snapshot,
 };
 
 /// Sets records apart from the hash's own fields.
@@ -393,51 +393,4 @@ impl Redis {
 
 fn notes_key(family: &str) -> String {
     format!("timewindow:{{{family}}}:variants")
-}
-
-fn parse_controls(json: &str) -> Result<Records, Error> {
-    serde_json::from_str(json)
-        .map(Records)
-        .map_err(|cause| Error::Damaged {
-            key: "controls".to_owned(),
-            cause: cause.to_string(),
-        })
-}
-
-/// The name, text and output that `append.lua` takes.
-fn encode_entry(entry: Entry) -> [String; 3] {
-    let (at, failed) = (sortable(entry.at), u8::from(entry.failed));
-    let output_bytes = entry.output.as_ref().map_or(0, String::len);
-    [
-        format!("{}:{}", entry.id, entry.job),
-        format!("{at} {failed} {output_bytes} {}", entry.json),
-        entry
-            .output
-            .map(|output| format!("+{output}"))
-            .unwrap_or_default(),
-    ]
-}
-
-fn decode_entry([position, name, text]: &[String; 3]) -> Option<(Position, Entry)> {
-    let (id, job) = name.split_once(':')?;
-    let mut parts = text.splitn(4, ' ');
-    let entry = Entry {
-        job: job.to_owned(),
-        id: id.parse().ok()?,
-        at: Timestamp::from_nanosecond(parts.next()?.parse().ok()?).ok()?,
-        failed: parts.next()? == "1",
-        json: parts.nth(1)?.to_owned(),
-        output: None,
-    };
-    Some((Position(position.parse().ok()?), entry))
-}
-
-/// Scripts compare times as text, since Lua's numbers would round them.
-fn sortable(at: Timestamp) -> String {
-    format!("{:019}", nanoseconds(at))
-}
-
-/// As Redis takes an expiry: never zero, and small enough to add to the present.
-fn milliseconds(duration: Duration) -> String {
-    duration.as_millis().clamp(1, 1 << 48).to_string()
 }
