@@ -25,7 +25,8 @@
 //! ```
 
 // The conformance suite is also run from outside, on real servers, so it names this crate.
-#[cfg(all(test, feature = "sqlite"))]
+#[cfg(test)]
+#[cfg(feature = "sqlite")]
 extern crate self as timewindow_store;
 
 pub mod backend;
@@ -43,7 +44,8 @@ mod snapshot;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
-#[cfg(all(test, feature = "sqlite"))]
+#[cfg(test)]
+#[cfg(feature = "sqlite")]
 mod tests;
 
 pub use backend::{Backend, Claim, LEASE_TERM};

@@ -233,7 +233,8 @@ async fn history_is_filtered_and_paged(open: Open<'_>) {
         jobs[1].clone(),
         "none".to_owned(),
     ];
-    let cases: [(Query, &dyn Fn(&Entry) -> bool); 5] = [
+    type Matches<'a> = &'a dyn Fn(&Entry) -> bool;
+    let cases: [(Query, Matches<'_>); 5] = [
         (every(), &|_| true),
         (
             Query {
