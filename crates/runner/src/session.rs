@@ -111,7 +111,15 @@ impl Session {
         options: &Options,
         migrate: Migrate<'_>,
     ) -> Result<Option<Self>, Error> {
-        let mut known = String::new();
+        // It will ask again anyway, and hosted stores charge for each look at the holder.
+        let patience = Duration::ZERO;
+        let (mut known, options) = (
+            String::new(),
+            &Options {
+                patience,
+                ..options.clone()
+            },
+        );
         loop {
             match Self::open(store, options, migrate).await? {
                 Opened::Ours(session) => return Ok(Some(*session)),
