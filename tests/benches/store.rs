@@ -48,7 +48,7 @@ fn main() {
 /// Each section would fail if it ran.
 fn fresh_bundle(redis: &Redis, sections: usize) -> Project {
     let published = format!(r#"{{"fetchedAt":{}}}"#, Timestamp::now().as_millisecond());
-    let mut config = "[sections]\n".to_owned();
+    let mut config = "name = 'bench'\n[sections]\n".to_owned();
     for n in 0..sections {
         redis.run::<()>(&["SET", &format!("key{n}"), &published]);
         config +=

@@ -39,6 +39,8 @@ pub struct Common {
 pub struct State {
     written: Option<Template>,
     folder: PathBuf,
+    /// The config's name, if that is only its tool's, as every other app's may be.
+    borrowed_name: Option<String>,
 }
 
 /// What a tick does when the store fails. It exits 1 either way.
@@ -62,12 +64,14 @@ impl Common {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned();
-        let name = table
-            .get(
-                "name",
-                "Scopes this config's records in the state. Default: the file's name.",
-            )
-            .or(stem);
+        let name = table.get(
+            "name",
+            "Scopes this config's records in the state. Default: the file's name.",
+        );
+        // `dispatch` also scopes its records by their target.
+        let is_borrowed = !name.is_given() && matches!(&*stem, "bundle" | "collectd");
+        let borrowed_name = is_borrowed.then(|| stem.clone());
+        let name = name.or(stem);
         let state = table
             .get::<Template>(
                 "state",
@@ -114,6 +118,7 @@ impl Common {
             state: State {
                 written: state.optional()?,
                 folder: folder.clone(),
+                borrowed_name,
             },
             folder,
             on_state_error: on_state_error.or(OnStateError::Fail)?,
@@ -139,7 +144,8 @@ impl State {
     /// Expands it, and registers its password as a secret.
     ///
     /// # Errors
-    /// A usage failure, when a variable is unset or the result names no place.
+    /// A usage failure, when a variable is unset or the result names no place, or when a config with
+    /// no name of its own would share a Redis.
     pub fn locate(&self) -> Result<Location, Failure> {
         let Some(written) = &self.written else {
             return Ok(Location::default_in(&self.folder));
@@ -150,6 +156,12 @@ impl State {
         location
             .secret()
             .inspect(|secret| secrets::register_url_part(secret));
-        Ok(location)
+        match &self.borrowed_name {
+            Some(name) if location.is_redis() => Err(Failure::usage(format_args!(
+                "{name}.toml has no `name`, so on Redis it would share its records with any other app's; \
+                 add a `name` of its own, or `name = \"{name}\"` to keep the records that it has"
+            ))),
+            _ => Ok(location),
+        }
     }
 }

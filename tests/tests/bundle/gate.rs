@@ -189,7 +189,7 @@ fn a_tick_whose_store_leaves_no_time_to_admit_anything_exits_1() {
     let Some(redis) = Redis::start() else { return };
     let proxy = Proxy::start(redis.port(), |_| Fault::Frozen);
     let top = format!(
-        "state = '{}'\nbudget = '60s'\nstore_timeout = '200ms'",
+        "name = 'app'\nstate = '{}'\nbudget = '60s'\nstore_timeout = '200ms'",
         Redis::url_at(proxy.port())
     );
     let project = one_section(&top, "1s");

@@ -9,7 +9,7 @@ const ALL_KEYS: &str = "freshness_key = 'meta'\ncanonical_key = 'data'\ncompleti
 
 fn keyed(state: &str, keys: &str, command: &str) -> Project {
     bundle(&format!(
-        "state = '{state}'\n[sections.job]\ninterval = '100m'\ncommand = '{command}'\n{keys}"
+        "name = 'app'\nstate = '{state}'\n[sections.job]\ninterval = '100m'\ncommand = '{command}'\n{keys}"
     ))
 }
 

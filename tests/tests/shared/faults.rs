@@ -157,8 +157,7 @@ fn with_every_store_step_slow_a_section_at_the_gates_limit_still_runs() {
         move |trip| if trip < STEPS { slow } else { Fault::None },
     );
     // 41 s + 10 s of grace + 3 × 3 s of headroom is exactly the budget.
-    let config =
-        "budget = '60s'\nstore_timeout = '3s'\n[sections.edge]\ncommand = 'true'\ntimeout = '41s'";
+    let config = "name = 'app'\nbudget = '60s'\nstore_timeout = '3s'\n[sections.edge]\ncommand = 'true'\ntimeout = '41s'";
     let project = Project::new(&[
         ("bundle.toml", config),
         ("over.toml", &config.replace("41s", "41.001s")),
@@ -216,9 +215,10 @@ fn a_large_value_is_not_fetched_to_learn_that_it_exists() {
     let ticks = Ticks::new(Tool::Bundle, "");
     let section =
         "command = 'false'\ninterval = '1h'\nfreshness_key = 'meta'\ncanonical_key = 'large'";
-    ticks
-        .project
-        .write("bundle.toml", format!("[sections.a]\n{section}"));
+    ticks.project.write(
+        "bundle.toml",
+        format!("name = 'app'\n[sections.a]\n{section}"),
+    );
     ticks
         .tick()
         .env("TIMEWINDOW_STATE", Redis::url_at(proxy.port()))

@@ -32,6 +32,7 @@ fn six_ticks_started_together_do_each_piece_of_work_once() {
 fn a_runner_paused_past_its_lease_cannot_overwrite_its_successor() {
     let Some(redis) = Redis::start() else { return };
     let config = r#"
+        name = "bundle"
         [sections]
         first = { command = 'touch started-$WHO; until [ -e go-$WHO ]; do sleep 0.02; done', interval = "1d" }"#;
     let project = Project::new(&[("bundle.toml", config), ("go-new", "")])

@@ -143,7 +143,7 @@ fn bundle_runs_what_was_owed_with_the_queued_first_and_repeats_nothing() {
         ("interval", "1d".to_owned()),
         ("schedule", then.strftime("%-M * * * *").to_string()),
     ];
-    let (mut config, mut sections) = ("[sections]\n".to_owned(), Vec::new());
+    let (mut config, mut sections) = ("name = 'bundle'\n[sections]\n".to_owned(), Vec::new());
     for (fate, error) in fates {
         for (key, value) in &timings {
             config += &format!(

@@ -33,7 +33,7 @@ impl Ticks {
             ("dispatch.toml", &format!("{settings}\n[routes]\n{routes}")),
             (
                 "bundle.toml",
-                &format!("{settings}\n[sections]\n{sections}"),
+                &format!("name = 'bundle'\n{settings}\n[sections]\n{sections}"),
             ),
         ]);
         let project = project
