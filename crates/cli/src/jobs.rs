@@ -152,24 +152,6 @@ impl Jobs<'_> {
         settings(self) == settings(other)
     }
 
-    /// The command line that does `verb` to `job` under this config.
-    pub fn command(&self, verb: &str, job: &str) -> String {
-        let dashes = job.starts_with('-').then_some("--");
-        let flags = self.common.flags.iter().map(String::as_str);
-        let words = [self.tool, verb]
-            .into_iter()
-            .chain(flags)
-            .chain(dashes)
-            .chain([job]);
-        format!("`{}`", shlex::try_join(words).unwrap_or_default())
-    }
-
-    /// What to do about the firings that `job` has lost.
-    pub fn remedy_for_loss(&self, job: &str) -> String {
-        let [retry, dismiss] = ["retry", "dismiss"].map(|verb| self.command(verb, job));
-        format!("run {retry}, or accept the loss with {dismiss}")
-    }
-
     fn scope(&self) -> Scope {
         let scope = Scope::new(self.tool, &self.common.name, FORMAT);
         match &self.target {

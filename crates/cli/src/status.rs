@@ -1,11 +1,14 @@
-//! `status` for people: one table of job views, then a line for each thing that needs saying.
+//! `status` for people: one table of job views, then what needs saying of each job, and what to type.
 
 use jiff::Timestamp;
 use timewindow::duration::approximate;
 use timewindow::timestamp;
-use timewindow_output::console::{Grid, Line, Tone};
+use timewindow_output::console::{Line, Tone};
 use timewindow_output::text::counted;
-use timewindow_runner::{Health, JobView, Outcome};
+use timewindow_runner::{Health, JobView, Outcome, Pause};
+
+use crate::Jobs;
+use crate::layout::{Table, wrap};
 
 /// `at`, as seen from `now`.
 pub fn relative(at: Timestamp, now: Timestamp) -> String {
@@ -16,63 +19,104 @@ pub fn relative(at: Timestamp, now: Timestamp) -> String {
     }
 }
 
-/// The table of `views`, whose jobs are called `noun`s, and their remarks. `remedy` gives what to do
-/// about a job's lost firings.
-pub fn lines(
-    noun: &str,
-    views: &[JobView],
-    now: Timestamp,
-    remedy: impl Fn(&str) -> String,
-) -> Vec<Line> {
-    let mut grid = Grid::new(&[noun, "status", "recent", "last success", "next"]);
+/// A pause in words: until when, and why.
+pub fn pause(pause: &Pause) -> String {
+    let until = (pause.until).map_or_else(|| "resumed".to_owned(), |end| format!("{end:.0}"));
+    let reason = pause.reason.as_ref().map(|reason| format!(" ({reason})"));
+    format!("paused until {until}{}", reason.unwrap_or_default())
+}
+
+/// The table of `views`, whose jobs are called `noun`s, its key, and their remarks. Only a command
+/// can be wider than 80 columns: broken, it could not be pasted.
+pub fn lines(noun: &str, views: &[JobView], now: Timestamp, jobs: &Jobs) -> Vec<Line> {
+    let headings = [noun, "status", "recent", "last success", "next"];
+    let mut table = Table::new(&headings);
     let when = |at: Option<Timestamp>| {
         at.map_or_else(|| Tone::Dim.line("-"), |at| relative(at, now).into())
     };
     for view in views {
-        grid.push([
-            view.name.as_str().into(),
+        let marks = view.recent.iter().map(|&outcome| mark(outcome));
+        let cells = [
             tone(view.health).line(view.health),
-            view.recent
-                .iter()
-                .map(|&outcome| mark(outcome))
-                .fold(Line::default(), Line::join),
+            marks.fold(Line::default(), |line, (tone, mark)| line.with(tone, mark)),
             when(view.last_success),
             when(view.next),
-        ]);
+        ];
+        table.push(&view.name, cells, Vec::new());
     }
-    let remarks = views.iter().flat_map(|view| {
-        let name = || Tone::Strong.line(&view.name).plain(": ");
-        remarks(view, now, &remedy).map(move |remark| name().plain(remark))
-    });
-    grid.into_lines().chain(remarks).collect()
+    let mut lines = table.into_lines();
+    if views.iter().any(|view| !view.recent.is_empty()) {
+        let key = "newest last: ✓ ok  ✗ failed  ▶ running  ! missed  ? uncertain  · not run";
+        lines.push(Tone::Dim.line(key));
+    }
+    for view in views {
+        let remarks = remarks(view, now, jobs);
+        if !remarks.is_empty() {
+            lines.push(Line::default());
+            lines.extend(wrap(Tone::Strong, "", &view.name));
+            lines.extend(remarks);
+        }
+    }
+    lines.push(Line::default());
+    lines
 }
 
 /// When a tick last arrived at `place`.
-pub fn last_tick(at: Option<Timestamp>, now: Timestamp, place: &str) -> Line {
-    match at {
-        Some(at) => format!(
-            "last tick {}, at {at:.0}, {place}",
-            relative(at.min(now), now)
-        )
-        .into(),
-        None => Tone::Bad.line(format_args!("no tick has been recorded {place}")),
+pub fn last_tick(at: Option<Timestamp>, now: Timestamp, place: &str, jobs: &Jobs) -> Vec<Line> {
+    let Some(at) = at else {
+        let prose = format!("no tick has been recorded {place}; make one:");
+        return [wrap(Tone::Bad, "", &prose), vec![to_type(jobs.tick_line())]].concat();
+    };
+    let ago = relative(at.min(now), now);
+    wrap(
+        Tone::Plain,
+        "",
+        &format!("last tick {ago}, at {at:.0}, {place}"),
+    )
+}
+
+/// One character that reads without its colour.
+pub(crate) fn mark(outcome: Outcome) -> (Tone, char) {
+    match outcome {
+        Outcome::Ok => (Tone::Good, '✓'),
+        Outcome::Running => (Tone::Active, '▶'),
+        Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => (Tone::Bad, '✗'),
+        Outcome::Expired | Outcome::Missed => (Tone::Warn, '!'),
+        Outcome::Uncertain => (Tone::Warn, '?'),
+        Outcome::Mirrored | Outcome::Paused | Outcome::Skipped | Outcome::Dismissed => {
+            (Tone::Dim, '·')
+        }
     }
 }
 
-fn remarks(
-    view: &JobView,
-    now: Timestamp,
-    remedy: impl Fn(&str) -> String,
-) -> impl Iterator<Item = String> {
-    let running = view.running_since.map(|at| {
-        format!(
-            "started {}: it is running, or its runner was killed",
-            relative(at, now)
-        )
-    });
-    let owed = view
-        .waiting_since
-        .filter(|_| view.owed != 0 && view.health != Health::Due);
+fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
+    let (mut lines, job) = (Vec::new(), Some(view.name.as_str()));
+    let mut say = |prose: String, commands: &[String]| {
+        lines.extend(wrap(Tone::Plain, "  ", &prose));
+        lines.extend(commands.iter().cloned().map(to_type));
+    };
+    let step = |verb| match jobs.is_in_action() {
+        true => jobs.step(verb, job),
+        false => jobs.command_line(verb, job),
+    };
+    if let Some(at) = view.running_since {
+        let ago = relative(at, now);
+        say(
+            format!("started {ago}: it is running, or its runner was killed"),
+            &[],
+        );
+    }
+    if let Some(error) = &view.last_error {
+        let has_logs = view.health == Health::Failing && !jobs.is_in_action();
+        let logs = has_logs.then(|| step("logs"));
+        let ago = relative(error.at, now);
+        say(
+            format!("last error, {ago}: {}", error.message),
+            logs.as_slice(),
+        );
+    }
+    let is_late = matches!(view.health, Health::Overdue | Health::Stalled);
+    let owed = (view.waiting_since).filter(|_| view.owed != 0 && view.health != Health::Due);
     let owed = owed.map(|at| {
         format!(
             "owes {}, from {}",
@@ -80,30 +124,34 @@ fn remarks(
             relative(at, now)
         )
     });
-    let error = view
-        .last_error
-        .as_ref()
-        .map(|error| format!("last error, {}: {}", relative(error.at, now), error.message));
-    let pause = view.pause.as_ref().map(|pause| {
-        let until = pause
-            .until
-            .map(|until| format!(", until {until:.0}"))
-            .unwrap_or_default();
-        let reason = pause
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {reason}"))
-            .unwrap_or_default();
-        format!("paused {}{until}{reason}", relative(pause.since, now))
-    });
-    let lost = view.lost_slot.map(|slot| {
-        format!(
-            "lost {} up to {slot}; {}",
-            counted(view.lost, "firing"),
-            remedy(&view.name)
-        )
-    });
-    [running, owed, error, pause, lost].into_iter().flatten()
+    match owed {
+        owed if is_late => {
+            let what = owed.as_deref().unwrap_or("its work is late");
+            say(
+                format!("{what}; see that ticks come, or make one:"),
+                &[jobs.tick_line()],
+            );
+        }
+        Some(owed) => say(owed, &[]),
+        None => {}
+    }
+    if let Some(paused) = &view.pause {
+        let since = relative(paused.since.min(now), now);
+        say(
+            format!("{}, since {since}", pause(paused)),
+            &[step("resume")],
+        );
+    }
+    if let Some(slot) = view.lost_slot {
+        let lost = counted(view.lost, "firing");
+        let prose = format!("lost {lost} up to {slot}; make it up, or accept the loss:");
+        say(prose, &["retry", "dismiss"].map(step));
+    }
+    lines
+}
+
+fn to_type(command: String) -> Line {
+    Tone::Active.line(format_args!("  {command}"))
 }
 
 fn tone(health: Health) -> Tone {
@@ -113,19 +161,5 @@ fn tone(health: Health) -> Tone {
         Health::Due => Tone::Active,
         Health::Ok => Tone::Good,
         Health::New | Health::Mirrored | Health::Disabled => Tone::Dim,
-    }
-}
-
-/// One character that reads without its colour.
-fn mark(outcome: Outcome) -> Line {
-    match outcome {
-        Outcome::Ok => Tone::Good.line('✓'),
-        Outcome::Running => Tone::Active.line('▶'),
-        Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => Tone::Bad.line('✗'),
-        Outcome::Expired | Outcome::Missed => Tone::Warn.line('!'),
-        Outcome::Uncertain => Tone::Warn.line('?'),
-        Outcome::Mirrored | Outcome::Paused | Outcome::Skipped | Outcome::Dismissed => {
-            Tone::Dim.line('·')
-        }
     }
 }

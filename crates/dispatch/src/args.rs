@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
+use timewindow_cli::operate;
 use timewindow_cli::scaffold::Shell;
 
 const EXAMPLES: &str = "\
@@ -51,6 +52,8 @@ pub(crate) enum Command {
     /// Say what ran, what failed and what is owed; exit 1 if anything is overdue
     #[command(after_help = "Examples:\n  dispatch status\n  dispatch status --grace 7h --json")]
     Status(StatusArgs),
+    #[command(flatten)]
+    Operate(operate::Command),
     /// Show what late ticks would do to each route; call nothing
     #[command(
         after_help = "Examples:\n  dispatch simulate --gaps 104m..396m --for 14d\n  dispatch simulate --ticks ticks.txt"

@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 pub(crate) mod init;
+pub(crate) mod operate;
 pub(crate) mod simulate;
 pub(crate) mod status;
 pub(crate) mod tick;

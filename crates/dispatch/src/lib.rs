@@ -18,7 +18,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
-use crate::commands::{check, init, simulate, status, tick, watch};
+use crate::commands::{check, init, operate, simulate, status, tick, watch};
 use crate::config::Config;
 
 /// The command's name, as it appears in file names, state and metrics.
@@ -48,6 +48,7 @@ async fn run(cli: Cli) -> Result<Exit, Failure> {
         Command::Watch => watch::run(&cli.shared).await,
         Command::Check => Ok(check::run(&load()?)),
         Command::Status(args) => status::run(&load()?.config, args).await,
+        Command::Operate(command) => operate::run(&load()?.config, command.clone()).await,
         Command::Simulate(args) => simulate::run(&load()?.config, args),
         Command::Init(args) => init::run(&cli.shared.config_path(TOOL), args),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),

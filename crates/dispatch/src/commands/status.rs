@@ -22,12 +22,10 @@ pub(crate) async fn run(config: &Config, args: &StatusArgs) -> Result<Exit, Fail
     let ok = state.heartbeat.is_some() && red == 0;
 
     if !console::wants_json() {
-        console::say_all(status::lines("route", &views, tick.now, |job| {
-            jobs.remedy_for_loss(job)
-        }));
+        console::say_all(status::lines("route", &views, tick.now, &jobs));
     }
     let place = format!("in {}, for {}", jobs.location, origin.describe());
-    console::say(status::last_tick(state.heartbeat, tick.now, &place));
+    console::say_all(status::last_tick(state.heartbeat, tick.now, &place, &jobs));
     if red != 0 {
         console::say(Tone::Bad.line(format_args!("in trouble: {red} of {}", views.len())));
     }

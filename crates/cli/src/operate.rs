@@ -1,0 +1,126 @@
+//! What an operator types after a page. A tool flattens these into its own subcommands.
+//!
+//! All three tools have [`Command`]. None of it needs the lease, or any secret but the store's.
+
+mod history;
+mod pause;
+
+use jiff::Timestamp;
+use timewindow::{duration, timestamp};
+use timewindow_output::text;
+use timewindow_report::Exit;
+use timewindow_runner::State;
+use timewindow_runner::store::{Location, Store};
+
+pub use self::history::Archive;
+use crate::{Failure, Jobs};
+
+/// Looking at what ran, and holding it back.
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Command {
+    /// List runs, newest first, and the firings that never ran
+    History(history::HistoryArgs),
+    /// Print the kept output of a job's latest run
+    Logs(history::LogsArgs),
+    /// Start no more runs; firings are recorded as paused, and not made up for
+    Pause(pause::PauseArgs),
+    /// End a pause
+    Resume(pause::ResumeArgs),
+}
+
+impl Command {
+    /// Carries it out, on the engine's history.
+    ///
+    /// # Errors
+    /// When a job is unknown, or there is no state, or the store fails.
+    pub async fn run(&self, jobs: &Jobs<'_>) -> Result<Exit, Failure> {
+        self.run_on(jobs, async || peek(jobs).await).await
+    }
+
+    /// Carries it out for a tool that keeps its own runs. Only `history` and `logs` call `open`.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and when the archive fails.
+    pub async fn run_on<A: Archive>(
+        &self,
+        jobs: &Jobs<'_>,
+        open: impl AsyncFnOnce() -> Result<A, Failure>,
+    ) -> Result<Exit, Failure> {
+        match self {
+            Self::History(args) => args.run(jobs, &open().await?).await,
+            Self::Logs(args) => args.run(jobs, &open().await?).await,
+            Self::Pause(args) => args.run(jobs).await,
+            Self::Resume(args) => args.run(jobs).await,
+        }?;
+        Ok(Exit::Done)
+    }
+
+    /// The jobs as they were typed, for a tool whose jobs have other spellings.
+    pub fn names_mut(&mut self) -> &mut [String] {
+        match self {
+            Self::History(args) => &mut args.jobs,
+            Self::Logs(args) => std::slice::from_mut(&mut args.job),
+            Self::Pause(args) => &mut args.jobs,
+            Self::Resume(args) => &mut args.jobs,
+        }
+    }
+}
+
+/// Reads a time, or a duration as that long before `now`.
+///
+/// # Errors
+/// When `text` is neither.
+pub fn time_or_age(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    timestamp::parse(text).or_else(|error| match duration::parse(text) {
+        Ok(age) => Ok(timestamp::sub(now, age)),
+        Err(_) => Err(format!("takes a time, or a duration such as 2h: {error}")),
+    })
+}
+
+/// The times that `--since` and `--until` mean.
+fn range(
+    since: Option<&str>,
+    until: Option<&str>,
+    now: Timestamp,
+) -> Result<[Option<Timestamp>; 2], Failure> {
+    let read = |flag, text: Option<&str>| {
+        let time = text.map(|text| time_or_age(text, now)).transpose();
+        time.map_err(|error| Failure::usage(format_args!("{flag} {error}")))
+    };
+    match [read("--since", since)?, read("--until", until)?] {
+        [Some(since), Some(until)] if until < since => Err(Failure::usage(format_args!(
+            "--since {since:.0} is after --until {until:.0}; swap them"
+        ))),
+        range => Ok(range),
+    }
+}
+
+/// Reads the state, which there must be.
+async fn peek(jobs: &Jobs<'_>) -> Result<(Store, State), Failure> {
+    if matches!(jobs.location, Location::None) {
+        return Err(Failure::usage(
+            "`state` is `none`, so no run, loss or pause is kept; give it a file or Redis",
+        ));
+    }
+    Ok(jobs.peek().await?)
+}
+
+/// Refuses the first of `names` that the config lacks.
+fn check_names<'a>(
+    jobs: &Jobs,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<(), Failure> {
+    let known = || jobs.specs.iter().map(|spec| spec.name.as_str());
+    let mut names = names.into_iter();
+    let Some(name) = names.find(|name| !known().any(|known| known == *name)) else {
+        return Ok(());
+    };
+    let ends_alike = || known().find(|known| !name.is_empty() && known.ends_with(name));
+    let hint = match ends_alike().or_else(|| text::closest(name, known())) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("`{}` lists them", jobs.command_line("status", None)),
+    };
+    Err(Failure::usage(format_args!(
+        "`{name}` is not one of the config's jobs; {hint}"
+    )))
+}

@@ -1,0 +1,69 @@
+//! What to type next: the command that deals with a red line, ready to paste.
+
+use timewindow_output::{env, secrets};
+
+use crate::Jobs;
+
+impl Jobs<'_> {
+    /// The command line that does `verb`, to `job` if there is one, under this config and state.
+    pub fn command_line(&self, verb: &str, job: Option<&str>) -> String {
+        let quote = |word| {
+            let word = secrets::redact(word);
+            shlex::try_quote(&word).unwrap_or_default().into_owned()
+        };
+        let flags = self.common.flags.iter();
+        let flags = flags.filter_map(|flag| flag.split_once('='));
+        let dashes = job.filter(|job| job.starts_with('-')).map(|_| "--".into());
+        let words = [self.tool, verb].map(str::to_owned).into_iter();
+        let words = words
+            .filter(|word| !word.is_empty())
+            .chain(flags.map(|(flag, value)| format!("{flag}={}", quote(value))))
+            .chain(dashes)
+            .chain(job.map(quote));
+        Vec::from_iter(words).join(" ")
+    }
+
+    /// The command that does `verb` to `job`, in backticks.
+    pub fn command(&self, verb: &str, job: &str) -> String {
+        format!("`{}`", self.command_line(verb, Some(job)))
+    }
+
+    /// What to do about the firings that `job` has lost.
+    pub fn remedy_for_loss(&self, job: &str) -> String {
+        let [retry, dismiss] = ["retry", "dismiss"].map(|verb| self.step(verb, Some(job)));
+        format!("make it up with {retry}, or accept the loss with {dismiss}")
+    }
+
+    /// How to end the pause of `job`, or of all jobs.
+    pub fn remedy_for_pause(&self, job: Option<&str>) -> String {
+        format!("end it with {}", self.step("resume", job))
+    }
+
+    /// Where to find out why `job` failed. A workflow's own log is all that it has.
+    pub fn remedy_for_failure(&self, job: &str) -> Option<String> {
+        (!self.is_in_action()).then(|| format!("see {}", self.command("logs", job)))
+    }
+
+    /// How to do `verb` from here: a command, or where nobody can type one, an input of the action.
+    pub(crate) fn step(&self, verb: &str, job: Option<&str>) -> String {
+        if self.is_in_action() {
+            format!("the workflow's input `{verb}: {}`", job.unwrap_or("all"))
+        } else {
+            format!("`{}`", self.command_line(verb, job))
+        }
+    }
+
+    /// The command line of a tick.
+    pub(crate) fn tick_line(&self) -> String {
+        self.command_line(if self.is_dispatch() { "" } else { "run" }, None)
+    }
+
+    pub(crate) fn is_in_action(&self) -> bool {
+        self.is_dispatch() && env::on_github_actions()
+    }
+
+    /// It alone has an action, and ticks with no subcommand.
+    fn is_dispatch(&self) -> bool {
+        self.tool == "dispatch"
+    }
+}
