@@ -1,6 +1,6 @@
 //! What happened, typed, for whoever reports it.
 
-use crate::Run;
+use crate::{Record, Run};
 
 /// Something that a [`Session`](crate::Session) has done.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,15 @@ pub enum Event<'a> {
         job: &'a str,
         /// The run.
         run: &'a Run,
+    },
+    /// A job's record is different, and on its way into the store.
+    Changed {
+        /// The job's name.
+        job: &'a str,
+        /// What it was; for a job that had none, an empty one.
+        before: &'a Record,
+        /// What it is.
+        after: &'a Record,
     },
     /// A row is final, and on its way into the history.
     Recorded {

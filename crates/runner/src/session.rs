@@ -224,11 +224,13 @@ impl Session {
             stored.cursor = record.cursor;
             stored != record
         });
-        if is_news {
-            state.records.insert(job.clone(), record.clone());
-            self.put(JOB_PREFIX, job, record);
-        }
+        let replaced = is_news.then(|| state.records.insert(job.clone(), record.clone()));
         drop(state);
+        if let Some(before) = replaced {
+            self.put(JOB_PREFIX, job, record);
+            let (before, after) = (&before.unwrap_or_default(), record);
+            self.tell(Event::Changed { job, before, after });
+        }
         for Row { run, output } in rows {
             self.tell(Event::Recorded { job, run: &run });
             if let Some(lease) = &self.lease {
@@ -266,6 +268,17 @@ impl Session {
     /// Whether the lease, if there is one, is still ours.
     pub fn is_held(&self) -> bool {
         self.lease.as_ref().is_none_or(Lease::is_held)
+    }
+
+    /// Waits until all that is queued is durable. `false` if this session has no store.
+    ///
+    /// # Errors
+    /// When the write fails, or the lease is another's.
+    pub async fn flush(&self) -> Result<bool, Error> {
+        match &self.lease {
+            Some(lease) => lease.flush().await.map(|()| true),
+            None => Ok(false),
+        }
     }
 
     /// Writes what is queued, and gives the lease back. Returns all that the store has failed at.
