@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde_json::json;
 use timewindow_config::{HeaderError, Problems, Unset};
 use timewindow_output::console;
-use timewindow_report::{Exit, PingUrlError};
+use timewindow_report::{Exit, UrlError};
 
 /// Why a command stopped before it had a report to print.
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +79,8 @@ impl From<HeaderError> for Failure {
     }
 }
 
-impl From<PingUrlError> for Failure {
-    fn from(error: PingUrlError) -> Self {
+impl From<UrlError> for Failure {
+    fn from(error: UrlError) -> Self {
         Self::usage(error)
     }
 }

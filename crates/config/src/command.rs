@@ -15,6 +15,12 @@ pub struct CommandKeys {
 }
 
 impl CommandKeys {
+    /// For a command that takes neither from the top of its file.
+    pub const NONE: Self = Self {
+        shell: Ok(None),
+        leftovers: Ok(None),
+    };
+
     /// Reads those at the top of a file.
     pub fn read(table: &mut Table) -> Self {
         let (shell, leftovers) = settings(table);

@@ -66,6 +66,31 @@ impl<'a> Table<'a> {
             })
     }
 
+    /// Reads the table at `key` with `read`, if there is one.
+    pub fn table<T>(
+        &mut self,
+        key: &'static str,
+        help: &str,
+        read: impl Fn(&mut Table) -> Checked<T>,
+    ) -> Checked<Option<T>> {
+        let place = self.place.clone();
+        let Some(node) = self.node(key, help, || Self::describe(&place, &read)) else {
+            return Ok(None);
+        };
+        let (node, wanted) = (
+            node.hidden(),
+            format!("a table, as under a [{key}] heading"),
+        );
+        let keys = node.value.as_table().ok_or_else(|| node.expected(wanted))?;
+        let mut table = Table {
+            contents: Contents::Keys(keys),
+            place: node.place,
+            asked: Vec::new(),
+            unknown: self.unknown,
+        };
+        table.read(read).map(Some)
+    }
+
     /// Reads each named table under `key` with `read`, in the file's order. With a `shorthand`, an
     /// entry that is a bare value stands for a table with only that key.
     pub fn entries<T>(

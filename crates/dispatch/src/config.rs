@@ -157,8 +157,11 @@ impl Config {
         let drafts = drafts.into_iter().collect::<Checked<Vec<_>>>()?;
         let mut routes = Vec::from_iter(drafts.into_iter().flatten().map(|draft| draft.route));
         route::tell_apart(&mut routes);
+        let mut common = common?;
+        let ping = |route: &mut Route| Some((route.name().to_owned(), route.ping_url.take()?));
+        common.monitor.job_pings = routes.iter_mut().filter_map(ping).collect();
         Ok(Self {
-            common: common?,
+            common,
             base_url: base_url?,
             tick: tick?,
             concurrency: concurrency?.map_or(DEFAULT_CONCURRENCY, |most| most.get() as usize),

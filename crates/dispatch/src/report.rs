@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow_cli::{Errors, Failure};
+use timewindow_cli::Errors;
 use timewindow_output::console::{self, Grid, Tone};
 use timewindow_output::env;
 use timewindow_report::{Exit, Metrics};
@@ -29,9 +29,6 @@ pub(crate) struct Report {
     /// The width of the routes' column.
     #[serde(skip)]
     width: usize,
-    /// Why a watch is not running what its file says.
-    #[serde(skip)]
-    reload_error: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +58,6 @@ impl Report {
             places: names().map(str::to_owned).zip(0..).collect(),
             name: config.common.name.clone(),
             width: names().map(str::len).max().unwrap_or(0).min(WIDEST),
-            reload_error: None,
         }
     }
 
@@ -99,14 +95,8 @@ impl Report {
     }
 
     /// Takes over what a watch knew before it reloaded.
-    pub(crate) fn carry_on(&mut self, before: Self) {
-        self.errors = before.errors;
-        before.routes.into_iter().for_each(|entry| self.put(entry));
-    }
-
-    pub(crate) fn refused_reload(&mut self, why: &Failure) {
-        tracing::error!("the reload failed, so the old config stays in force");
-        self.reload_error = Some(format!("the reload failed: {why}"));
+    pub(crate) fn carry_on(&mut self, before: &Self) {
+        (before.routes.iter()).for_each(|entry| self.put(entry.clone()));
     }
 
     /// A `signal` shows in the exit only if work was left undone.
@@ -129,12 +119,6 @@ impl Report {
         exit
     }
 
-    /// How a watch stands, for its monitors.
-    pub(crate) fn standing(&self) -> timewindow_report::Report {
-        let is_sound = self.exit(None) == Exit::Done && self.reload_error.is_none();
-        self.for_monitor(Exit::from_success(is_sound))
-    }
-
     pub(crate) fn for_monitor(&self, exit: Exit) -> timewindow_report::Report {
         let mut grid = Grid::new(&["Route", "Status", "Detail"]);
         let mut news = Vec::from_iter(self.routes.iter().filter(|route| route.is_news()));
@@ -153,7 +137,7 @@ impl Report {
             .iter()
             .find(|route| route.status.falls_short() || route.still_lost != 0);
         let worst = worst.map(|route| format!("{}: {}", route.route, route.detail()));
-        let errors = self.errors.iter().chain(&self.reload_error).cloned();
+        let errors = self.errors.iter().cloned();
         timewindow_report::Report {
             exit,
             headline: Vec::from_iter([self.headline()].into_iter().chain(errors).chain(worst))

@@ -43,4 +43,4 @@ pub use program::{Leftovers, Program};
 pub use reaper::reap_orphans;
 pub use rustix::process::Signal;
 pub use stopper::Stopper;
-pub use supervise::{Deadline, Ending, Outcome, run};
+pub use supervise::{Deadline, Ending, Outcome, run, run_with_stdin};

@@ -43,7 +43,7 @@ impl Session {
         let entry = guardian::Entry::expecting(&stderr)?;
         // Only the library's `setsid` is wanted, not its way of waiting.
         ProcessSession.pre_spawn(command.as_std_mut(), &CommandWrap::with_new("", |_| ()))?;
-        let leader = Child::spawn(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
+        let leader = Child::spawn(command.stdout(stdout).stderr(stderr));
         // Closes our copies of the pipes.
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let leader = leader?;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -83,7 +84,24 @@ pub async fn run(
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
+    run_with_stdin(command, Stdio::null(), leftovers, deadline, stopper, sink).await
+}
+
+/// Like [`run`], for a command that has something to read.
+///
+/// # Errors
+///
+/// As for `run`.
+pub async fn run_with_stdin(
+    mut command: Command,
+    stdin: Stdio,
+    leftovers: Leftovers,
+    deadline: Deadline,
+    stopper: &Stopper,
+    sink: &mut impl Sink,
+) -> io::Result<Outcome> {
     let started = Instant::now();
+    command.stdin(stdin);
     let mut command = command.into();
     let (mut output, mut session) = loop {
         let attempt = Output::open(sink).and_then(|(output, stdout, stderr)| {

@@ -1,10 +1,19 @@
-//! Tells monitors how a tick went: pings, Prometheus metrics, and the GitHub step summary.
+//! Tells monitors how a tick went: alerts, pings, Prometheus metrics, and the GitHub step summary.
 
+mod alert;
 mod exit;
+mod file;
 mod metrics;
 mod monitor;
+mod notify;
+mod ping;
 mod summary;
+mod url;
 
+pub use alert::{Look, Memory};
 pub use exit::Exit;
 pub use metrics::Metrics;
-pub use monitor::{Monitor, MonitorConfig, PingUrlError, Report};
+pub use monitor::{Monitor, MonitorConfig, Report};
+pub use notify::Notifier;
+pub use ping::{JobPings, PingUrl};
+pub use url::UrlError;

@@ -2,40 +2,51 @@
 //!
 //! Each is bounded, and a failure is only a warning: monitoring never blocks work.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow_config::{Checked, Table, Template, Unset};
-use timewindow_http::{Client, Method, Request, Url};
+use timewindow_config::{Checked, Table};
+use timewindow_http::Client;
 use timewindow_output::console::Grid;
-use timewindow_output::{env, secrets, text};
+use timewindow_output::env;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use crate::notify::NotifyConfig;
+use crate::ping::{Check, Signal};
 use crate::summary::summary;
-use crate::{Exit, Metrics};
+use crate::{Exit, JobPings, Metrics, Notifier, PingUrl, UrlError, file};
 
-/// The `ping_url` and `metrics_file` keys.
+/// The `ping_url`, `metrics_file` and `notify` keys.
 #[derive(Clone, Debug, Default)]
 pub struct MonitorConfig {
     name: String,
-    ping_url: Option<Template>,
+    ping_url: Option<PingUrl>,
     metrics_file: Option<PathBuf>,
+    notify: Option<NotifyConfig>,
+    /// The jobs that have a `ping_url` of their own, by name. Their tool adds them.
+    pub job_pings: Vec<(String, PingUrl)>,
 }
 
 /// Reports ticks to whoever the config names. With nobody named, it does nothing.
 pub struct Monitor {
     tool: &'static str,
     name: String,
-    pings: Option<Pings>,
+    check: Option<Check>,
+    /// The jobs' own pings.
+    pub jobs: JobPings,
+    /// Who is told of changes.
+    pub notifier: Option<Notifier>,
     metrics_file: Option<PathBuf>,
-    start: Option<(Uuid, JoinHandle<()>)>,
+    start: Option<Start>,
 }
+
+/// A start ping's id, and its task.
+type Start = (Uuid, JoinHandle<()>);
 
 /// How a tick went.
 #[derive(Clone, Debug)]
@@ -52,37 +63,31 @@ pub struct Report {
     pub lost: Vec<(String, u64)>,
 }
 
-/// Why `ping_url` cannot be used.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum PingUrlError {
-    /// A variable in it is unset.
-    #[error(transparent)]
-    Unset(#[from] Unset),
-    /// It is something else than an HTTP URL.
-    #[error("`ping_url` is not an HTTP URL; write it whole, starting with https://")]
-    NotHttp,
+impl Report {
+    /// The exit that its ping reports.
+    pub fn pinged(&self) -> Exit {
+        let has_lost = self.lost.iter().any(|(_, firings)| *firings != 0);
+        match self.exit {
+            Exit::Done if has_lost => Exit::Failed,
+            exit => exit,
+        }
+    }
 }
 
 impl MonitorConfig {
     /// Reads the keys of the config called `name`.
     pub fn read(table: &mut Table, name: &str) -> Checked<Self> {
-        let ping_url = table
-            .get::<Template>(
-                "ping_url",
-                "A Healthchecks-style URL that is told of each start, success and failure.",
-            )
-            .try_map(|url| {
-                url.literal()
-                    .map_or(Ok(()), |text| ping_url(&text).map(drop))
-                    .map(|()| url)
-            });
+        let ping_url = PingUrl::read(table);
+        let notify = NotifyConfig::read(table);
         let metrics_file = table.get(
             "metrics_file",
             "A file to keep Prometheus metrics in, for a textfile collector.",
         );
         Ok(Self {
             name: name.to_owned(),
-            ping_url: ping_url.optional()?,
+            ping_url: ping_url?,
+            notify: notify?,
+            job_pings: Vec::new(),
             metrics_file: metrics_file.optional()?,
         })
     }
@@ -95,22 +100,18 @@ impl Monitor {
     /// The monitor of `tool` running `config`. Call it before starting any work.
     ///
     /// # Errors
-    /// When `ping_url` needs an unset variable or expands to no URL.
-    pub fn new(
-        tool: &'static str,
-        config: impl AsRef<MonitorConfig>,
-    ) -> Result<Self, PingUrlError> {
+    /// When a URL needs an unset variable or expands to no URL.
+    pub fn new(tool: &'static str, config: impl AsRef<MonitorConfig>) -> Result<Self, UrlError> {
         let config = config.as_ref();
-        let expanded = config
-            .ping_url
-            .as_ref()
-            .map(Template::expand_secret)
-            .transpose()?;
-        let url = expanded.as_deref().map(ping_url).transpose()?;
+        let (name, client) = (&config.name, Client::new());
+        let check = (config.ping_url.as_ref()).map(|url| Check::new(url, name, &client));
+        let notifier = (config.notify.as_ref()).map(|to| Notifier::new(to, tool, name, &client));
         Ok(Self {
             tool,
-            name: config.name.clone(),
-            pings: url.map(Pings::new),
+            name: name.clone(),
+            check: check.transpose()?,
+            jobs: JobPings::new(&config.job_pings, &client)?,
+            notifier: notifier.transpose()?,
             metrics_file: config.metrics_file.clone(),
             start: None,
         })
@@ -118,17 +119,19 @@ impl Monitor {
 
     /// Whether anything would come of [`finish`](Self::finish), so that a report is worth building.
     pub fn is_watched(&self) -> bool {
-        self.pings.is_some() || self.metrics_file.is_some() || summary_file().is_some()
+        self.check.is_some() || self.metrics_file.is_some() || summary_file().is_some()
     }
 
     /// Pings the start of a tick, in the background.
     pub fn start(&mut self) {
-        self.start = self.pings.clone().map(|pings| {
+        self.start = self.check.clone().map(|check| {
             let run = Uuid::new_v4();
             let ping = async move {
-                pings
-                    .send(Some("start"), Some(run), String::new(), Self::PATIENCE)
-                    .await
+                warn(
+                    check
+                        .send(Signal::Start, Some(run), "", Self::PATIENCE)
+                        .await,
+                );
             };
             (run, tokio::spawn(ping))
         });
@@ -152,14 +155,20 @@ impl Monitor {
                         .open(path)?
                         .write_all(page.as_bytes())
                 };
-                write_file(path, within, append).await;
+                file::write(path, within, append).await;
             }
         };
-        tokio::join!(summarise, self.report(report, within));
+        let start = self.start.take();
+        tokio::join!(summarise, self.report_after(start, report, within));
     }
 
     /// Pings and rewrites the metrics file, `within` that time: for a command that stays up.
-    pub async fn report(&mut self, report: Report, within: Duration) {
+    pub async fn report(&self, report: Report, within: Duration) {
+        self.report_after(None, report, within).await;
+    }
+
+    async fn report_after(&self, start: Option<Start>, report: Report, within: Duration) {
+        let pinged = report.pinged();
         let Report {
             exit,
             headline,
@@ -176,20 +185,13 @@ impl Monitor {
                 *firings as f64,
             );
         }
-        let is_clean = exit != Exit::Done || lost.iter().all(|(_, firings)| *firings == 0);
-        let start = self.start.take();
-        let ping = self.ping_after(
-            start,
-            if is_clean { exit } else { Exit::Failed },
-            &headline,
-            within,
-        );
+        let ping = self.ping_after(start, pinged, &headline, within);
         tokio::join!(ping, self.publish(exit, metrics, within));
     }
 
     /// Whether there is a `ping_url`.
     pub fn has_pings(&self) -> bool {
-        self.pings.is_some()
+        self.check.is_some()
     }
 
     /// Whether there is a `metrics_file`.
@@ -222,20 +224,14 @@ impl Monitor {
         );
         // A collector merges its files, and keeps only one of two series with the same labels.
         metrics.label_all("file", &path.to_string_lossy());
-        write_file(path, within, move |path| {
-            replace(path, &metrics.into_text())
+        file::write(path, within, move |path| {
+            file::replace(path, &metrics.into_text(), 0o644)
         })
         .await;
     }
 
-    async fn ping_after(
-        &self,
-        start: Option<(Uuid, JoinHandle<()>)>,
-        exit: Exit,
-        headline: &str,
-        within: Duration,
-    ) {
-        let Some(pings) = &self.pings else { return };
+    async fn ping_after(&self, start: Option<Start>, exit: Exit, headline: &str, within: Duration) {
+        let Some(check) = &self.check else { return };
         let began = tokio::time::Instant::now();
         let run = start.as_ref().map(|(run, _)| *run);
         if let Some((_, mut starting)) = start {
@@ -243,109 +239,15 @@ impl Monitor {
             let _ = timeout(within / 2, &mut starting).await;
             starting.abort();
         }
-        let code = (exit != Exit::Done).then(|| exit.code().to_string());
-        let body = text::excerpt(headline.as_bytes(), false, 2000);
-        pings
-            .send(
-                code.as_deref(),
-                run,
-                body,
-                within.saturating_sub(began.elapsed()),
-            )
-            .await;
+        let left = within.saturating_sub(began.elapsed());
+        warn(check.send(Signal::End(exit), run, headline, left).await);
     }
 }
 
-#[derive(Clone)]
-struct Pings {
-    client: Client,
-    url: Url,
-}
-
-impl Pings {
-    fn new(url: Url) -> Self {
-        const SHORTEST_KEY: usize = 16;
-        secrets::register(url.as_str());
-        // Whoever knows the key can fake a healthy check. Words after it are the slug, which often
-        // repeats a name in the config.
-        let is_words = |part: &str| {
-            part.bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_'))
-        };
-        url.path()
-            .split('/')
-            .filter(|part| SHORTEST_KEY <= part.len())
-            .enumerate()
-            .filter(|(index, part)| *index == 0 || !is_words(part))
-            .for_each(|(_, part)| secrets::register_url_part(part));
-        Self {
-            client: Client::new(),
-            url,
-        }
-    }
-
-    async fn send(&self, suffix: Option<&str>, run: Option<Uuid>, body: String, within: Duration) {
-        let mut url = self.url.clone();
-        if let Some(suffix) = suffix {
-            url.set_path(&format!(
-                "{}/{suffix}",
-                self.url.path().trim_end_matches('/')
-            ));
-        }
-        if let Some(run) = run {
-            url.query_pairs_mut().append_pair("rid", &run.to_string());
-        }
-        match self
-            .client
-            .send(
-                Request::new(Method::POST, url, within)
-                    .body(body)
-                    .body_limit(256),
-            )
-            .await
-        {
-            Ok(response) if response.status.is_success() => tracing::debug!(suffix, "pinged"),
-            Ok(response) => tracing::warn!("`ping_url` answered {}", response.status),
-            Err(error) => tracing::warn!("`ping_url` was not reached: {error}"),
-        }
-    }
-}
-
-fn ping_url(text: &str) -> Result<Url, PingUrlError> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or(PingUrlError::NotHttp)
+fn warn(sent: Result<(), String>) {
+    sent.unwrap_or_else(|error| tracing::warn!("`ping_url` {error}"));
 }
 
 fn summary_file() -> Option<PathBuf> {
     env::var("GITHUB_STEP_SUMMARY").map(PathBuf::from)
-}
-
-/// Off the runtime's thread, because a network disk can hang.
-async fn write_file(
-    path: PathBuf,
-    within: Duration,
-    write: impl FnOnce(&Path) -> io::Result<()> + Send + 'static,
-) {
-    let shown = path.display().to_string();
-    let outcome =
-        async { timeout(within, tokio::task::spawn_blocking(move || write(&path))).await?? };
-    match outcome.await {
-        Ok(()) => tracing::debug!("wrote {shown}"),
-        Err(error) => tracing::warn!("cannot write {shown}: {error}"),
-    }
-}
-
-/// By renaming, so that a collector never reads half a file; and readable by that collector.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file()
-        .set_permissions(Permissions::from_mode(0o644))?;
-    file.persist(path)
-        .map(drop)
-        .map_err(|failure| failure.error)
 }

@@ -1,5 +1,7 @@
 //! What the three commands share: state, presentation, docs and examples.
 
+mod alerts;
+mod alerts_pings;
 #[path = "../../../crates/store/src/tests/conformance.rs"]
 mod conformance;
 mod contract;

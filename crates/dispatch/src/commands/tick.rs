@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Window, duration};
-use timewindow_cli::{Entry, Failure, OnStateError, Stopping, started};
+use timewindow_cli::{Entry, Failure, OnStateError, Reporter, Stopping, started};
 use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
-use timewindow_report::{Exit, Monitor};
+use timewindow_report::Exit;
 use timewindow_runner::scheduler::{self, Limits, Turn};
 use timewindow_runner::{CatchUp, Job, Options, Plan, Session, State, Tick, Trigger};
 
@@ -17,7 +17,7 @@ use crate::config::{Config, Route};
 use crate::job::{Caller, Endpoint};
 use crate::report::{Report, RouteReport, Status};
 use crate::state::{self, Gap, Hinted};
-use crate::{STOP_GRACE, TOOL, github};
+use crate::{STOP_GRACE, github};
 
 const BLIND: &str = "this scheduled run has no record of the one before, so it covered only the last \
     tick, and GitHub starts runs hours late; pass GITHUB_TOKEN with the permission `actions: read`, \
@@ -63,14 +63,14 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
     let endpoints =
         caller.endpoints(config.routes.iter().filter(|route| is_chosen(route, only)))?;
     let jobs = state::jobs(config, &caller.origin)?;
-    let mut monitor = Monitor::new(TOOL, &config.common)?;
     let stopping = Stopping::listen(STOP_GRACE)?;
     let deadline = config.budget.map(|budget| started() + budget.worst_case());
+    let mut reporter = Reporter::new(&jobs, deadline)?;
     console::detach();
     deadline.inspect(|&deadline| console::give_up_at(deadline));
 
     let mut options = jobs.options(&stopping.stop);
-    options.worst_case = Some(worst_case(config, &tick));
+    options.worst_case = Some(worst_case(config, &tick) + reporter.worst_case());
     if let Some(budget) = config.budget {
         let shortest = config.routes.iter().map(|route| route.spec.timeout).min();
         options.patience = budget
@@ -79,18 +79,21 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
     }
     // Until a route is judged, whatever it may owe has not been sent.
     let mut report = Report::new(config, Some(&caller.origin), tick.now, Status::Deferred);
-    let entry = jobs
+    let mut entry = jobs
         .enter(
             &options,
             tick.replay.map(|_| "replayed"),
             &mut report.errors,
         )
         .await;
-    match &entry {
+    match &mut entry {
         Entry::Barred => {}
         Entry::Locked => report.set_all(Status::Locked),
         Entry::Working(session) => {
-            monitor.start();
+            reporter.follow(session);
+            if only.is_none() {
+                reporter.start();
+            }
             let gap = Gap::of(config, &session.state());
             let hinted = gap.fill(tick, &caller.client);
             if let Some(Hinted { tick, is_blind }) =
@@ -115,17 +118,14 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
                     Err(error) => report.errors.add(error),
                 }
             }
-            report.errors.close(session).await;
         }
     }
+    reporter.close(&entry, tick.now, &mut report.errors).await;
 
     let exit = report.finish(report.exit(stopping.signal()));
     // A tick that left the work to another, or saw only one route, must not vouch for the rest.
-    if monitor.is_watched() && !matches!(entry, Entry::Locked) && only.is_none() {
-        let left =
-            deadline.map(|deadline| deadline.saturating_duration_since(std::time::Instant::now()));
-        let within = left.unwrap_or(Duration::MAX).min(Monitor::PATIENCE);
-        monitor.finish(report.for_monitor(exit), within).await;
+    if !matches!(entry, Entry::Locked) && only.is_none() {
+        reporter.finish(|| report.for_monitor(exit)).await;
     }
     Ok(exit)
 }

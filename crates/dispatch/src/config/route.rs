@@ -10,6 +10,7 @@ use timewindow_cli::Policy;
 use timewindow_config::{Checked, Headers, OneOrMany, Place, Table};
 use timewindow_http::{HeaderName, Method, header};
 use timewindow_output::secrets;
+use timewindow_report::PingUrl;
 use timewindow_runner::{Spec, Timetable};
 use uuid::Uuid;
 
@@ -42,6 +43,7 @@ pub(crate) struct Route {
     /// Only its own.
     pub(crate) headers: Headers,
     pub(crate) expect_body: Option<String>,
+    pub(super) ping_url: Option<PingUrl>,
 }
 
 impl Route {
@@ -178,6 +180,7 @@ impl Draft {
             .get("separate", "Makes each schedule a route of its own, called even when another fires at the same time.")
             .or(false);
         let (own, file) = (Settings::read(entry), defaults.settings);
+        let ping_url = PingUrl::read(entry);
 
         let zone = inherit(&own.timezone, &file.timezone).map(Option::unwrap_or_default);
         let schedules = written
@@ -190,8 +193,11 @@ impl Draft {
             mirror.schedules(path.written(), &place)
         });
         let (schedules, mirrored) = (zone.and(schedules)?, mirrored?);
-        let draft =
-            |suffix: &str, timetable| Self::new(&path, suffix, timetable, &own, &place, defaults);
+        let draft = |suffix: &str, timetable| {
+            let mut draft = Self::new(&path, suffix, timetable, &own, &place, defaults)?;
+            draft.route.ping_url = ping_url.clone()?;
+            Ok(draft)
+        };
         if !separate? {
             return Ok(vec![draft("", Timetable::new(schedules, mirrored))?]);
         }
@@ -230,6 +236,7 @@ impl Draft {
             method: inherit(&own.method, &file.method)?.unwrap_or_default(),
             headers: own.headers.clone()?,
             expect_body: inherit(&own.expect_body, &file.expect_body)?,
+            ping_url: None,
         };
         Ok(Self {
             route,

@@ -1,0 +1,379 @@
+//! Staying up: standing by, going on without state, reloading, and keeping the monitors told.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::headroom;
+use timewindow_output::text::counted;
+use timewindow_output::{console, log};
+use timewindow_report::{Exit, JobPings, Monitor, Report};
+use timewindow_runner::scheduler::{Turn, Watch, Watcher};
+use timewindow_runner::{Job, Opened, Options, Session, Tick};
+use tokio::signal::unix::SignalKind;
+use tokio::sync::watch::{Receiver, Sender};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::reporter::alert;
+use crate::{Args, Errors, Failure, Jobs, Shutdown, Stopping};
+
+/// Changes that come so close together are told together.
+const GATHER: Duration = Duration::from_secs(1);
+
+/// Between two attempts at an alert, unless the `tick` is shorter.
+const RESEND: Duration = Duration::from_secs(30);
+
+/// A tool's config, with all its variables set: what a watch needs of that tool.
+pub trait Watched: Sized {
+    /// Its kind of job.
+    type Job: Job;
+    /// Each job's latest news.
+    type News;
+    /// What it calls a job.
+    const NOUN: &str;
+
+    /// Reads the file.
+    ///
+    /// # Errors
+    /// When it, or a variable that it needs, is not usable.
+    fn load(args: &Args) -> Result<Self, Failure>;
+
+    /// Its jobs and their state.
+    ///
+    /// # Errors
+    /// When the state cannot be located.
+    fn jobs(&self) -> Result<Jobs<'_>, Failure>;
+
+    /// The same jobs, ready to run.
+    fn watch(&self) -> Watch<Self::Job>;
+
+    /// The tick from which to catch up, once the lease is won. It also logs what is watched.
+    fn first_tick(&self, session: &Session) -> impl Future<Output = Tick>;
+
+    /// No news yet, or after a reload what still holds of that from `before`.
+    fn news(&self, before: Option<&Self::News>) -> Self::News;
+
+    /// Takes in a turn that has ended.
+    fn ended(news: &mut Self::News, turn: &Turn<Self::Job>, jobs: &Jobs);
+
+    /// How the jobs stand, for the monitors.
+    fn report(news: &Self::News) -> Report;
+
+    /// Prints the closing line. A watch that only `stood_by` never had the lease.
+    fn finish(news: &mut Self::News, errors: &Errors, stood_by: bool, exit: Exit);
+}
+
+/// Runs the jobs of `T` until a signal stops it. Those under way then get `grace`.
+///
+/// # Errors
+/// When the config is not usable, or the store fails before any work.
+pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Failure> {
+    let mut hang_ups = Shutdown::listen_for(&[SignalKind::hangup()])?;
+    let mut loaded = Loaded::<T>::from_file(args)?;
+    let stopping = Stopping::listen(grace)?;
+    log::show_times();
+    console::detach();
+    loop {
+        let shown = Shown {
+            news: loaded.tool.news(None),
+            pings: Arc::new(Mutex::new(loaded.monitor.jobs.clone())),
+            errors: Errors::default(),
+            refused: None,
+            loaded: Rc::clone(&loaded),
+        };
+        let (first, shown) = (loaded, RefCell::new(shown));
+        let mut owner = Owner {
+            args,
+            hang_ups: &mut hang_ups,
+            jobs: &first.tool.jobs()?,
+            stopping: &stopping,
+            shown: &shown,
+            changed: &Sender::new(()),
+            cut_short: false,
+        };
+        if let Some(exit) = owner.watch(&first).await? {
+            return Ok(exit);
+        }
+        loaded = Rc::clone(&shown.borrow().loaded);
+        tracing::info!("the store is back, so this watch returns to its lease and cursors");
+    }
+}
+
+struct Loaded<T> {
+    tool: T,
+    monitor: Monitor,
+}
+
+impl<T: Watched> Loaded<T> {
+    fn from_file(args: &Args) -> Result<Rc<Self>, Failure> {
+        let tool = T::load(args)?;
+        let monitor = (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, jobs.common)?))?;
+        Ok(Rc::new(Self { tool, monitor }))
+    }
+}
+
+/// What the monitors are told: the config in force, and how it is going.
+struct Shown<T: Watched> {
+    loaded: Rc<Loaded<T>>,
+    /// Those of `loaded`, where the session's observer can reach them.
+    pings: Arc<Mutex<JobPings>>,
+    news: T::News,
+    errors: Errors,
+    /// Why the watch is not running what its file says.
+    refused: Option<String>,
+}
+
+impl<T: Watched> Shown<T> {
+    fn troubles(&self) -> Vec<String> {
+        self.errors.iter().chain(&self.refused).cloned().collect()
+    }
+
+    fn report(&self) -> Report {
+        let mut report = T::report(&self.news);
+        for trouble in self.troubles() {
+            report.exit = Exit::Failed;
+            report.headline += &format!("; {trouble}");
+        }
+        report
+    }
+}
+
+struct Owner<'a, T: Watched> {
+    args: &'a Args,
+    hang_ups: &'a mut Shutdown,
+    jobs: &'a Jobs<'a>,
+    stopping: &'a Stopping,
+    shown: &'a RefCell<Shown<T>>,
+    changed: &'a Sender<()>,
+    /// Whether the stop left work undone.
+    cut_short: bool,
+}
+
+impl<T: Watched> Owner<'_, T> {
+    /// Watches under one lease, or without state. `None` if it had none, and the store is back.
+    async fn watch(&mut self, first: &Loaded<T>) -> Result<Option<Exit>, Failure> {
+        let (jobs, shown, stopping, changed) = (self.jobs, self.shown, self.stopping, self.changed);
+        let options = Options {
+            worst_case: Some(silence(jobs)),
+            ..jobs.options(&stopping.stop.child())
+        };
+        let held =
+            async { Session::stand_by(&jobs.connect().await?, &options, &jobs.migrate).await };
+        let (mut session, is_recorded) = match held.await {
+            Ok(Some(session)) => (session, true),
+            Ok(None) => {
+                T::finish(
+                    &mut shown.borrow_mut().news,
+                    &Errors::default(),
+                    true,
+                    Exit::Done,
+                );
+                return Ok(Some(Exit::Done));
+            }
+            Err(error) if options.runs_unrecorded => {
+                shown.borrow_mut().errors.add(error);
+                (Session::unrecorded(&options), false)
+            }
+            Err(error) => {
+                let (now, errors) = (Timestamp::now(), [error.to_string()]);
+                alert(jobs, &first.monitor, None, now, &errors, Monitor::PATIENCE).await;
+                return Err(error.into());
+            }
+        };
+        let pings = Arc::clone(&shown.borrow().pings);
+        session.observe(move |event| {
+            (pings.lock().unwrap_or_else(PoisonError::into_inner)).observe(event);
+        });
+        let tick = first.tool.first_tick(&session).await;
+        let recovers = async {
+            recovery(jobs, &options).await;
+            session.stop().drain();
+            std::future::pending().await
+        };
+        let watched = tokio::select! {
+            biased;
+            watched = first.tool.watch().run(&session, &tick, self) => watched,
+            Err(failure) = keep_reporting(&session, shown, changed.subscribe()) => return Err(failure),
+            Err(failure) = keep_alerting(&session, shown, changed.subscribe()) => return Err(failure),
+            never = recovers, if !is_recorded => never,
+        };
+        if !is_recorded && stopping.signal().is_none() {
+            return Ok(None);
+        }
+        watched.unwrap_or_else(|error| shown.borrow_mut().errors.add(error));
+        self.close(&session).await.map(Some)
+    }
+
+    async fn close(&self, session: &Session) -> Result<Exit, Failure> {
+        let shown = self.shown;
+        if !session.is_held() {
+            let lost = "the lease was lost, so this watch has stopped; have it restarted";
+            shown.borrow_mut().errors.add(lost);
+        }
+        let (loaded, troubles) = (Rc::clone(&shown.borrow().loaded), shown.borrow().troubles());
+        let (jobs, monitor, mut errors) = (
+            loaded.tool.jobs()?,
+            &loaded.monitor,
+            shown.borrow().errors.clone(),
+        );
+        let close = async {
+            let now = Timestamp::now();
+            alert(
+                &jobs,
+                monitor,
+                Some(session),
+                now,
+                &troubles,
+                Monitor::PATIENCE,
+            )
+            .await;
+            errors.close(session).await;
+        };
+        tokio::join!(close, monitor.jobs.finish(Monitor::PATIENCE));
+        // A job that failed hours ago has been reported, and does not make this stop unclean.
+        let exit = match self.stopping.signal() {
+            Some(signal) if self.cut_short => Exit::Signal(signal),
+            _ => Exit::from_success(errors.is_empty()),
+        };
+        shown.borrow_mut().errors = errors.clone();
+        let report = shown.borrow().report();
+        T::finish(&mut shown.borrow_mut().news, &errors, false, exit);
+        if exit == Exit::Failed {
+            let mut monitor = Monitor::new(jobs.tool, jobs.common)?;
+            monitor.finish(report, Monitor::PATIENCE).await;
+        }
+        Ok(exit)
+    }
+
+    fn reload(&self) -> Result<Rc<Loaded<T>>, Failure> {
+        let loaded = Loaded::<T>::from_file(self.args)?;
+        if !loaded.tool.jobs()?.has_state_of(self.jobs) {
+            let target = self.jobs.target.as_ref().map_or("", |_| "the base URL, ");
+            return Err(Failure::usage(format_args!(
+                "a change to {target}`name`, `state`, `store_timeout`, `on_state_error` or `history` needs a restart"
+            )));
+        }
+        Ok(loaded)
+    }
+}
+
+impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
+    fn ended(&mut self, turn: Turn<T::Job>) {
+        self.cut_short |= self.stopping.signal().is_some() && !turn.is_green();
+        T::ended(&mut self.shown.borrow_mut().news, &turn, self.jobs);
+        self.changed.send_replace(());
+    }
+
+    async fn reloaded(&mut self) -> Watch<T::Job> {
+        loop {
+            self.hang_ups.next().await;
+            self.changed.send_replace(());
+            let mut shown = self.shown.borrow_mut();
+            match self.reload() {
+                Ok(loaded) => {
+                    let watch = loaded.tool.watch();
+                    tracing::info!("reloaded: watching {}", counted(watch.jobs.len(), T::NOUN));
+                    *shown.pings.lock().unwrap_or_else(PoisonError::into_inner) =
+                        loaded.monitor.jobs.clone();
+                    shown.news = loaded.tool.news(Some(&shown.news));
+                    (shown.loaded, shown.refused) = (loaded, None);
+                    return watch;
+                }
+                Err(failure) => {
+                    failure.print();
+                    tracing::error!("the reload failed, so the old config stays in force");
+                    shown.refused = Some(format!("the reload failed: {failure}"));
+                }
+            }
+        }
+    }
+}
+
+/// Once a `tick`, shows the state and the monitors that this watch is alive. In between, it tells
+/// them when it turns red or green.
+async fn keep_reporting<T: Watched>(
+    session: &Session,
+    shown: &RefCell<Shown<T>>,
+    mut changes: Receiver<()>,
+) -> Result<Infallible, Failure> {
+    let (mut due, mut pinged) = (Instant::now(), None);
+    loop {
+        let (loaded, began) = (Rc::clone(&shown.borrow().loaded), Instant::now());
+        if due <= began {
+            let jobs = loaded.tool.jobs()?;
+            session.beat(silence(&jobs));
+            (due, pinged) = (began + jobs.period, None);
+        }
+        let report = (loaded.monitor.is_watched()).then(|| shown.borrow().report());
+        let took = began.elapsed();
+        if let Some(report) = report.filter(|report| pinged != Some(report.pinged())) {
+            pinged = Some(report.pinged());
+            loaded.monitor.report(report, Monitor::PATIENCE).await;
+        }
+        _ = timeout_at(due, next_change(&mut changes, took)).await;
+    }
+}
+
+/// Tells `[notify]` of each change, and looks once a `tick` for what time alone has changed.
+async fn keep_alerting<T: Watched>(
+    session: &Session,
+    shown: &RefCell<Shown<T>>,
+    mut changes: Receiver<()>,
+) -> Result<Infallible, Failure> {
+    let (mut due, mut took) = (Instant::now() + GATHER, Duration::ZERO);
+    loop {
+        _ = timeout_at(due, next_change(&mut changes, took)).await;
+        let (loaded, troubles) = (Rc::clone(&shown.borrow().loaded), shown.borrow().troubles());
+        if loaded.monitor.notifier.is_none() {
+            due = Instant::now() + RESEND;
+            continue;
+        }
+        let (jobs, began, now) = (loaded.tool.jobs()?, Instant::now(), Timestamp::now());
+        let alerted = alert(
+            &jobs,
+            &loaded.monitor,
+            Some(session),
+            now,
+            &troubles,
+            Monitor::PATIENCE,
+        );
+        if alerted.await {
+            (due, took) = (began + jobs.period, began.elapsed().min(GATHER));
+        } else {
+            sleep(RESEND.min(jobs.period)).await;
+            due = began;
+        }
+    }
+}
+
+/// Waits for a change, and for others that come with it. With very many jobs, looking at them all,
+/// which `took` a while, must not become the main work.
+async fn next_change(changes: &mut Receiver<()>, took: Duration) {
+    _ = changes.changed().await;
+    sleep(GATHER.max(took * 10)).await;
+    changes.mark_unchanged();
+}
+
+/// For how long a watch may give no sign of life before ticks stop trusting it.
+fn silence(jobs: &Jobs) -> Duration {
+    jobs.period.saturating_mul(2) + headroom(jobs.store_timeout)
+}
+
+/// Waits until the store answers a bid for the lease, whoever gets it.
+async fn recovery(jobs: &Jobs<'_>, options: &Options) {
+    let pause = Duration::from_secs(if jobs.location.is_redis() { 5 } else { 1 });
+    loop {
+        sleep(pause).await;
+        let Ok(store) = jobs.connect().await else {
+            continue;
+        };
+        match Session::open(&store, options, &jobs.migrate).await {
+            Ok(Opened::Ours(session)) if session.close().await.is_empty() => return,
+            Ok(Opened::Theirs(_)) => return,
+            Ok(Opened::Ours(_)) | Err(_) => {}
+        }
+    }
+}

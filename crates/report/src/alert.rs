@@ -1,0 +1,240 @@
+//! What is worth an alert: a pure decision, from how the jobs stand and what was last told.
+
+mod message;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use timewindow::{duration, timestamp};
+use timewindow_output::text;
+use timewindow_runner::{Health, JobView, LastError};
+
+pub(crate) use self::message::message;
+
+/// Stands for the tick as a whole. No job's name is empty.
+const TICK: &str = "";
+
+/// While a job is in trouble, a further loss is told once a day, however the clocks change.
+const BETWEEN_LOSSES: Duration = Duration::from_hours(22);
+
+/// So many recoveries are told at once. Each later one must first hold, for twice as long as the last.
+const PROMPT_RECOVERIES: u32 = 2;
+const FIRST_HOLD: Duration = Duration::from_mins(5);
+const LONGEST_HOLD: Duration = Duration::from_hours(4);
+
+/// A job that has been well for so long is not flapping.
+const STEADY: Duration = Duration::from_hours(6);
+
+/// Past this many unsent events, the oldest are only counted.
+const MOST_EVENTS: usize = 2000;
+const MOST_REASONS: usize = 100;
+const REASON_CHARACTERS: usize = 300;
+
+/// How things stand at one moment.
+#[derive(Clone, Copy)]
+pub struct Look<'a> {
+    /// The moment.
+    pub now: Timestamp,
+    /// Every job; where the state cannot be had, those of which something is known.
+    pub jobs: &'a [JobView],
+    /// What fails the tick as a whole.
+    pub errors: &'a [String],
+    /// What the jobs act on, if one config has several.
+    pub target: Option<&'a str>,
+    /// How to do a verb, to a job if there is one: as a rule, a command line in backticks.
+    pub command: &'a dyn Fn(&str, Option<&str>) -> String,
+}
+
+/// What has been told, and what is yet to be sent. It is empty while all is well.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    told: BTreeMap<String, Told>,
+    unsent: Vec<Alert>,
+    /// How many more there were.
+    dropped: usize,
+}
+
+/// An event in a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Alert {
+    event: Change,
+    job: Option<String>,
+    slot: Option<Timestamp>,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Change {
+    Failing,
+    Lost,
+    Stalled,
+    Recovered,
+}
+
+/// What has been told of one job since it last recovered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Told {
+    failing: bool,
+    stalled: bool,
+    lost: Option<Timestamp>,
+    /// Its last success from before the trouble ended.
+    success: Option<Timestamp>,
+    well_since: Option<Timestamp>,
+    /// How often it has recovered since it was last [steady](STEADY).
+    recoveries: u32,
+}
+
+impl Memory {
+    /// Queues what has changed. Unless `look` is `whole`, only a success ends a job's alarm.
+    pub(crate) fn update(&mut self, look: &Look, whole: bool) {
+        let tick = JobView {
+            name: TICK.to_owned(),
+            failures: (!look.errors.is_empty()).into(),
+            last_success: look.errors.is_empty().then_some(Timestamp::MAX),
+            last_error: look.errors.first().map(|message| LastError {
+                at: look.now,
+                message: message.clone(),
+            }),
+            ..JobView::default()
+        };
+        let mut present = HashSet::new();
+        for job in [&tick].into_iter().chain(look.jobs) {
+            if job.health == Health::Disabled {
+                continue;
+            }
+            present.insert(&job.name);
+            let mut told = self.told.remove(&job.name).unwrap_or_default();
+            self.unsent.extend(told.update(job, look.now, whole));
+            if told != Told::default() {
+                self.told.insert(job.name.clone(), told);
+            }
+        }
+        let gone = (self.told).extract_if(.., |name, _| whole && !present.contains(name));
+        let gone = gone.filter(|(_, told)| told.is_alarm()).map(|(name, _)| {
+            let reason = "it was removed or switched off";
+            Alert::new(Change::Recovered, &name, None, Some(reason))
+        });
+        self.unsent.extend(gone);
+
+        let excess = self.unsent.len().saturating_sub(MOST_EVENTS);
+        self.dropped += self.unsent.drain(..excess).count();
+        for alert in self.unsent.iter_mut().skip(MOST_REASONS) {
+            alert.reason = None;
+        }
+    }
+
+    /// Takes in what was told while the state could not be had.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        for (name, mut told) in later.told {
+            let earlier = self.told.get(&name).copied().unwrap_or_default();
+            told.recoveries = told.recoveries.max(earlier.recoveries);
+            self.told.insert(name, told);
+        }
+        self.unsent.extend(later.unsent);
+        self.dropped += later.dropped;
+    }
+
+    pub(crate) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub(crate) fn mark_sent(&mut self) {
+        (self.unsent, self.dropped) = Default::default();
+    }
+}
+
+impl Told {
+    fn is_alarm(&self) -> bool {
+        self.failing || self.stalled || self.lost.is_some()
+    }
+
+    fn update(&mut self, job: &JobView, now: Timestamp, whole: bool) -> Vec<Alert> {
+        if job.failures != 0 || job.lost != 0 || job.health == Health::Stalled {
+            (self.success, self.well_since) = (job.last_success, None);
+            return self.raise(job, now);
+        }
+        let has_succeeded = job.last_success.is_some() && job.last_success != self.success;
+        // A pause takes away what is owed, and mends nothing.
+        let reason = match job.health {
+            _ if has_succeeded || !self.is_alarm() => None,
+            _ if !whole => return Vec::new(),
+            _ if self.lost.is_some() => Some("its loss was dismissed"),
+            Health::Mirrored => Some("the mirror has taken it over"),
+            _ if self.failing && job.pause.is_none() => Some("no failure is on record any more"),
+            _ => return Vec::new(),
+        };
+        let since = self.well_since.map_or(now, |since| since.min(now));
+        let well_for = timestamp::age(*self.well_since.insert(since), now);
+        if self.is_alarm() && self.hold() <= well_for {
+            *self = Self {
+                well_since: Some(now),
+                recoveries: self.recoveries.saturating_add(1),
+                ..Self::default()
+            };
+            return vec![Alert::new(Change::Recovered, &job.name, None, reason)];
+        } else if !self.is_alarm() && (self.recoveries == 0 || STEADY <= well_for) {
+            *self = Self::default();
+        }
+        Vec::new()
+    }
+
+    /// Bad news is never held back, so the last word is never that a failing job is well.
+    fn raise(&mut self, job: &JobView, now: Timestamp) -> Vec<Alert> {
+        let error = job.last_error.as_ref().map_or("", |error| &error.message);
+        let (hold, mut alerts) = (self.hold(), Vec::new());
+        let mut tell = |event, slot, reason: &str| {
+            let hold = Some(hold)
+                .filter(|hold| !hold.is_zero())
+                .map(duration::format);
+            let note =
+                hold.map(|hold| format!("(flapping: well only after {hold} without a failure) "));
+            let reason = note.unwrap_or_default() + reason;
+            alerts.push(Alert::new(event, &job.name, slot, Some(&reason)));
+        };
+        if job.failures != 0 && !self.failing {
+            self.failing = true;
+            tell(Change::Failing, job.waiting_since.or(job.lost_slot), error);
+        }
+        let slot = job.lost_slot.unwrap_or(now);
+        let is_new = |told| BETWEEN_LOSSES <= timestamp::age(told, slot);
+        if job.lost != 0 && self.lost.is_none_or(is_new) {
+            self.lost = Some(slot);
+            tell(Change::Lost, job.lost_slot, error);
+        }
+        if job.health == Health::Stalled && !self.stalled {
+            self.stalled = true;
+            tell(
+                Change::Stalled,
+                job.waiting_since,
+                "its work has been due for a day",
+            );
+        }
+        alerts
+    }
+
+    /// For how long it must be well before that is told.
+    fn hold(&self) -> Duration {
+        let flaps = self.recoveries.checked_sub(PROMPT_RECOVERIES);
+        let hold = flaps.map(|flaps| FIRST_HOLD.saturating_mul(2_u32.saturating_pow(flaps)));
+        hold.unwrap_or_default().min(LONGEST_HOLD)
+    }
+}
+
+impl Alert {
+    fn new(event: Change, job: &str, slot: Option<Timestamp>, reason: Option<&str>) -> Self {
+        let excerpt = |reason: &str| text::excerpt(reason.as_bytes(), false, REASON_CHARACTERS);
+        Self {
+            event,
+            job: (job != TICK).then(|| job.to_owned()),
+            slot,
+            reason: reason.filter(|reason| !reason.is_empty()).map(excerpt),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A monitor's URL. It is a secret: whoever knows it can fake a report.
+
+use timewindow_config::{Template, Unset};
+use timewindow_http::{Client, Request, Url};
+use timewindow_output::secrets;
+
+/// Why a monitor's URL cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum UrlError {
+    /// A variable in it is unset.
+    #[error(transparent)]
+    Unset(#[from] Unset),
+    /// The value of this key is something else than an HTTP URL.
+    #[error("`{0}` is not an HTTP URL; write it whole, starting with https://")]
+    NotHttp(&'static str),
+    /// The monitor would take a failure for a success.
+    #[error(
+        "the `failure` of a `ping_url` would report a success; give the monitor's URL for failures"
+    )]
+    FailureIsSuccess,
+}
+
+/// The value of `key`, if it has no variables: what `check` can validate.
+pub(crate) fn literal(url: &Template, key: &'static str) -> Result<Option<Url>, UrlError> {
+    url.literal().map(|text| parse(&text, key)).transpose()
+}
+
+/// Expands the value of `key`, and masks it from now on. `owner` names its config or job.
+pub(crate) fn expand(url: &Template, key: &'static str, owner: &str) -> Result<Url, UrlError> {
+    const SHORTEST_KEY: usize = 16;
+    let url = parse(&url.expand_secret()?, key)?;
+    secrets::register(url.as_str());
+    // Words after the key are the slug, which often repeats a name in the config.
+    let is_words = |part: &str| {
+        part.bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_'))
+    };
+    url.path()
+        .split('/')
+        .filter(|part| SHORTEST_KEY <= part.len() && !owner.contains(part))
+        .enumerate()
+        .filter(|(index, part)| *index == 0 || !is_words(part))
+        .for_each(|(_, part)| secrets::register_url_part(part));
+    Ok(url)
+}
+
+/// Makes `request`. An error goes on from the name of its URL's key.
+pub(crate) async fn deliver(client: &Client, request: Request) -> Result<(), String> {
+    match client.send(request.body_limit(256)).await {
+        Ok(response) if response.status.is_success() => Ok(()),
+        Ok(response) => Err(format!("answered {}", response.status)),
+        Err(error) => Err(format!("was not reached: {error}")),
+    }
+}
+
+fn parse(text: &str, key: &'static str) -> Result<Url, UrlError> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or(UrlError::NotHttp(key))
+}

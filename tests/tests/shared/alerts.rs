@@ -1,0 +1,256 @@
+//! `[notify]`: one message for each change, on SQLite and Redis.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+
+use serde_json::Value;
+use timewindow_tests::{App, Output, Project, Redis, Reply, Signal, wait_until};
+
+const HOOK: &str = "/services/T01/B02/Zq81Xw47Zq81Xw47Zq81Xw47";
+const SECRET: &str = "s3cr3t-Pq12-token-Lm34";
+const DAILY: &str = "mirror = false\n[routes]\n'/a' = '0 2 * * *'";
+
+/// A server whose status a test sets.
+pub struct Switch {
+    pub app: App,
+    status: Arc<AtomicU16>,
+}
+
+impl Switch {
+    pub fn new(status: u16) -> Self {
+        let status = Arc::new(AtomicU16::new(status));
+        let shared = Arc::clone(&status);
+        let app = App::start(move |_| match shared.load(SeqCst) {
+            0 => Reply::hang(),
+            status => Reply::status(status).body(format!("<!channel> {SECRET}")),
+        });
+        Self { app, status }
+    }
+
+    pub fn set(&self, status: u16) {
+        self.status.store(status, SeqCst);
+    }
+}
+
+struct Rig {
+    project: Project,
+    site: Switch,
+    hook: Switch,
+}
+
+impl Rig {
+    /// With jobs that fail.
+    fn new(tool: &str, state: &str, config: &str) -> Self {
+        let (site, hook) = (Switch::new(500), Switch::new(200));
+        let project = Project::new(&[])
+            .env("CRON_BASE_URL", site.app.url())
+            .env("CRON_SECRET", SECRET)
+            .env("TIMEWINDOW_STATE", state)
+            .env("HOOK", format!("{}{HOOK}", hook.app.url()));
+        let rig = Self {
+            project,
+            site,
+            hook,
+        };
+        rig.configure(tool, config);
+        rig
+    }
+
+    fn configure(&self, tool: &str, config: &str) {
+        let config = format!("name = 'shop'\n{config}\n[notify]\nurl = '${{HOOK}}'");
+        self.project.write(&format!("{tool}.toml"), config);
+    }
+
+    fn tick(&self, time: &str) -> Output {
+        let line = format!("dispatch --at 2025-06-06T{time}Z");
+        self.project.run(&line).never_says("Zq81Xw47")
+    }
+
+    /// The messages since this was last asked, each as its events.
+    fn told(&self) -> Vec<String> {
+        let calls = self.hook.app.take_calls();
+        Vec::from_iter(calls.iter().map(|call| events(&call.body)))
+    }
+
+    fn next_told(&self) -> Vec<String> {
+        wait_until("an alert arrives", || !self.hook.app.calls().is_empty());
+        self.told()
+    }
+}
+
+fn events(message: &str) -> String {
+    assert!(!message.contains(SECRET), "{message}");
+    let message: Value = serde_json::from_str(message).unwrap();
+    assert!(!message["text"].as_str().unwrap().contains('<'));
+    let events = message["events"].as_array().unwrap().iter().map(|event| {
+        let job = event["job"].as_str().unwrap_or("-");
+        format!("{} {job}", event["event"].as_str().unwrap())
+    });
+    Vec::from_iter(events).join(", ")
+}
+
+fn on_each_store(test: impl Fn(&str)) {
+    test("state.db");
+    Redis::start().inspect(|redis| test(&redis.url()));
+}
+
+#[test]
+fn a_lost_firing_is_one_message_and_a_pause_is_no_recovery() {
+    on_each_store(|state| {
+        let rig = Rig::new("dispatch", state, DAILY);
+        rig.tick("01:00").exits(0);
+        rig.tick("02:01").exits(1);
+        let call = &rig.hook.app.calls()[0];
+        assert_eq!((&*call.method, &*call.path), ("POST", HOOK));
+        assert_eq!(call.header("content-type"), "application/json");
+        let message: Value = serde_json::from_str(&call.body).unwrap();
+        assert_eq!([&message["tool"], &message["name"]], ["dispatch", "shop"]);
+        assert_eq!(message["events"][1]["slot"], "2025-06-06T02:00:00Z");
+        assert!(
+            message["text"]
+                .as_str()
+                .unwrap()
+                .contains("`dispatch retry /a`")
+        );
+
+        rig.tick("02:06").exits(0);
+        rig.project.run("dispatch pause /a").exits(0);
+        rig.tick("02:11").exits(0);
+        assert_eq!(rig.told(), ["failing /a, lost /a"]);
+
+        rig.configure("dispatch", &DAILY.replace("/a", "/b"));
+        rig.tick("02:16").exits(0);
+        rig.tick("02:21").exits(0);
+        assert_eq!(rig.told(), ["recovered /a"]);
+    });
+}
+
+#[test]
+fn an_alert_that_cannot_be_sent_changes_no_exit_code_and_is_sent_later() {
+    on_each_store(|state| {
+        let rig = Rig::new("dispatch", state, "[routes]\n'/a' = '* * * * *'");
+        rig.hook.set(503);
+        rig.tick("10:00").exits(1);
+        rig.site.set(200);
+        rig.tick("10:05").exits(0);
+        rig.told();
+        rig.hook.set(200);
+        rig.tick("10:10").exits(0);
+        rig.tick("10:15").exits(0);
+        assert_eq!(rig.told(), ["failing /a, recovered /a"]);
+    });
+}
+
+#[test]
+fn a_hung_receiver_leaves_a_budget_time_to_keep_the_alert() {
+    let budget = "budget = '3s'\ntimeout = '500ms'\nstore_timeout = '500ms'";
+    let rig = Rig::new("dispatch", "state.db", &format!("{budget}\n{DAILY}"));
+    rig.hook.set(0);
+    rig.tick("02:01").exits(1);
+    rig.told();
+    rig.hook.set(200);
+    rig.tick("02:06").exits(0);
+    assert_eq!(rig.told(), ["failing /a, lost /a"]);
+}
+
+#[test]
+fn a_flapping_job_makes_few_messages_and_the_last_is_true() {
+    let rig = Rig::new("dispatch", "state.db", "[routes]\n'/a' = '* * * * *'");
+    for minute in 10..22 {
+        rig.site.set(if minute % 2 == 0 { 500 } else { 200 });
+        rig.tick(&format!("10:{minute}"));
+    }
+    assert_eq!(rig.told().len(), 5);
+    rig.tick("10:26").exits(0);
+    assert_eq!(rig.told(), ["recovered /a"]);
+}
+
+#[test]
+fn a_thousand_failing_jobs_are_one_short_message() {
+    let routes = (0..1000).map(|number| format!("'/{number}' = '0 2 * * *'\n"));
+    let config = format!("mirror = false\n[routes]\n{}", String::from_iter(routes));
+    let rig = Rig::new("dispatch", "state.db", &config);
+    rig.tick("02:01").exits(1);
+    let [call] = &rig.hook.app.calls()[..] else {
+        panic!("not one message")
+    };
+    let message: Value = serde_json::from_str(&call.body).unwrap();
+    assert_eq!(message["events"].as_array().unwrap().len(), 2000);
+    assert!(message["text"].as_str().unwrap().len() < 4000);
+}
+
+#[test]
+fn a_store_that_is_down_is_told_once_and_so_is_its_return() {
+    let Some(mut redis) = Redis::start() else {
+        return;
+    };
+    for (policy, first, last) in [
+        ("fail", "failing -", "recovered -"),
+        ("run", "failing -, failing /a", "recovered -, recovered /a"),
+    ] {
+        let config = format!(
+            "on_state_error = '{policy}'\nstore_timeout = '1s'\n[routes]\n'/a' = '* * * * *'"
+        );
+        let rig = Rig::new("dispatch", &redis.url(), &config);
+        redis.stop();
+        rig.tick("10:00").exits(1);
+        rig.tick("10:05").exits(1);
+        assert_eq!(rig.told(), [first]);
+        redis.restart();
+        rig.site.set(200);
+        rig.tick("10:10").exits(0);
+        rig.tick("10:15").exits(0);
+        assert_eq!(rig.told(), [last]);
+    }
+}
+
+#[test]
+fn a_command_reads_the_message_and_is_tried_again_if_it_fails() {
+    let rig = Rig::new("dispatch", "state.db", "");
+    let notify = "[notify]\ncommand = 'test -e ready && cat >> told'";
+    rig.project
+        .write("dispatch.toml", format!("{DAILY}\n{notify}"));
+    rig.tick("02:01").exits(1);
+    rig.project.write("ready", "");
+    rig.tick("02:06").exits(0);
+    rig.tick("02:11").exits(0);
+    assert_eq!(events(&rig.project.read("told")), "failing /a, lost /a");
+}
+
+#[test]
+fn a_watch_alerts_long_before_its_next_tick() {
+    on_each_store(|state| {
+        let config = "tick = '1h'\n[routes]\n'/a' = '@every 1s'";
+        let rig = Rig::new("dispatch", state, config);
+        let watch = rig.project.command("dispatch watch").spawn();
+        assert_eq!(rig.next_told(), ["failing /a"]);
+        rig.site.set(200);
+        assert_eq!(rig.next_told(), ["recovered /a"]);
+        rig.configure("dispatch", "nonsense = 1");
+        watch.signal(Signal::HUP);
+        assert_eq!(rig.next_told(), ["failing -"]);
+    });
+}
+
+#[test]
+fn notify_needs_one_usable_receiver() {
+    for (keys, code) in [
+        ("notify.url = '${UNSET}'", 0),
+        ("notify.command = ['mail', 'ops']", 0),
+        ("notify = {}", 2),
+        ("notify = 'https://a.example/Zq81Xw47'", 2),
+        ("notify.url = 'a.example/Zq81Xw47'", 2),
+        ("notify = { url = 'https://a.example', command = 'cat' }", 2),
+        (
+            "notify = { command = 'cat', uri = 'https://a.example/Zq81Xw47' }",
+            2,
+        ),
+    ] {
+        let config = format!("{keys}\nsections.a.command = 'true'");
+        let project = Project::new(&[("bundle.toml", &config)]);
+        project
+            .run("bundle check")
+            .exits(code)
+            .never_says("Zq81Xw47");
+    }
+}
