@@ -9,6 +9,7 @@ mod failure;
 mod jobs;
 mod layout;
 pub mod operate;
+pub mod page;
 mod policy;
 mod remedy;
 mod reporter;

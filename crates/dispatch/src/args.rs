@@ -98,6 +98,8 @@ pub(crate) struct StatusArgs {
     /// Judge as if it were this time
     #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
     pub(crate) at: Option<Timestamp>,
+    #[command(flatten)]
+    pub(crate) html: timewindow_cli::page::Html,
 }
 
 #[derive(Debug, Args)]

@@ -6,9 +6,10 @@ use std::time::Duration;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::MethodRouter;
 use axum::{Extension, Json, Router};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -18,7 +19,8 @@ pub(crate) type Turn = OnceLock<OwnedSemaphorePermit>;
 /// How long a request waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The `open` routes, and behind the bearer `token` all else: the `guarded` routes, and 404.
+/// The `open` routes, and behind the `token` all else: the `guarded` routes, and 404. It is sent
+/// as a bearer token, or by browsers as the Basic password.
 pub fn routes<S>(open: Router<S>, guarded: Router<S>, token: &str) -> Router<S>
 where
     S: Clone + Send + Sync + 'static,
@@ -39,17 +41,38 @@ where
 }
 
 async fn authorize(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
-    let presented = (request.headers().get(header::AUTHORIZATION))
-        .and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
-    if presented.is_some_and(|(_, word)| word.trim_ascii().ct_eq(token.as_bytes()).into()) {
+    if presented(&request).is_some_and(|word| word.ct_eq(token.as_bytes()).into()) {
         return next.run(request).await;
     }
     let refusal = refusal(
         StatusCode::UNAUTHORIZED,
-        "send the token as `Authorization: Bearer …`",
+        "send the token as `Authorization: Bearer …`, or as the password with any user name",
     );
-    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+    let challenges = ["Bearer", r#"Basic realm="timewindow", charset="UTF-8""#];
+    let challenges = challenges.map(|challenge| (header::WWW_AUTHENTICATE, challenge));
+    (AppendHeaders(challenges), refusal).into_response()
+}
+
+fn presented(request: &Request) -> Option<Vec<u8>> {
+    let (scheme, word) = split(
+        request.headers().get(header::AUTHORIZATION)?.as_bytes(),
+        b' ',
+    )?;
+    // A browser remembers a password, and would add it to a form that another site posts here.
+    let is_form = !request.method().is_safe() && request.headers().contains_key(header::ORIGIN);
+    match &*scheme.to_ascii_lowercase() {
+        b"bearer" => Some(word.trim_ascii().to_vec()),
+        b"basic" if !is_form => {
+            let pair = BASE64_STANDARD.decode(word.trim_ascii()).ok()?;
+            Some(split(&pair, b':')?.1.to_vec())
+        }
+        _ => None,
+    }
+}
+
+fn split(bytes: &[u8], at: u8) -> Option<(&[u8], &[u8])> {
+    let mut parts = bytes.splitn(2, |&byte| byte == at);
+    parts.next().zip(parts.next())
 }
 
 async fn take_turn(

@@ -12,6 +12,7 @@ mod hosted;
 mod limits;
 mod manual;
 mod monitors;
+mod page;
 mod released;
 mod secrets;
 mod stores;

@@ -14,13 +14,17 @@ use crate::state;
 pub(crate) async fn run(config: &Config, args: &StatusArgs) -> Result<Exit, Failure> {
     let origin = config.origin()?;
     let jobs = state::jobs(config, &origin)?;
-    let (_, state) = jobs.peek().await?;
+    let stored @ (_, state) = &jobs.peek().await?;
     let mut tick = Tick::at(Timestamp::now(), config.tick);
     tick.now = args.at.unwrap_or(tick.now);
-    let views = jobs.views(&state, &tick, args.grace)?;
+    let views = jobs.views(state, &tick, args.grace)?;
     let red = views.iter().filter(|view| view.health.is_red()).count();
     let ok = state.heartbeat.is_some() && red == 0;
 
+    let page = jobs.page("route", stored, &views, tick.now);
+    if args.html.write(page).await? {
+        return Ok(Exit::from_success(ok));
+    }
     if !console::wants_json() {
         console::say_all(status::lines("route", &views, tick.now, &jobs));
     }
