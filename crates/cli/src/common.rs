@@ -75,7 +75,7 @@ impl Common {
         let state = table
             .get::<Template>(
                 "state",
-                "Where state lives: a file, redis://, rediss://, redis+cluster://, upstash or none. \
+                "Where state lives: a file, postgres://, redis://, rediss://, redis+cluster://, upstash or none. \
                  Default: SQLite in .timewindow/. TIMEWINDOW_STATE wins, and --state over that.",
             )
             .or_env("TIMEWINDOW_STATE")
@@ -145,7 +145,7 @@ impl State {
     ///
     /// # Errors
     /// A usage failure, when a variable is unset or the result names no place, or when a config with
-    /// no name of its own would share a Redis.
+    /// no name of its own would share a server.
     pub fn locate(&self) -> Result<Location, Failure> {
         let Some(written) = &self.written else {
             return Ok(Location::default_in(&self.folder));
@@ -153,12 +153,16 @@ impl State {
         let location = Location::parse(&written.expand_url()?, &self.folder, env::var)
             .map_err(|error| Failure::usage(format_args!("`state`: {error}")))?;
         tracing::debug!("the state is in {location}");
-        location
-            .secret()
-            .inspect(|secret| secrets::register_url_part(secret));
+        match (&location, location.secret()) {
+            (Location::Postgres(address), Some(password)) => {
+                secrets::register_password(address.user().unwrap_or_default(), password);
+            }
+            (_, Some(secret)) => secrets::register_url_part(secret),
+            (_, None) => {}
+        }
         match &self.borrowed_name {
-            Some(name) if location.is_redis() => Err(Failure::usage(format_args!(
-                "{name}.toml has no `name`, so on Redis it would share its records with any other app's; \
+            Some(name) if location.is_shared() => Err(Failure::usage(format_args!(
+                "{name}.toml has no `name`, so on a server it would share its records with any other app's; \
                  add a `name` of its own, or `name = \"{name}\"` to keep the records that it has"
             ))),
             _ => Ok(location),

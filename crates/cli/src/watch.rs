@@ -364,7 +364,7 @@ fn silence(jobs: &Jobs) -> Duration {
 
 /// Waits until the store answers a bid for the lease, whoever gets it.
 async fn recovery(jobs: &Jobs<'_>, options: &Options) {
-    let pause = Duration::from_secs(if jobs.location.is_redis() { 5 } else { 1 });
+    let pause = Duration::from_secs(if jobs.location.is_shared() { 5 } else { 1 });
     loop {
         sleep(pause).await;
         let Ok(store) = jobs.connect().await else {

@@ -2,9 +2,8 @@
 
 use std::error::Error as StdError;
 use std::time::Duration;
-use std::{io, iter};
 
-use rustix::io::Errno;
+use crate::causes::{causes, is_out_of_descriptors};
 
 /// A call that got no complete answer. No variant holds the URL.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,12 +53,6 @@ impl Error {
     }
 }
 
-pub(crate) fn is_out_of_descriptors(error: &(dyn StdError + 'static)) -> bool {
-    causes(error)
-        .filter_map(|cause| Errno::from_io_error(cause.downcast_ref()?))
-        .any(|errno| [Errno::MFILE, Errno::NFILE].contains(&errno))
-}
-
 /// RFC 9113, section 8.7. h2 reports a GOAWAY only to the streams past the last one that the server
 /// took, and hyper cancels only requests that it has not begun to write.
 fn is_refused_stream(cause: &(dyn StdError + 'static)) -> bool {
@@ -75,17 +68,4 @@ fn is_refused_stream(cause: &(dyn StdError + 'static)) -> bool {
 fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     causes(&error).last().unwrap_or(&error).to_string()
-}
-
-/// `error` and all beneath it, including what `io::Error` and rustls leave out of `source`.
-fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    iter::successors(Some(error), |&error| {
-        match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
-            (Some(error), _) => Some(error.get_ref()? as _),
-            (_, Some(rustls::Error::Other(other))) => Some(&*other.0 as _),
-            _ => error.source(),
-        }
-    })
 }

@@ -20,15 +20,22 @@
 //! # }
 //! ```
 
+mod causes;
+#[cfg(feature = "client")]
 mod client;
+#[cfg(feature = "client")]
 mod error;
+#[cfg(feature = "client")]
 mod message;
 pub mod tls;
 
-pub use bytes::Bytes;
-pub use client::{Client, decode_text, is_loopback};
-pub use error::Error;
-pub use message::{Request, Response, bearer};
-pub use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-pub use reqwest::{Method, StatusCode};
-pub use url::Url;
+#[cfg(feature = "client")]
+pub use {
+    bytes::Bytes,
+    client::{Client, decode_text, is_loopback},
+    error::Error,
+    message::{Request, Response, bearer},
+    reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
+    reqwest::{Method, StatusCode},
+    url::Url,
+};

@@ -21,16 +21,12 @@ use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::{Certificate, TbsCertificate};
 
-use crate::error::is_out_of_descriptors;
+use crate::causes::is_out_of_descriptors;
 
-/// The cryptography. The first call also makes it the process's default, for libraries that take no
-/// provider.
+/// The cryptography. It is never made the process's default: that is for the program to choose.
 pub fn provider() -> Arc<CryptoProvider> {
-    static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-        // An error means that the program has chosen its own default, which stays.
-        let _ = aws_lc_rs::default_provider().install_default();
-        Arc::new(aws_lc_rs::default_provider())
-    });
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+        LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
     PROVIDER.clone()
 }
 

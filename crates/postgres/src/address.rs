@@ -1,18 +1,18 @@
 //! What a connection string means, once libpq's variables have filled its gaps.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fmt};
 
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 use crate::error::AddressError;
 use crate::parameters;
 use crate::tls::{Roots, SslMode, Tls};
 
-/// Where a server is, and how far to trust it.
-#[derive(Clone, Debug)]
+/// Where a server is, and how far to trust it. Neither `Display` nor `Debug` shows the password.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub(crate) config: Config,
     pub(crate) tls: Tls,
@@ -68,6 +68,14 @@ impl Address {
         if self.config.get_application_name().is_none() {
             self.config.application_name(name);
         }
+        self
+    }
+
+    /// Passes over the hosts that take no writes.
+    #[must_use]
+    pub fn writable(mut self) -> Self {
+        self.config
+            .target_session_attrs(TargetSessionAttrs::ReadWrite);
         self
     }
 
@@ -160,6 +168,21 @@ impl Address {
             tls.mode = SslMode::Disable;
         }
         Ok(Self { config, tls })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts = self
+            .endpoints()
+            .into_iter()
+            .map(|(host, port)| format!("{host}:{port}"));
+        let database = self.config.get_dbname().unwrap_or_default();
+        write!(
+            f,
+            "postgres://{}/{database}",
+            Vec::from_iter(hosts).join(",")
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 //! An [`Address`] is a connection string, completed by libpq's TLS variables and files.
 //! [`Session::connect`] gives the driver's client for it. [`Servers::read`] runs named queries: each
 //! read-only and under timeouts, in bounded memory, and over a few connections to a server at most.
+//! That part is the feature `reader`.
 //!
 //! ```no_run
 //! use std::{num::NonZero, path::Path, time::Duration};
@@ -25,21 +26,30 @@
 //! ```
 
 mod address;
+#[cfg(feature = "reader")]
 mod builtin;
 mod certificate;
 mod error;
 mod parameters;
+#[cfg(feature = "reader")]
 mod query;
+#[cfg(feature = "reader")]
 mod reading;
+#[cfg(feature = "reader")]
 mod rows;
+#[cfg(feature = "reader")]
 mod servers;
 mod session;
 mod tls;
 
 pub use self::address::Address;
+#[cfg(feature = "reader")]
 pub use self::builtin::builtin;
 pub use self::error::{AddressError, Error};
+#[cfg(feature = "reader")]
 pub use self::query::{Bounds, Query};
+#[cfg(feature = "reader")]
 pub use self::reading::Reading;
+#[cfg(feature = "reader")]
 pub use self::servers::Servers;
 pub use self::session::Session;

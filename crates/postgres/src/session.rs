@@ -19,6 +19,7 @@ pub struct Session {
     client: Client,
     connection: JoinSet<Result<(), tokio_postgres::Error>>,
     /// Whether this is PgBouncer's own console, which has commands in place of SQL.
+    #[cfg(feature = "reader")]
     pub(crate) is_console: bool,
 }
 
@@ -46,13 +47,16 @@ impl Session {
             }
             (outcome, _) => outcome,
         }?;
-        let version = driver.parameter("server_version");
-        let is_console = version.is_some_and(|version| version.ends_with("/bouncer"));
+        #[cfg(feature = "reader")]
+        let is_console = driver
+            .parameter("server_version")
+            .is_some_and(|version| version.ends_with("/bouncer"));
         let mut connection = JoinSet::new();
         connection.spawn(driver);
         Ok(Self {
             client,
             connection,
+            #[cfg(feature = "reader")]
             is_console,
         })
     }

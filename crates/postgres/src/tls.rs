@@ -23,7 +23,7 @@ use crate::certificate::Certificate;
 use crate::error::Error;
 
 /// How to encrypt, and whom to trust.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tls {
     pub mode: SslMode,
     pub roots: Roots,

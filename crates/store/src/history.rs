@@ -76,7 +76,7 @@ impl Query {
 }
 
 /// A time as stores compare it. Those outside 1970 to 2262 become the nearer end.
-#[cfg(any(feature = "redis", feature = "sqlite"))]
+#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
 pub(crate) fn nanoseconds(at: Timestamp) -> i64 {
     i64::try_from(at.as_nanosecond().max(0)).unwrap_or(i64::MAX)
 }

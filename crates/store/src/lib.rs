@@ -1,4 +1,8 @@
-//! Records, leases and history in memory, or on SQLite, Redis or Upstash.
+//! Records, leases and history in memory, or on SQLite, PostgreSQL, Redis or Upstash.
+//!
+//! No Cargo feature is on by default. `memory`, `sqlite`, `postgres` and `redis` each add that store.
+//! `conformance` adds the tests that every [`Backend`] must pass. `cli` adds what a command needs:
+//! the three lasting stores, their spellings, and private files beside a config.
 //!
 //! A tick takes three bounded steps before it starts any work, however much work there is:
 //! [`Store::open`], [`Store::acquire`] and [`Store::read`]. It then records what it does through
@@ -6,13 +10,11 @@
 //!
 //! ```
 //! # use std::time::Duration;
-//! # use timewindow_store::{Acquired, Location, Scope, Store};
+//! # use timewindow_store::{Acquired, Memory, Scope, Store};
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! let location = Location::default_in(folder.path());
 //! let scope = Scope::new("backup", "nightly", 1);
-//! let store = Store::open(&location, scope, Duration::from_secs(5)).await?;
+//! let store = Store::with(Memory::default().backend(scope), Duration::from_secs(5));
 //!
 //! let now = jiff::Timestamp::now();
 //! if let Acquired::Won(lease) = store.acquire(now, None, Duration::ZERO).await? {
@@ -24,18 +26,18 @@
 //! # Ok(()) }
 //! ```
 
-// The conformance suite is also run from outside, on real servers, so it names this crate.
-#[cfg(test)]
-#[cfg(feature = "sqlite")]
-extern crate self as timewindow_store;
-
 pub mod backend;
 mod error;
+#[cfg(feature = "sqlite")]
 mod file_lock;
 mod history;
 mod lease;
 mod location;
+#[cfg(feature = "memory")]
 mod memory;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+#[cfg(feature = "sqlite")]
 mod private;
 #[cfg(feature = "redis")]
 mod redis;
@@ -44,18 +46,27 @@ mod snapshot;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
-#[cfg(test)]
-#[cfg(feature = "sqlite")]
+#[cfg(feature = "conformance")]
 mod tests;
 
 pub use backend::{Backend, Claim, LEASE_TERM};
 pub use error::Error;
-pub use file_lock::FileLock;
 pub use history::{Entry, Page, Position, Query};
 pub use lease::{Acquired, Holder, Lease, Life};
-pub use location::{Location, LocationError};
+pub use location::Location;
+#[cfg(feature = "cli")]
+pub use location::spelling::LocationError;
+#[cfg(feature = "memory")]
 pub use memory::Memory;
-pub use private::{STATE_FOLDER, create_private_file};
 pub use scope::Scope;
 pub use snapshot::{Lookup, Published, Records, Snapshot};
 pub use store::Store;
+#[cfg(feature = "conformance")]
+pub use tests::conformance;
+#[cfg(all(feature = "sqlite", not(feature = "cli")))]
+use {file_lock::FileLock, private::create_private_file};
+#[cfg(feature = "cli")]
+pub use {
+    file_lock::FileLock,
+    private::{STATE_FOLDER, create_private_file},
+};

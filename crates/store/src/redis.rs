@@ -282,7 +282,7 @@ impl Redis {
                 Transport::Resp(Resp::cluster(nodes, timeout).map_err(Error::failed)?)
             }
             Location::Upstash { url, token } => Transport::Rest(Rest::new(url, token, timeout)?),
-            Location::None | Location::File(_) => return Err(Error::failed("it is not Redis")),
+            _ => return Err(Error::failed("it is not Redis")),
         };
         Ok(Self {
             transport,

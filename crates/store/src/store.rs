@@ -49,6 +49,11 @@ impl Store {
                 let reader = crate::sqlite::Sqlite::read_only(path, scope, timeout);
                 Ok(Self::with(reader, timeout))
             }
+            #[cfg(feature = "postgres")]
+            Location::Postgres(address) => {
+                let pool = crate::postgres::Pool::read_only(*address.clone());
+                Self::with(pool.backend(scope), timeout).connected().await
+            }
             _ => Self::open(location, scope, timeout).await,
         }
     }
@@ -65,6 +70,11 @@ impl Store {
             Location::File(path) => {
                 let sqlite = crate::sqlite::Sqlite::new(path, scope, timeout);
                 Ok(Self::with(sqlite, timeout))
+            }
+            #[cfg(feature = "postgres")]
+            Location::Postgres(address) => {
+                let pool = crate::postgres::Pool::new(*address.clone());
+                Ok(Self::with(pool.backend(scope), timeout))
             }
             #[cfg(feature = "redis")]
             _ if location.is_redis() => {
@@ -204,7 +214,7 @@ impl Backend for Nowhere {
 
     async fn control(&self, _: &str, _: Option<String>) -> Result<(), Error> {
         Err(Error::failed(
-            "`state` is `none`, so nothing can be kept for later ticks; give it a file or Redis",
+            "`state` is `none`, so nothing can be kept for later ticks; give it a file or a server",
         ))
     }
 

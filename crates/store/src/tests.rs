@@ -1,5 +1,7 @@
-//! The store by itself, in memory and on SQLite.
+//! What every store promises, and the store by itself in memory and on SQLite.
 
-mod conformance;
+pub mod conformance;
+#[cfg(test)]
 mod file;
+#[cfg(test)]
 mod memory;

@@ -8,8 +8,8 @@ use timewindow_store::{
 };
 use timewindow_tests::{Fault, Project, Proxy, Redis, Upstash};
 
-use crate::conformance::{self, HOUR, noon};
 use crate::stores::{Backing, location};
+use timewindow_store::conformance::{self, HOUR, noon};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -26,6 +26,21 @@ async fn a_cluster_keeps_the_contract() {
 #[tokio::test]
 async fn upstash_keeps_the_contract() {
     contract(Backing::upstash()).await;
+}
+
+#[tokio::test]
+async fn postgres_keeps_the_contract() {
+    contract(Backing::postgres()).await;
+}
+
+#[tokio::test]
+async fn postgres_over_tls_keeps_the_contract() {
+    contract(Backing::postgres_tls()).await;
+}
+
+#[tokio::test]
+async fn postgres_behind_pgbouncer_keeps_the_contract() {
+    contract(Backing::pgbouncer()).await;
 }
 
 /// Trust comes from the environment, so the suite runs in a copy of this test that has it set.
@@ -52,7 +67,9 @@ async fn redis_over_tls_keeps_the_contract() {
 async fn contract(backing: Option<Backing>) {
     let Some(backing) = backing else { return };
     everywhere(&backing.location()).await;
-    published_keys_are_read_with_the_records(&backing).await;
+    if backing.location().is_redis() {
+        published_keys_are_read_with_the_records(&backing).await;
+    }
     a_lapsed_holder_cannot_overwrite_its_successor(&backing).await;
     a_lapsed_holder_with_no_successor_records_its_work_and_stops(&backing).await;
     a_bidder_waits_for_a_sign_of_life_or_for_the_lease(&backing).await;
@@ -89,10 +106,9 @@ async fn published_keys_are_read_with_the_records(backing: &Backing) {
 }
 
 async fn a_lapsed_holder_cannot_overwrite_its_successor(backing: &Backing) {
-    let (at, key) = (&backing.location(), "timewindow:{t:paused}:lease");
+    let at = &backing.location();
     let paused = win(at, "paused").await;
-    assert!((1..=30_000).contains(&backing.run::<i64>(&["PTTL", key])));
-    backing.run::<()>(&["PEXPIRE", key, "0"]);
+    backing.end_lease("t:paused", 0);
     let successor = win(at, "paused").await;
     successor.put("cursor", &2);
     successor.flush().await.unwrap();
@@ -105,12 +121,13 @@ async fn a_lapsed_holder_cannot_overwrite_its_successor(backing: &Backing) {
         assert_eq!(paused.release().await, Err(Error::LeaseLost));
     }
     assert_eq!(stored(at, "paused", "cursor").await, Some(2));
-    assert!(backing.run::<bool>(&["EXISTS", key]));
+    successor.refresh().await.unwrap();
+    assert!(successor.is_held());
 }
 
 async fn a_lapsed_holder_with_no_successor_records_its_work_and_stops(backing: &Backing) {
     let lease = win(&backing.location(), "alone").await;
-    backing.run::<()>(&["PEXPIRE", "timewindow:{t:alone}:lease", "0"]);
+    backing.end_lease("t:alone", 0);
     lease.put("cursor", &1);
     lease.flush().await.unwrap();
     assert!(!lease.is_held());
@@ -145,7 +162,7 @@ async fn a_bidder_waits_for_a_sign_of_life_or_for_the_lease(backing: &Backing) {
         conformance::life(bid("dead", Duration::from_millis(50)).await),
         Life::Silent
     );
-    backing.run::<()>(&["PEXPIRE", "timewindow:{t:dead}:lease", "300"]);
+    backing.end_lease("t:dead", 300);
     assert!(matches!(bid("dead", PATIENCE).await, Acquired::Won(_)));
 }
 
@@ -157,7 +174,9 @@ async fn one_replica_wins_a_claim(backing: &Backing) {
     assert!(
         matches!(second.claim("slot", HOUR).await, Ok(Claim::Held { remaining }) if HOUR / 2 < remaining)
     );
-    backing.run::<()>(&["PEXPIRE", "timewindow:{t:claims}:claim:slot", "0"]);
+    let instant = Duration::from_millis(1);
+    assert_eq!(first.claim("slot", instant).await, Ok(Claim::Won));
+    while second.claim("slot", HOUR).await.unwrap() != Claim::Won {}
     assert_eq!(second.claim("slot", HOUR).await, Ok(Claim::Won));
     second.settle("slot", HOUR).await.unwrap();
     assert_eq!(first.claim("slot", HOUR).await, Ok(Claim::Done));

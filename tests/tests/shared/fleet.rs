@@ -1,8 +1,9 @@
 //! Many ticks on one store.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use timewindow_tests::{Project, Redis, Signal, wait_until};
+use timewindow_store::{Scope, Store};
+use timewindow_tests::{Project, Signal, wait_until};
 
 use crate::stores::Backing;
 use crate::ticks::{ALL_WORK, TOOLS, Ticks};
@@ -15,6 +16,9 @@ fn six_ticks_started_together_do_each_piece_of_work_once() {
         Backing::tls,
         Backing::cluster,
         Backing::upstash,
+        Backing::postgres,
+        Backing::postgres_tls,
+        Backing::pgbouncer,
     ];
     for backing in kinds.into_iter().filter_map(|start| start()) {
         for tool in TOOLS {
@@ -30,15 +34,30 @@ fn six_ticks_started_together_do_each_piece_of_work_once() {
 
 #[test]
 fn a_runner_paused_past_its_lease_cannot_overwrite_its_successor() {
-    let Some(redis) = Redis::start() else { return };
+    let kinds = [Backing::redis, Backing::pgbouncer];
+    kinds
+        .into_iter()
+        .filter_map(|start| start())
+        .for_each(pause_a_runner);
+}
+
+fn pause_a_runner(backing: Backing) {
     let config = r#"
         name = "bundle"
         [sections]
         first = { command = 'touch started-$WHO; until [ -e go-$WHO ]; do sleep 0.02; done', interval = "1d" }"#;
     let project = Project::new(&[("bundle.toml", config), ("go-new", "")])
-        .env("TIMEWINDOW_STATE", redis.url());
+        .env("TIMEWINDOW_STATE", &backing.variables[0].1);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let records = || {
-        redis.run::<BTreeMap<String, String>>(&["HGETALL", "timewindow:{bundle:bundle}:records"])
+        let (scope, timeout) = (
+            Scope::new("bundle", "bundle", u32::MAX),
+            Duration::from_secs(60),
+        );
+        let store = Store::lazy(&backing.location(), scope, timeout).unwrap();
+        let snapshot = runtime.block_on(store.read(&[])).unwrap();
+        assert!(!snapshot.records.is_empty());
+        (snapshot.records, snapshot.heartbeat)
     };
 
     let paused = project.command("bundle run").env("WHO", "old").spawn();
@@ -46,7 +65,7 @@ fn a_runner_paused_past_its_lease_cannot_overwrite_its_successor() {
         project.path("started-old").exists()
     });
     paused.signal(Signal::STOP);
-    assert!(redis.run::<bool>(&["PEXPIRE", "timewindow:{bundle:bundle}:lease", "0"]));
+    backing.end_lease("bundle:bundle", 0);
     project
         .command("bundle run")
         .env("WHO", "new")

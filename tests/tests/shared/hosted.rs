@@ -7,9 +7,9 @@ use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 use timewindow_store::{Claim, Entry, Lease, Query, Store};
 use timewindow_tests::{Fault, Project, Proxy, Redis, Upstash};
 
-use crate::conformance::{HOUR, entry, ids, life, noon, scope, win};
 use crate::stores::location;
 use crate::ticks::{ALL_WORK, TOOLS, Ticks, Tool};
+use timewindow_store::conformance::{HOUR, entry, ids, life, noon, scope, win};
 
 fn store(variables: &[(&str, String)]) -> Store {
     Store::lazy(
@@ -73,7 +73,7 @@ fn the_documented_permissions_are_enough() {
     let url = format!("redis://timewindow:PASSWORD@127.0.0.1:{}", redis.port());
     let at = location(&[("TIMEWINDOW_STATE", url)]);
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    runtime.block_on(crate::conformance::run(&|scope| {
+    runtime.block_on(timewindow_store::conformance::run(&|scope| {
         Store::lazy(&at, scope, HOUR).unwrap()
     }));
 }

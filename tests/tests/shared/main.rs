@@ -2,8 +2,6 @@
 
 mod alerts;
 mod alerts_pings;
-#[path = "../../../crates/store/src/tests/conformance.rs"]
-mod conformance;
 mod contract;
 mod damage;
 mod faults;
@@ -13,6 +11,7 @@ mod limits;
 mod manual;
 mod monitors;
 mod page;
+mod postgres;
 mod released;
 mod secrets;
 mod stores;

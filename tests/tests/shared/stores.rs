@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use timewindow_store::Location;
-use timewindow_tests::{Ca, Project, Redis, RedisCluster, Upstash};
+use timewindow_tests::{Ca, PgBouncer, Postgres, Project, Redis, RedisCluster, Upstash};
 
 pub struct Backing {
     /// What points a command at it.
@@ -21,6 +21,11 @@ enum Servers {
         _front: Option<Upstash>,
     },
     Cluster(RedisCluster),
+    Postgres {
+        _front: Option<PgBouncer>,
+        server: Box<Postgres>,
+        _ca: Ca,
+    },
 }
 
 impl Backing {
@@ -85,6 +90,52 @@ impl Backing {
         })
     }
 
+    pub fn postgres() -> Option<Self> {
+        Self::on_postgres(|server, _| Some((plain_url(server.port()), None)))
+    }
+
+    pub fn postgres_tls() -> Option<Self> {
+        Self::on_postgres(|server, ca| {
+            let (url, root) = (server.url("encrypted"), ca.root());
+            let url = format!("{url}?sslmode=verify-full&sslrootcert={}", root.display());
+            Some((url, None))
+        })
+    }
+
+    pub fn pgbouncer() -> Option<Self> {
+        Self::on_postgres(|server, _| {
+            let front = PgBouncer::start(server)?;
+            Some((front.url("postgres"), Some(front)))
+        })
+    }
+
+    fn on_postgres(
+        reach: fn(&Postgres, &Ca) -> Option<(String, Option<PgBouncer>)>,
+    ) -> Option<Self> {
+        let ca = Ca::for_loopback();
+        let server = postgres_with(&ca)?;
+        let (url, front) = reach(&server, &ca)?;
+        Some(Self {
+            variables: vec![("TIMEWINDOW_STATE", url)],
+            servers: Servers::Postgres {
+                _front: front,
+                server: server.into(),
+                _ca: ca,
+            },
+        })
+    }
+
+    /// Has a scope's lease end in `milliseconds`, behind the store's back.
+    pub fn end_lease(&self, scope: &str, milliseconds: u32) {
+        let Servers::Postgres { server, .. } = &self.servers else {
+            let key = format!("timewindow:{{{scope}}}:lease");
+            return assert!(self.run::<bool>(&["PEXPIRE", &key, &milliseconds.to_string()]));
+        };
+        server.run(&format!(
+            "UPDATE timewindow.scopes SET term_ends = now() + '{milliseconds} ms' WHERE name = '{scope}'"
+        ));
+    }
+
     pub fn location(&self) -> Location {
         location(&self.variables)
     }
@@ -94,9 +145,25 @@ impl Backing {
         match &self.servers {
             Servers::Redis { redis, .. } => redis.run(words),
             Servers::Cluster(cluster) => cluster.run(words),
-            Servers::File { .. } => panic!("a file takes no commands"),
+            _ => panic!("it is not Redis"),
         }
     }
+}
+
+/// A server whose roles may create the schema.
+pub fn postgres() -> Option<Postgres> {
+    postgres_with(&Ca::for_loopback())
+}
+
+fn postgres_with(ca: &Ca) -> Option<Postgres> {
+    let server = Postgres::start(ca)?;
+    server.run("GRANT CREATE ON DATABASE postgres TO PUBLIC");
+    Some(server)
+}
+
+pub fn plain_url(port: u16) -> String {
+    let password = Postgres::PASSWORD;
+    format!("postgres://monitor:{password}@127.0.0.1:{port}/postgres?sslmode=disable")
 }
 
 pub fn location(variables: &[(&str, String)]) -> Location {
