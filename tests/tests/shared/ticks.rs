@@ -29,11 +29,13 @@ impl Ticks {
                 format!("{name} = {{ command = 'echo {name} >> done', interval = '1d' }}\n")
             })
             .concat();
+        let is_named = settings.contains("name =");
+        let name = if is_named { "" } else { "name = 'bundle'" };
         let project = Project::new(&[
             ("dispatch.toml", &format!("{settings}\n[routes]\n{routes}")),
             (
                 "bundle.toml",
-                &format!("name = 'bundle'\n{settings}\n[sections]\n{sections}"),
+                &format!("{name}\n{settings}\n[sections]\n{sections}"),
             ),
         ]);
         let project = project
