@@ -6,13 +6,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow_output::console::{self, Stream};
 use timewindow_output::{secrets, text};
-pub use timewindow_page::{Job, Page};
+use timewindow_page::Job;
+pub use timewindow_page::Page;
 use timewindow_runner::store::{Query, Store};
-use timewindow_runner::{Health, JobView, Run, State};
+use timewindow_runner::{Health, JobView, Run, Spec, State, Timetable};
 
 use crate::operate::Archive;
 use crate::{Failure, Jobs};
@@ -74,27 +76,40 @@ impl Jobs<'_> {
         views: &[JobView],
         at: Timestamp,
     ) -> Result<Page, Failure> {
-        let jobs = views.iter().zip(&self.specs).map(|(view, spec)| Job {
-            commands: commands(view, |verb| self.command_line(verb, Some(&view.name))),
-            ..Job::new(view.clone(), Arc::clone(spec))
-        });
-        let last_tick = stored.1.heartbeat;
-        let unticked = last_tick.is_none().then(|| {
+        let mut page = self.outline(noun, views, at);
+        page.last_tick = stored.1.heartbeat;
+        if page.last_tick.is_none() {
             let tick = self.tick_line();
-            format!("No tick has been recorded. Have a scheduler start “{tick}”.")
-        });
-        let page = Page {
+            let problem = format!("No tick has been recorded. Have a scheduler start “{tick}”.");
+            page.problems.push(problem);
+        }
+        complete(page, stored).await
+    }
+
+    /// The same page with no past, for a tool that keeps its own runs to [`complete`].
+    pub fn outline(&self, noun: &'static str, views: &[JobView], at: Timestamp) -> Page {
+        let specs = HashMap::<_, _>::from_iter(self.specs.iter().map(|&spec| (&spec.name, spec)));
+        // A source may be in the archive, and no longer in the config.
+        let unknown =
+            |view: &JobView| Arc::new(Spec::new(&view.name, Timetable::default(), Duration::ZERO));
+        let job = |view: &JobView| Job {
+            view: view.clone(),
+            spec: specs
+                .get(&view.name)
+                .map_or_else(|| unknown(view), |&spec| Arc::clone(spec)),
+            runs: Vec::new(),
+            output: None,
+            commands: commands(view, |verb| self.command_line(verb, Some(&view.name))),
+        };
+        Page {
             tool: self.tool,
             noun,
             name: self.common.name.clone(),
             target: self.target.clone(),
             at,
-            last_tick,
-            problems: unticked.into_iter().collect(),
-            jobs: jobs.collect(),
+            jobs: views.iter().map(job).collect(),
             ..Page::default()
-        };
-        complete(page, stored).await
+        }
     }
 }
 
@@ -103,7 +118,7 @@ impl Jobs<'_> {
 /// # Errors
 /// When the archive cannot be read.
 pub async fn complete(mut page: Page, archive: &impl Archive) -> Result<Page, Failure> {
-    let mut histories = HashMap::<String, BTreeMap<u64, Run>>::new();
+    let mut histories = HashMap::<String, BTreeMap<_, Run>>::new();
     for (failed, since) in [
         (false, &mut page.all_since),
         (true, &mut page.trouble_since),
@@ -116,7 +131,10 @@ pub async fn complete(mut page: Page, archive: &impl Archive) -> Result<Page, Fa
         let rows = archive.runs(&query).await?;
         *since = rows.get(ROWS - 1).map(|(_, run)| run.started_at);
         for (job, run) in rows {
-            histories.entry(job).or_default().insert(run.id, run);
+            histories
+                .entry(job)
+                .or_default()
+                .insert((run.started_at, run.id), run);
         }
         if since.is_none() {
             break;
@@ -141,7 +159,7 @@ pub async fn complete(mut page: Page, archive: &impl Archive) -> Result<Page, Fa
 }
 
 /// What deals with a job that stands as `view` says. `line` gives the command line of a verb.
-pub fn commands(view: &JobView, line: impl Fn(&str) -> String) -> Vec<(&'static str, String)> {
+fn commands(view: &JobView, line: impl Fn(&str) -> String) -> Vec<(&'static str, String)> {
     let (is_lost, is_failing) = (view.lost != 0, view.health == Health::Failing);
     let offers = [
         (view.pause.is_some(), "Resume it", "resume"),

@@ -18,7 +18,8 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::reporter::alert;
-use crate::{Args, Errors, Failure, Jobs, Shutdown, Stopping};
+use crate::site::Site;
+use crate::{Args, Errors, Failure, Jobs, Listen, Served, Shutdown, Stopping};
 
 /// Changes that come so close together are told together.
 const GATHER: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ const GATHER: Duration = Duration::from_secs(1);
 const RESEND: Duration = Duration::from_secs(30);
 
 /// A tool's config, with all its variables set: what a watch needs of that tool.
-pub trait Watched: Sized {
+pub trait Watched: Served + Sized {
     /// Its kind of job.
     type Job: Job;
     /// Each job's latest news.
@@ -76,12 +77,14 @@ pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Fai
     let stopping = Stopping::listen(grace)?;
     log::show_times();
     console::detach();
+    let site = Site::open(&loaded.tool, &loaded.tool.jobs()?, &stopping.stop).await?;
     loop {
         let shown = Shown {
             news: loaded.tool.news(None),
             pings: Arc::new(Mutex::new(loaded.monitor.jobs.clone())),
             errors: Errors::default(),
             refused: None,
+            site: site.clone(),
             loaded: Rc::clone(&loaded),
         };
         let (first, shown) = (loaded, RefCell::new(shown));
@@ -89,6 +92,7 @@ pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Fai
             args,
             hang_ups: &mut hang_ups,
             jobs: &first.tool.jobs()?,
+            listen: first.tool.listen(),
             stopping: &stopping,
             shown: &shown,
             changed: &Sender::new(()),
@@ -98,18 +102,20 @@ pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Fai
             return Ok(exit);
         }
         loaded = Rc::clone(&shown.borrow().loaded);
+        site.iter()
+            .for_each(|site| drop(site.metrics.send_replace(None)));
         tracing::info!("the store is back, so this watch returns to its lease and cursors");
     }
 }
 
 struct Loaded<T> {
-    tool: T,
+    tool: Arc<T>,
     monitor: Monitor,
 }
 
 impl<T: Watched> Loaded<T> {
     fn from_file(args: &Args) -> Result<Rc<Self>, Failure> {
-        let tool = T::load(args)?;
+        let tool = Arc::new(T::load(args)?);
         let monitor = (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, jobs.common)?))?;
         Ok(Rc::new(Self { tool, monitor }))
     }
@@ -124,6 +130,7 @@ struct Shown<T: Watched> {
     errors: Errors,
     /// Why the watch is not running what its file says.
     refused: Option<String>,
+    site: Option<Arc<Site<T>>>,
 }
 
 impl<T: Watched> Shown<T> {
@@ -145,6 +152,7 @@ struct Owner<'a, T: Watched> {
     args: &'a Args,
     hang_ups: &'a mut Shutdown,
     jobs: &'a Jobs<'a>,
+    listen: Option<Listen>,
     stopping: &'a Stopping,
     shown: &'a RefCell<Shown<T>>,
     changed: &'a Sender<()>,
@@ -250,10 +258,10 @@ impl<T: Watched> Owner<'_, T> {
 
     fn reload(&self) -> Result<Rc<Loaded<T>>, Failure> {
         let loaded = Loaded::<T>::from_file(self.args)?;
-        if !loaded.tool.jobs()?.has_state_of(self.jobs) {
+        if !loaded.tool.jobs()?.has_state_of(self.jobs) || loaded.tool.listen() != self.listen {
             let target = self.jobs.target.as_ref().map_or("", |_| "the base URL, ");
             return Err(Failure::usage(format_args!(
-                "a change to {target}`name`, `state`, `store_timeout`, `on_state_error` or `history` needs a restart"
+                "a change to {target}`listen`, `name`, `state`, `store_timeout`, `on_state_error` or `history` needs a restart"
             )));
         }
         Ok(loaded)
@@ -279,6 +287,9 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
                     *shown.pings.lock().unwrap_or_else(PoisonError::into_inner) =
                         loaded.monitor.jobs.clone();
                     shown.news = loaded.tool.news(Some(&shown.news));
+                    if let Some(site) = &shown.site {
+                        site.tool.send_replace(Arc::clone(&loaded.tool));
+                    }
                     (shown.loaded, shown.refused) = (loaded, None);
                     return watch;
                 }
@@ -307,7 +318,13 @@ async fn keep_reporting<T: Watched>(
             session.beat(silence(&jobs));
             (due, pinged) = (began + jobs.period, None);
         }
-        let report = (loaded.monitor.is_watched()).then(|| shown.borrow().report());
+        let site = shown.borrow().site.clone();
+        let is_wanted = loaded.monitor.is_watched() || site.is_some();
+        let report = is_wanted.then(|| shown.borrow().report());
+        if let Some((site, report)) = site.zip(report.as_ref()) {
+            site.metrics
+                .send_replace(Some(loaded.monitor.samples(report)));
+        }
         let took = began.elapsed();
         if let Some(report) = report.filter(|report| pinged != Some(report.pinged())) {
             pinged = Some(report.pinged());

@@ -14,7 +14,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::Budget;
 use timewindow_cli::Common;
-use timewindow_cli::{Args, Failure};
+use timewindow_cli::{Args, Failure, Listen};
 use timewindow_config::{self as config, Checked, Headers, Loaded, Table};
 use timewindow_output::text;
 use timewindow_runner::Spec;
@@ -35,6 +35,7 @@ const DEFAULT_CONCURRENCY: usize = 64;
 pub(crate) struct Config {
     pub(crate) common: Common,
     base_url: Option<BaseUrl>,
+    pub(crate) listen: Option<Listen>,
     pub(crate) tick: Duration,
     pub(crate) concurrency: usize,
     pub(crate) budget: Option<Budget>,
@@ -122,6 +123,10 @@ impl Config {
             )
             .positive()
             .or(DEFAULT_STORE_TIMEOUT);
+        let listen = table.get(
+            "listen",
+            "Where a watch serves its status page, health and metrics. Default: nowhere.",
+        );
         let settings = Settings::read(table);
         let common = Common::read(table, args);
 
@@ -163,6 +168,7 @@ impl Config {
         Ok(Self {
             common,
             base_url: base_url?,
+            listen: listen.optional()?,
             tick: tick?,
             concurrency: concurrency?.map_or(DEFAULT_CONCURRENCY, |most| most.get() as usize),
             budget,

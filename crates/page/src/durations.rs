@@ -32,7 +32,9 @@ impl Durations {
 
     /// How much of the timeout the longest took.
     pub(crate) fn percent(&self) -> u128 {
-        self.longest.as_millis() * 100 / self.timeout.as_millis().max(1)
+        (self.longest.as_millis() * 100)
+            .checked_div(self.timeout.as_millis())
+            .unwrap_or(0)
     }
 
     /// Whether the chart reaches up to the timeout. Far below it, all bars would be flat.

@@ -44,7 +44,7 @@ pub struct Page {
 pub struct Job {
     /// How it stands.
     pub view: JobView,
-    /// Its schedules and timeout.
+    /// Its schedules, and its timeout: zero if that is not known.
     pub spec: Arc<Spec>,
     /// Its rows of history, newest first.
     pub runs: Vec<Run>,
@@ -52,17 +52,4 @@ pub struct Job {
     pub output: Option<String>,
     /// What an operator can do about it: each purpose, and its command line.
     pub commands: Vec<(&'static str, String)>,
-}
-
-impl Job {
-    /// With no past, and no commands.
-    pub fn new(view: JobView, spec: Arc<Spec>) -> Self {
-        Self {
-            view,
-            spec,
-            runs: Vec::new(),
-            output: None,
-            commands: Vec::new(),
-        }
-    }
 }

@@ -167,16 +167,10 @@ impl Monitor {
         self.report_after(None, report, within).await;
     }
 
-    async fn report_after(&self, start: Option<Start>, report: Report, within: Duration) {
-        let pinged = report.pinged();
-        let Report {
-            exit,
-            headline,
-            mut metrics,
-            lost,
-            ..
-        } = report;
-        for (job, firings) in &lost {
+    /// The samples of `report`, with its lost firings.
+    pub fn samples(&self, report: &Report) -> Metrics {
+        let mut metrics = report.metrics.clone();
+        for (job, firings) in &report.lost {
             let help = "Firings that were lost, and are neither retried nor dismissed.";
             metrics.gauge(
                 "timewindow_lost_firings",
@@ -185,8 +179,15 @@ impl Monitor {
                 *firings as f64,
             );
         }
-        let ping = self.ping_after(start, pinged, &headline, within);
-        tokio::join!(ping, self.publish(exit, metrics, within));
+        metrics
+    }
+
+    async fn report_after(&self, start: Option<Start>, report: Report, within: Duration) {
+        let ping = self.ping_after(start, report.pinged(), &report.headline, within);
+        tokio::join!(
+            ping,
+            self.publish(report.exit, self.samples(&report), within)
+        );
     }
 
     /// Whether there is a `ping_url`.

@@ -235,7 +235,9 @@ fn pages() -> impl Iterator<Item = Page> {
     let docs = fs::read_dir(repository().join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    docs.chain([repository().join("README.md")]).map(Page::read)
+    docs.chain([repository().join("README.md")])
+        .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
+        .map(Page::read)
 }
 
 /// The property names anywhere in a JSON Schema.

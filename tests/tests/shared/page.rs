@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use timewindow_tests::{App, Project, Reply};
+use rustix::process::Signal;
+use timewindow_tests::{App, Project, Redis, Reply, Running, free_port, wait_until};
 
 const SECRET: &str = "hunter2-is-the-secret";
 const HOSTILE: &str = "</pre><script>alert(1)</script>";
@@ -72,4 +73,102 @@ fn a_new_file_is_private_and_an_old_one_keeps_its_access() {
     project.run("dispatch status --html - --json").exits(2);
     let nowhere = project.run("dispatch status --html no/folder.html --json");
     assert!(nowhere.exits(1).json()["error"].is_string());
+}
+
+/// The head and the body of the answer to `path`, with `flags` for curl.
+fn ask(project: &Project, port: u16, path: &str, flags: &[&str]) -> (String, String) {
+    let curl = project
+        .program("curl")
+        .args(["-si", "--noproxy", "*"])
+        .args(flags);
+    let answer = curl
+        .arg(format!("http://127.0.0.1:{port}{path}"))
+        .output()
+        .stdout;
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
+    (head.to_lowercase(), body.to_owned())
+}
+
+fn wait_for_health(project: &Project, port: u16, status: &str) {
+    wait_until(status, || {
+        ask(project, port, "/health", &[])
+            .1
+            .contains(&format!("\"{status}\""))
+    });
+}
+
+/// Checks that only `token` opens the server's routes, and returns its page.
+fn served_page(project: &Project, port: u16, token: &str) -> String {
+    let (basic, bearer) = (
+        format!("anyone:{token}"),
+        format!("Authorization: Bearer {token}"),
+    );
+    let (longer, as_user) = (format!("{basic}0"), format!("{token}:"));
+    for path in ["/", "/status", "/metrics"] {
+        for flags in [&[][..], &["-u", &longer], &["-u", &as_user]] {
+            let (head, _) = ask(project, port, path, flags);
+            assert!(head.starts_with("http/1.1 401") && head.contains("authenticate: basic "));
+        }
+        for flags in [["-u", &basic], ["-H", &bearer]] {
+            assert!(
+                ask(project, port, path, &flags)
+                    .0
+                    .starts_with("http/1.1 200")
+            );
+        }
+    }
+    let (head, page) = ask(project, port, "/", &["-u", &basic]);
+    assert!(head.contains("content-type: text/html") && head.contains("frame-ancestors 'none'"));
+    assert!(!page.contains(token));
+    page
+}
+
+fn watch(project: &Project, config: &str, port: u16, status: &str) -> Running {
+    let running = project.command("dispatch watch -c").arg(config).spawn();
+    wait_for_health(project, port, status);
+    running
+}
+
+#[test]
+fn a_watch_and_its_standby_serve_under_one_generated_token() {
+    let (port, other) = (free_port(), free_port());
+    let (_app, project) = dispatch(&format!("name = 'x'\nlisten = 'localhost:{port}'"));
+    let config = project.read("dispatch.toml");
+    project.write(
+        "standby.toml",
+        config.replace(&format!("host:{port}"), &format!("host:{other}")),
+    );
+    project.run("dispatch").exits(1);
+    assert!(!project.path(".timewindow/state.db.token").exists());
+
+    let holder = watch(&project, "dispatch.toml", port, "ok");
+    let _standby = watch(&project, "standby.toml", other, "standby");
+    let token = project.read(".timewindow/state.db.token");
+    for port in [port, other] {
+        check(&served_page(&project, port, &token));
+    }
+    let get = |path| ask(&project, port, path, &["-u", &format!(":{token}")]).1;
+    let status: serde_json::Value = serde_json::from_str(&get("/status")).unwrap();
+    assert_eq!(status["routes"][1]["status"], "failing");
+    assert!(get("/metrics").contains("timewindow_lost_firings"));
+
+    project.write("dispatch.toml", format!("{config}\n'/added' = '* * * * *'"));
+    holder.signal(Signal::HUP);
+    wait_until("the page has the new route", || get("/").contains("/added"));
+    holder.signal(Signal::TERM);
+    wait_for_health(&project, other, "ok");
+}
+
+#[test]
+fn a_watch_on_redis_takes_its_token_from_the_environment_and_writes_none() {
+    let Some(redis) = Redis::start() else { return };
+    let (port, token) = (free_port(), "a:token:with-colons");
+    let keys = format!("state = '{}'\nlisten = '127.0.0.1:{port}'", redis.url());
+    let (_app, project) = dispatch(&keys);
+    let project = project.env("DISPATCH_TOKEN", token);
+    project.run("dispatch").exits(1);
+    let _watch = watch(&project, "dispatch.toml", port, "ok");
+    check(&served_page(&project, port, token));
+    assert!(!project.path(".timewindow").exists());
+    project.run("dispatch watch").exits(1);
 }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use timewindow_cli::{Args, Errors, Failure, Jobs, Watched};
+use timewindow_cli::page::Page;
+use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Served, Watched};
+use timewindow_output::console;
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
 use timewindow_runner::scheduler::{Turn, Watch};
 use timewindow_runner::{Session, Tick};
 
+use super::status::Standing;
 use crate::STOP_GRACE;
 use crate::config::Config;
 use crate::job::{Caller, Endpoint};
@@ -81,5 +84,20 @@ impl Watched for Routes {
             report.set_all(Status::Locked);
         }
         report.finish(exit);
+    }
+}
+
+impl Served for Routes {
+    fn listen(&self) -> Option<Listen> {
+        self.config.listen
+    }
+
+    async fn page(&self) -> Result<Page, Failure> {
+        Standing::read(&self.config, None, None).await?.page().await
+    }
+
+    async fn status(&self) -> Result<String, Failure> {
+        let standing = Standing::read(&self.config, None, None).await?;
+        Ok(console::to_json(&standing.document()))
     }
 }
