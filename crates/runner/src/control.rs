@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use timewindow::{Window, timestamp};
 use timewindow_store::{Error, Records};
 
+/// Whoever made an older request has long stopped waiting for it.
+const REQUEST_LIFE: Duration = Duration::from_hours(24);
+
 /// The controls that apply to one job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Controls {
@@ -14,6 +17,7 @@ pub struct Controls {
     pub(crate) pauses: Vec<Pause>,
     /// Losses up to this row of its history are accepted.
     pub(crate) dismissed: Option<u64>,
+    pub(crate) dismissed_at: Timestamp,
     pub(crate) request: Option<(Timestamp, Request)>,
 }
 
@@ -38,8 +42,10 @@ pub enum Request {
     Backfill {
         /// The slots.
         window: Window,
-        /// Those among them to pass over.
-        except: Vec<Window>,
+        /// Whether to run those that are done or mirrored too.
+        again: bool,
+        /// A backfill resumes the last one, if that is unfinished and has the same name.
+        name: String,
     },
 }
 
@@ -60,9 +66,11 @@ impl Controls {
         let mut pauses = Key::Pauses(None).pauses(stored)?;
         pauses.extend(Key::Pauses(Some(job)).pauses(stored)?);
         pauses.sort_by_key(|pause| pause.since);
+        let dismissal: Option<(u64, Timestamp)> = stored.get(&Key::Dismissed(job).text())?;
         Ok(Self {
             pauses,
-            dismissed: stored.get(&Key::Dismissed(job).text())?,
+            dismissed: dismissal.map(|(through, _)| through),
+            dismissed_at: dismissal.unwrap_or_default().1,
             request: stored.get(&Key::Request(job).text())?,
         })
     }
@@ -71,6 +79,12 @@ impl Controls {
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
         let lasts = |pause: &&Pause| pause.until.is_none_or(|end| pause.since.max(now) < end);
         self.pauses.last().filter(lasts)
+    }
+
+    /// The latest request and when it was made, unless that is long ago. It may have been served.
+    pub fn request(&self, now: Timestamp) -> Option<(Timestamp, &Request)> {
+        let (asked, request) = self.request.as_ref()?;
+        (timestamp::age(*asked, now) < REQUEST_LIFE).then_some((*asked, request))
     }
 
     /// The times for which the job was paused, in order.

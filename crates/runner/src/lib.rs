@@ -67,7 +67,7 @@ pub use control::{Controls, Pause, Request};
 pub use event::Event;
 pub use job::{Cap, CatchUp, Job, Spec};
 pub use plan::{Hint, Hold, Plan, Row, Source, Tally, Tick};
-pub use record::{Attempts, LastError, Loss, Record};
+pub use record::{Attempts, LastError, Loss, Record, Served, Verdict};
 pub use run::{Attempt, End, Ending, Outcome, Run, Trigger};
 pub use session::{Obstacle, Opened, Options, Session, Started};
 pub use state::{FORMAT, Migrate, Migrated, State};

@@ -1,14 +1,20 @@
 //! What an operator does from outside. None of it needs the lease.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+
 use jiff::Timestamp;
 use timewindow::Window;
 use timewindow_store::{Error, Query, Store};
 
 use crate::control::Key;
-use crate::{Outcome, Pause, Request, Run, State};
+use crate::{Outcome, Pause, Plan, Request, Run, Served, State, Trigger};
 
 /// A pause matters only until each job has been judged after it, so few need keeping.
 const PAUSES_KEPT: usize = 32;
+
+/// Each page of history must come within the store's timeout.
+const PAGE: usize = 10_000;
 
 impl State {
     /// Pauses `job`, or with `None` all jobs. A pause that ends as it begins resumes them.
@@ -33,23 +39,21 @@ impl State {
         store.control(&key.text(), Some(&pauses)).await
     }
 
-    /// Accepts the losses of `job` that this state shows. The next tick puts that in its history.
+    /// Accepts the losses of `job` that this state shows, at the time `now`.
     ///
     /// # Errors
     /// When the store fails.
-    pub async fn dismiss(&self, store: &Store, job: &str) -> Result<(), Error> {
-        let through = self.record(job).map(|record| record.rows);
+    pub async fn dismiss(&self, store: &Store, job: &str, now: Timestamp) -> Result<(), Error> {
+        let through = self.record(job).map(|record| (record.rows, now));
         store
             .control(&Key::Dismissed(job).text(), through.as_ref())
             .await
     }
 
-    /// Whether the request made at `asked` is over, and if so whether all its work was done.
-    pub fn served(&self, job: &str, asked: Timestamp) -> Option<bool> {
-        self.record(job)?
-            .served
-            .filter(|served| served.request == asked)?
-            .done
+    /// What has come of the request made at `asked`, once a holder has taken it up.
+    pub fn served(&self, job: &str, asked: Timestamp) -> Option<&Served> {
+        let served = self.record(job)?.served.as_ref();
+        served.filter(|served| served.request == asked)
     }
 
     /// The rows that `query` asks for, with their jobs, newest first. A run that is under way is
@@ -64,88 +68,91 @@ impl State {
                 && query.until.is_none_or(|until| run.started_at <= until)
                 && (!query.failed || run.outcome.is_trouble())
         };
-        let open = self.records.iter().filter_map(|(job, record)| {
-            let run = record.open.as_ref().filter(|run| is_wanted(job, run))?;
-            Some((job.clone(), run.clone()))
-        });
-        let mut rows = Vec::from_iter(open);
-        let (mut query, mut stored) = (query.clone(), 0);
-        loop {
-            let page = store.history(&query).await?;
-            stored += page.entries.len();
-            for entry in page.entries {
-                let run: Run =
-                    serde_json::from_str(&entry.json).map_err(|cause| Error::Damaged {
-                        key: format!("run {} of {}", entry.id, entry.job),
-                        cause: cause.to_string(),
-                    })?;
-                // The store may be ahead of this state, and then it has the final word.
-                if self
-                    .record(&entry.job)
-                    .is_some_and(|record| record.rows == run.id)
-                {
-                    rows.retain(|(job, open)| (job, open.id) != (&entry.job, run.id));
-                }
-                rows.push((entry.job, run));
-            }
-            query.before = page.more;
-            if query.before.is_none() || query.limit <= stored {
-                break;
-            }
+        let mut rows = stored(store, query).await?;
+        let mut latest = BTreeMap::new();
+        for (job, record) in &self.records {
+            let runs = record.open.clone().into_iter().chain(self.dismissal(job)?);
+            latest.extend(
+                runs.filter(|run| is_wanted(job, run))
+                    .map(|run| ((job.clone(), run.id), run)),
+            );
         }
+        // The store may be ahead of this state, and then it has the final word.
+        for (job, run) in &rows {
+            latest.remove(&(job.clone(), run.id));
+        }
+        rows.extend(latest.into_iter().map(|((job, _), run)| (job, run)));
         rows.sort_by_key(|(_, run)| std::cmp::Reverse((run.started_at, run.id)));
         rows.truncate(query.limit);
         Ok(rows)
     }
 
-    /// A backfill of `window` that passes over the slots which history shows as done or mirrored.
-    ///
-    /// # Errors
-    /// As [`history`](Self::history).
-    pub async fn backfill(
-        &self,
-        store: &Store,
-        job: &str,
-        window: Window,
-    ) -> Result<Request, Error> {
-        let query = Query {
-            jobs: vec![job.to_owned()],
-            limit: usize::MAX,
-            ..Query::default()
+    /// The row that the next holder will write, for a dismissal that none has seen.
+    fn dismissal(&self, job: &str) -> Result<Option<Run>, Error> {
+        let Some(record) = self.record(job).filter(|record| !record.lost.is_empty()) else {
+            return Ok(None);
         };
-        let rows = self.history(store, &query).await?;
-        let done = |outcome| {
-            let rows = rows.iter().filter(move |(_, run)| run.outcome == outcome);
-            rows.filter_map(|(_, run)| run.window)
-        };
-        // A mirrored stretch may have own firings within it, so only its last is sure. The others
-        // are the mirror's still, unless the job has left it since.
-        let is_all_mirrored = |stretch: &Window| {
-            let mut others = rows
-                .iter()
-                .filter(|(_, run)| run.outcome != Outcome::Mirrored);
-            !others.any(|(_, run)| run.slot().is_some_and(|slot| stretch.contains(slot)))
-        };
-        let mut done = Vec::from_iter(
-            done(Outcome::Ok).chain(done(Outcome::Mirrored).filter(is_all_mirrored)),
-        );
-        done.retain(|done| window.since() < done.until() && done.since() < window.until());
-        done.sort_by_key(|done| done.since());
-        done.dedup_by(|next, last| {
-            let adjoins = next.since() <= last.until();
-            if adjoins {
-                *last = Window::new(last.since(), last.until().max(next.until()));
-            }
-            adjoins
-        });
-        Ok(Request::Backfill {
-            window,
-            except: done,
-        })
+        let controls = self.controls(job)?;
+        let accepted = record.clone().accept_losses(controls.dismissed);
+        Ok(accepted
+            .first()
+            .zip(accepted.last())
+            .map(|(first, last)| Run {
+                id: record.rows + 1,
+                window: Some(Window::new(first.window.since(), last.window.until())),
+                firings: 0,
+                attempt: None,
+                trigger: Trigger::Schedule,
+                started_at: controls.dismissed_at,
+                duration_ms: None,
+                outcome: Outcome::Dismissed,
+                reason: None,
+            }))
     }
 }
 
 impl Request {
+    /// Turns `plan` to this. If that relies on the history, returns how far back it is whole: of
+    /// the slots up to then, some may have been done that it does not show.
+    ///
+    /// # Errors
+    /// As [`State::history`].
+    pub async fn apply(&self, store: &Store, plan: &mut Plan) -> Result<Option<Timestamp>, Error> {
+        if !matches!(self, Self::Backfill { again: false, .. }) {
+            plan.serve(self, Vec::new());
+            return Ok(None);
+        }
+        let query = Query {
+            jobs: vec![plan.spec().name.clone()],
+            limit: usize::MAX,
+            ..Query::default()
+        };
+        let stored = stored(store, &query).await?;
+        let mut rows = Vec::from_iter(stored.iter().map(|(_, run)| run).chain(plan.latest_rows()));
+        rows.sort_by_key(|run| std::cmp::Reverse(run.id));
+        rows.dedup_by_key(|run| run.id);
+        // Ids have no gaps but those that pruning leaves.
+        let whole = rows
+            .chunk_by(|newer, older| newer.id == older.id + 1)
+            .next();
+        let ticked = whole
+            .into_iter()
+            .flatten()
+            .filter(|run| run.trigger == Trigger::Schedule && run.outcome != Outcome::Dismissed);
+        let horizon = ticked.filter_map(|run| run.window).map(Window::since);
+        let horizon = horizon.fold(plan.record().cursor, Timestamp::min);
+        plan.serve(self, done(&rows));
+        Ok(Some(horizon))
+    }
+
+    /// Whether it asks for the same as `other`, if perhaps at another time.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Backfill { name, .. }, Self::Backfill { name: other, .. }) => name == other,
+            _ => self == other,
+        }
+    }
+
     /// Asks the [watch](crate::Watch) that holds the lease for this. `asked` is the present, and
     /// names the request to [`State::served`].
     ///
@@ -164,4 +171,41 @@ impl Request {
     pub async fn withdraw(store: &Store, job: &str) -> Result<(), Error> {
         store.control(&Key::Request(job).text(), None::<&()>).await
     }
+}
+
+/// The stored rows that `query` asks for.
+async fn stored(store: &Store, query: &Query) -> Result<Vec<(String, Run)>, Error> {
+    let (mut next, mut rows) = (query.clone(), Vec::new());
+    next.limit = query.limit.min(PAGE);
+    loop {
+        let page = store.history(&next).await?;
+        for entry in page.entries {
+            let run = serde_json::from_str(&entry.json).map_err(|cause| Error::Damaged {
+                key: format!("run {} of {}", entry.id, entry.job),
+                cause: cause.to_string(),
+            })?;
+            rows.push((entry.job, run));
+        }
+        next.before = page.more;
+        if next.before.is_none() || query.limit <= rows.len() {
+            return Ok(rows);
+        }
+    }
+}
+
+/// The stretches whose slots `rows` show as done or mirrored.
+fn done(rows: &[&Run]) -> Vec<Window> {
+    let own = rows.iter().filter(|run| run.outcome != Outcome::Mirrored);
+    let own = BTreeSet::from_iter(own.filter_map(|run| run.slot()));
+    // A mirrored stretch may have own firings within it. Then the timetable must tell them apart.
+    let is_all_mirrored = |stretch: &Window| {
+        let next = own.range((Excluded(stretch.since()), Unbounded)).next();
+        next.is_none_or(|&slot| !stretch.contains(slot))
+    };
+    let windows = rows.iter().filter_map(|run| match run.outcome {
+        Outcome::Ok => run.window,
+        Outcome::Mirrored => run.window.filter(is_all_mirrored),
+        _ => None,
+    });
+    windows.collect()
 }

@@ -5,6 +5,7 @@
 
 mod ledger;
 mod opening;
+mod request;
 #[cfg(test)]
 mod tests;
 mod tick;
@@ -17,9 +18,12 @@ use timewindow::{Window, timestamp};
 
 use self::ledger::{Fate, Ledger};
 pub use self::ledger::{Row, Tally};
+use self::request::Backfill;
 pub use self::tick::{Hint, Source, Tick};
 use crate::record::Wait;
-use crate::{Attempt, CatchUp, End, Ending, Loss, Outcome, Pause, Record, Request, Spec, Trigger};
+use crate::{
+    Attempt, CatchUp, End, Ending, Loss, Outcome, Pause, Record, Spec, Timetable, Trigger,
+};
 
 /// One job's way through one tick: take the [next attempt](Self::next_attempt), [`begin`](Self::begin)
 /// it, store the record, run it, [`end`](Self::end) it, and store the record again.
@@ -28,9 +32,10 @@ pub struct Plan {
     ledger: Ledger,
     /// The part of `window` that has not met its fate.
     left: Window,
-    /// Stretches that need no run, with the fate to record for them, if any.
+    /// Stretches that need no run, with the fate to record for them, if any. In order, and apart.
     holes: Vec<(Window, Option<Fate>)>,
     trigger: Trigger,
+    backfill: Option<Backfill>,
     /// A run has failed in a way that holds back the rest.
     halted: bool,
     /// Up to when the job owed nothing.
@@ -190,6 +195,9 @@ impl Plan {
         if let Some(slot) = slot.filter(|_| succeeded || settled) {
             self.left = self.left.split_at(slot).1;
             self.tidy();
+            if succeeded && asked_for {
+                self.note_progress(slot);
+            }
         }
     }
 
@@ -217,21 +225,6 @@ impl Plan {
         self.ledger.record = checkpoint;
     }
 
-    /// Turns to what an operator asked for, in place of what is due.
-    pub fn serve(&mut self, request: Request) {
-        match request {
-            Request::Retry => self.trigger = Trigger::Retry,
-            Request::Backfill { window, except } => {
-                self.trigger = Trigger::Backfill;
-                self.left = window.split_at(self.now()).0;
-                // What was paused is what a backfill is for.
-                self.holes = except.into_iter().map(|window| (window, None)).collect();
-                self.tidy();
-            }
-        }
-        self.firings = self.runs_left();
-    }
-
     pub(crate) fn record_mut(&mut self) -> &mut Record {
         &mut self.ledger.record
     }
@@ -242,12 +235,18 @@ impl Plan {
         clock.checked_add(shift).unwrap_or(clock)
     }
 
+    /// Its own firings are the slots to run.
+    fn timetable(&self) -> &Timetable {
+        let backfill = self.backfill.as_ref();
+        backfill.map_or(&self.ledger.timetable, |backfill| &backfill.timetable)
+    }
+
     fn runs_each(&self) -> bool {
         self.spec().catch_up == CatchUp::Each || self.trigger == Trigger::Backfill
     }
 
     fn next_in(&self, open: Window) -> Option<(Window, u64)> {
-        let timetable = &self.ledger.timetable;
+        let timetable = self.timetable();
         let slot = if self.runs_each() {
             timetable.first_own(open)
         } else {
@@ -278,15 +277,14 @@ impl Plan {
     }
 
     fn next_hole(&self) -> Option<&(Window, Option<Fate>)> {
-        let holes = self.holes.iter();
-        holes
-            .filter(|(hole, _)| !overlap(*hole, self.left).is_empty())
-            .min_by_key(|(hole, _)| hole.since())
+        let passed = (self.holes).partition_point(|(hole, _)| hole.until() <= self.left.since());
+        let next = self.holes.get(passed);
+        next.filter(|(hole, _)| !overlap(*hole, self.left).is_empty())
     }
 
     /// How many own firings lie in `window`, and in no hole.
     fn count_open(&self, window: Window) -> u64 {
-        let own = |window| self.ledger.timetable.count(window).own;
+        let own = |window| self.timetable().count(window).own;
         let holes = self
             .holes
             .iter()
@@ -305,7 +303,7 @@ impl Plan {
 
     /// Moves on to the next firing that needs a run, or to the end.
     fn tidy(&mut self) {
-        while !self.left.is_empty() && self.ledger.timetable.first_own(self.front()).is_none() {
+        while !self.left.is_empty() && self.timetable().first_own(self.front()).is_none() {
             self.close(self.front().until(), None);
             if let Some((hole, fate)) = self.next_hole().cloned() {
                 self.close(hole.until(), fate.as_ref());
@@ -318,6 +316,20 @@ impl Plan {
         self.ledger.pass(closed, fate);
         self.left = left;
     }
+}
+
+/// The time that `windows` cover, in order and in as few as can be.
+fn merged(mut windows: Vec<Window>) -> Vec<Window> {
+    windows.retain(|window| !window.is_empty());
+    windows.sort_by_key(|window| window.since());
+    windows.dedup_by(|next, last| {
+        let adjoins = next.since() <= last.until();
+        if adjoins {
+            *last = Window::new(last.since(), last.until().max(next.until()));
+        }
+        adjoins
+    });
+    windows
 }
 
 fn overlap(a: Window, b: Window) -> Window {

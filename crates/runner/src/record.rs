@@ -51,7 +51,7 @@ pub struct Record {
     pub(crate) timetable: Option<Written>,
     /// It was switched off, or absent, at the last tick.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) off: bool,
+    pub off: bool,
     /// The oldest firing that has waited since the job was last up to date, or last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) due_since: Option<Timestamp>,
@@ -61,12 +61,14 @@ pub struct Record {
     /// out to have been ahead, those firings are still to come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) leap: Option<Window>,
-    /// Slots after the cursor that were run while the clock was ahead.
+    /// Slots after the cursor that were run: by a backfill, or while the clock was ahead.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) done_ahead: Vec<Window>,
     /// The latest [request](crate::Request) that a holder took up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) served: Option<Served>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) backfilled: Option<Backfilled>,
 }
 
 /// How many runs for a slot may have done work.
@@ -108,11 +110,34 @@ pub(crate) struct Wait {
     pub(crate) slot: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Served {
+/// How far a holder has come with a [request](crate::Request).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Served {
     pub(crate) request: Timestamp,
-    /// Whether all its work was done. `None` until it is over.
-    pub(crate) done: Option<bool>,
+    /// How many of its runs have succeeded.
+    pub runs: u64,
+    /// `None` until it is over.
+    pub verdict: Option<Verdict>,
+}
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// All its work was done.
+    Done,
+    /// A run failed or could not start, for this reason.
+    Failed(String),
+    /// It was withdrawn, or its holder stopped. Asking again goes on from there.
+    Dropped,
+}
+
+/// What the latest backfill has done. The history may have no room for so many runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Backfilled {
+    pub(crate) done: Window,
+    /// Its name, while it has more to do.
+    pub(crate) unfinished: Option<String>,
 }
 
 impl Record {

@@ -1,6 +1,7 @@
 //! The one loop under every tick and every daemon: wake, plan, run under a limit, drain on a stop.
 
 mod agenda;
+mod request;
 mod tick;
 mod turn;
 mod watch;
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use timewindow_clock::Clock;
 
 pub use self::agenda::Agenda;
+pub use self::request::serve;
 pub use self::tick::tick;
 pub use self::turn::{Limits, Turn};
 pub use self::watch::{Watch, Watcher};

@@ -21,6 +21,7 @@ use crate::{Event, Migrate, Plan, Row, Spec, State, Stop, Tick};
 pub struct Session {
     /// `None` when nothing is recorded.
     lease: Option<Lease>,
+    store: Option<Store>,
     options: Options,
     state: Mutex<State>,
     /// Once a write has failed, later runs do not each wait to find that out.
@@ -97,6 +98,7 @@ impl Session {
         }
         Ok(Opened::Ours(Box::new(Self {
             lease: Some(lease),
+            store: Some(store.clone()),
             state: Mutex::new(state),
             ..Self::unrecorded(options)
         })))
@@ -146,6 +148,7 @@ impl Session {
     pub fn unrecorded(options: &Options) -> Self {
         Self {
             lease: None,
+            store: None,
             options: options.clone(),
             state: Mutex::default(),
             fault: Mutex::default(),
@@ -203,7 +206,7 @@ impl Session {
     /// When a control is damaged.
     pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
         let state = self.state();
-        let mut plan = state.plan_one(spec, &state.recall(tick))?;
+        let mut plan = state.plan_only(spec, tick)?;
         let is_first = state.previous.is_none();
         drop(state);
         self.save(&mut plan);
@@ -323,6 +326,13 @@ impl Session {
             plan = self.state().plan_one(spec, tick)?;
         }
         Ok(plan)
+    }
+
+    /// The store, once it has all that was saved.
+    pub(crate) async fn flushed(&self) -> Result<&Store, Error> {
+        let held = self.lease.as_ref().zip(self.store.as_ref());
+        let (lease, store) = held.ok_or_else(|| Error::Failed("it is not in use".into()))?;
+        lease.flush().await.map(|()| store)
     }
 
     pub(crate) async fn lost(&self) {

@@ -182,6 +182,15 @@ impl State {
         Ok((plans.collect::<Result<_, _>>()?, retired))
     }
 
+    /// Judges one job at `tick`, as [`Session::plan_only`](crate::Session::plan_only) would, and
+    /// stores nothing.
+    ///
+    /// # Errors
+    /// When a control is damaged.
+    pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
+        self.plan_one(spec, &self.recall(tick))
+    }
+
     pub(crate) fn plan_one(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
         let record = self.record(&spec.name).cloned();
         Ok(Plan::new(spec, record, &self.controls(&spec.name)?, tick))

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Window, timestamp};
 
+use super::{merged, overlap};
 use crate::record::Wait;
 use crate::{
     Attempt, Attempts, CatchUp, End, Ending, LastError, Loss, Outcome, Record, Run, Spec,
@@ -118,7 +119,7 @@ impl Ledger {
     pub(super) fn begin(&mut self, attempt: Attempt, clock: Timestamp) {
         let window = attempt.trigger.has_slot().then_some(attempt.window);
         // Repeating a settled slot must not wipe the count of one that is still owed.
-        if window.and_then(|window| self.fresh(window)).is_some() {
+        if self.fresh_of(window, attempt.trigger).is_some() {
             self.record.attempts = Some(Attempts {
                 slot: attempt.slot(),
                 used: attempt.number,
@@ -152,13 +153,21 @@ impl Ledger {
         run.duration_ms = took.map(|took| took.as_millis().try_into().unwrap_or(u64::MAX));
         (run.outcome, run.reason) = (kind.outcome(), reason);
         let (slot, number) = (run.slot(), run.attempt.unwrap_or(1));
-        let fresh = run.window.and_then(|window| self.fresh(window));
+        let fresh = self.fresh_of(run.window, run.trigger);
         let spent = !kind.is_free() && fresh.is_some() && self.spec.attempts.get() <= number;
         let settled = fresh.filter(|_| kind == End::Done || spent);
         run.firings = settled.map_or(0, |window| self.timetable.count(window).own);
 
         self.record.interrupted = kind == End::Interrupted;
         if kind == End::Done {
+            if let Some(window) = run
+                .window
+                .filter(|&window| fresh.is_none() && self.is_uncounted(window))
+            {
+                // Earlier firings are still owed, so the cursor must stay, and pass over this later.
+                run.firings = self.timetable.count(window).own;
+                self.record.done_ahead = merged([&self.record.done_ahead[..], &[window]].concat());
+            }
             self.succeed(&run);
         } else {
             let given_up = if spent { "given up: " } else { "" };
@@ -222,6 +231,18 @@ impl Ledger {
         Some(Window::new(cursor, window.until())).filter(|fresh| gap.is_none() && !fresh.is_empty())
     }
 
+    /// What a run for `window` can settle. A backfill may repeat a slot that is ahead of the cursor.
+    fn fresh_of(&self, window: Option<Window>, trigger: Trigger) -> Option<Window> {
+        self.fresh(
+            window.filter(|&window| trigger != Trigger::Backfill || self.is_uncounted(window))?,
+        )
+    }
+
+    fn is_uncounted(&self, window: Window) -> bool {
+        let (slot, mut done) = (window.until(), self.record.done_ahead.iter());
+        self.record.cursor < slot && !done.any(|done| done.contains(slot))
+    }
+
     fn advance(&mut self, over: Window) {
         if let Some(slot) = self.timetable.last_mirrored(over) {
             let firings = self.timetable.count(over).mirrored;
@@ -265,7 +286,7 @@ impl Ledger {
     fn without(&self, loss: Loss, done: Window) -> Vec<Loss> {
         if loss.window == done {
             return Vec::new();
-        } else if !self.can_list(&loss) {
+        } else if overlap(loss.window, done).is_empty() || !self.can_list(&loss) {
             return vec![loss];
         }
         let parts = [

@@ -10,7 +10,7 @@ use timewindow::duration::{self, DAY};
 use timewindow::{Boundary, Window, timestamp};
 
 use super::ledger::{Fate, Ledger};
-use super::{Plan, Source, Tally, Tick};
+use super::{Plan, Source, Tally, Tick, merged};
 use crate::{Cap, CatchUp, Controls, End, Ending, Outcome, Record, Spec, Timetable, Trigger};
 
 /// Firings up to this instant may or may not have been made, or wanted; and why.
@@ -93,6 +93,7 @@ impl Plan {
             left: nothing,
             holes: Vec::new(),
             trigger: Trigger::Schedule,
+            backfill: None,
             halted: false,
             boundary: nothing.since(),
             waiting_since: None,
@@ -155,13 +156,20 @@ impl Plan {
 
     fn find_holes(&mut self, controls: &Controls) {
         let cursor = self.record().cursor;
-        let paused = controls.paused().filter(|(time, _)| cursor < time.until());
-        let paused = paused.map(|(time, pause)| {
+        let done = merged(self.record().done_ahead.clone());
+        self.holes = done.iter().map(|&time| (time, None)).collect();
+        for (mut time, pause) in controls.paused().filter(|(time, _)| cursor < time.until()) {
             let reason = pause.reason.as_deref().unwrap_or("it was paused");
-            (time, Some(Fate::new(Outcome::Paused, reason)))
-        });
-        let done = self.record().done_ahead.iter().map(|&time| (time, None));
-        self.holes = done.chain(paused).collect();
+            let fate = Some(Fate::new(Outcome::Paused, reason));
+            // A slot that was run has its row, paused or not.
+            for done in &done {
+                (self.holes).push((time.split_at(done.since()).0, fate.clone()));
+                time = time.split_at(done.until()).1;
+            }
+            self.holes.push((time, fate));
+        }
+        self.holes.retain(|(hole, _)| !hole.is_empty());
+        self.holes.sort_by_key(|(hole, _)| hole.since());
     }
 
     /// Settles the time up to the previous tick by the timetable of that time, then changes to today's.

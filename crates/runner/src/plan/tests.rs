@@ -7,7 +7,7 @@ mod windows;
 use std::num::NonZero;
 
 use super::*;
-use crate::{Controls, Timetable};
+use crate::{Controls, Request, Timetable};
 
 const PERIOD: Duration = Duration::from_mins(5);
 const DAILY: &str = "0 9 * * *";
@@ -109,7 +109,7 @@ impl Life {
 
     fn serve(&mut self, time: &str, request: Request, endings: &[End]) -> Vec<Timestamp> {
         let mut plan = self.plan(time);
-        plan.serve(request);
+        plan.serve(&request, Vec::new());
         self.carry_out(plan, endings).0
     }
 

@@ -58,12 +58,8 @@ impl<J: Job> Turn<J> {
     }
 
     /// Makes the plan's attempts, until none is left or one cannot start.
-    pub(super) async fn take(
-        mut self,
-        session: &Session,
-        budget: Option<(Budget, Instant)>,
-    ) -> Self {
-        let (began, timeout) = (Instant::now(), self.plan.spec().timeout);
+    pub(super) async fn take(self, session: &Session, budget: Option<(Budget, Instant)>) -> Self {
+        let timeout = self.plan.spec().timeout;
         let fits = || match budget {
             Some((budget, start)) if !budget.admits(start.elapsed(), timeout) => {
                 let left = budget.remaining(start.elapsed());
@@ -71,8 +67,18 @@ impl<J: Job> Turn<J> {
             }
             _ => Ok(()),
         };
+        self.take_while(session, fits).await
+    }
+
+    /// Likewise, while `admits` lets them.
+    pub(super) async fn take_while(
+        mut self,
+        session: &Session,
+        admits: impl Fn() -> Result<(), Obstacle>,
+    ) -> Self {
+        let began = Instant::now();
         while let Some(attempt) = self.plan.next_attempt() {
-            let started = match session.begin(&mut self.plan, attempt, fits).await {
+            let started = match session.begin(&mut self.plan, attempt, &admits).await {
                 Ok(started) => started,
                 Err(obstacle) => {
                     self.obstacle = Some(obstacle);

@@ -10,12 +10,8 @@ use jiff::Timestamp;
 use timewindow::timestamp;
 use timewindow_store::Error;
 
-use super::{Agenda, Turn, Work, drive};
-use crate::record::Served;
-use crate::{Hold, Job, Plan, Session, Tick};
-
-/// Whoever made an older request has long stopped waiting for it.
-const REQUEST_LIFE: Duration = Duration::from_hours(24);
+use super::{Agenda, Turn, Work, drive, serve};
+use crate::{Hold, Job, Plan, Session, Tick, Verdict};
 
 /// The jobs of a watch, and how they are run.
 #[derive(Debug)]
@@ -144,27 +140,24 @@ async fn take_turn<J: Job>(
         None => session.replan(spec, &tick).await?,
     };
     let controls = session.state().controls(&spec.name)?;
-    let served = plan.record().served.map(|served| served.request);
-    let request = controls.request.clone().filter(|(asked, _)| {
-        Some(*asked) != served && timestamp::age(*asked, tick.clock) < REQUEST_LIFE
-    });
-    if let Some((asked, request)) = request.clone() {
-        plan.serve(request);
-        plan.record_mut().served = Some(Served {
-            request: asked,
-            done: None,
-        });
+    let mut taken_up = None;
+    if let Some(served) = &mut plan.record_mut().served {
+        // If an earlier holder left it unfinished, whoever still waits for it can ask again.
+        served.verdict.get_or_insert(Verdict::Dropped);
+        taken_up = Some(served.request);
     }
     session.save(&mut plan);
-
-    let mut turn = Turn::new(Arc::clone(&job), plan).take(session, None).await;
-    let done = request.is_some() && turn.obstacle.is_none() && turn.failure().is_none();
-    // One that an earlier holder left unfinished ends here too, so that nobody waits for it.
-    if let Some(served) = &mut turn.plan.record_mut().served {
-        served.done.get_or_insert(done);
-        session.save(&mut turn.plan);
+    let request = controls.request(tick.clock);
+    if let Some(request) = request.filter(|(asked, _)| Some(*asked) != taken_up) {
+        let is_wanted = || {
+            let latest = session.state().controls(&spec.name);
+            latest.is_ok_and(|latest| latest.request == controls.request)
+        };
+        let turn = serve(session, Arc::clone(&job), plan, request, is_wanted).await;
+        return Ok((turn, Again::Now));
     }
-    let has_news = request.is_some() || session.state().controls(&spec.name)? != controls;
+    let turn = Turn::new(Arc::clone(&job), plan).take(session, None).await;
+    let has_news = session.state().controls(&spec.name)? != controls;
     Ok((turn, if has_news { Again::Now } else { Again::Later }))
 }
 

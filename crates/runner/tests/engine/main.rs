@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod backfill;
 mod faulty;
 mod model;
 mod rig;

@@ -115,7 +115,10 @@ impl World {
             }
             Step::Dismiss(job) => {
                 let state = read(&self.memory).await;
-                state.dismiss(&store, &self.jobs[job].0).await.unwrap();
+                state
+                    .dismiss(&store, &self.jobs[job].0, Default::default())
+                    .await
+                    .unwrap();
             }
         }
     }
@@ -170,7 +173,7 @@ impl World {
             if let Some(request) = &request {
                 plans
                     .iter_mut()
-                    .for_each(|plan| plan.serve(request.clone()));
+                    .for_each(|plan| plan.serve(request, Vec::new()));
             }
             let limits = Limits {
                 concurrency: host.concurrency,

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use timewindow::{Budget, Window};
+use timewindow::Budget;
 use timewindow_runner::scheduler::{self, Limits};
 use timewindow_runner::store::{Acquired, Error, Query, Records, Store};
 use timewindow_runner::{
@@ -199,7 +199,7 @@ async fn a_renamed_job_is_in_doubt_back_to_what_the_old_one_owed() {
     );
     read(&rig.memory)
         .await
-        .dismiss(&store(&rig.memory), "new")
+        .dismiss(&store(&rig.memory), "new", rig.clock.now())
         .await
         .unwrap();
     assert_eq!(rig.view("12:05", &new).await.health, Health::Ok);
@@ -287,50 +287,6 @@ async fn records_of_format_1_are_replaced_all_at_once_wherever_the_runner_dies()
             Ok(None)
         );
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_backfill_passes_over_what_was_done_stops_at_a_failure_and_resumes() {
-    let (rig, job) = (
-        Rig::new(),
-        Probe::with("a", "@hourly", |spec| spec.catch_up = CatchUp::None),
-    );
-    for time in ["03:01", "04:01", "08:30"] {
-        rig.tick(time, &[&job]).await;
-    }
-    assert_eq!(job.slots(), ["03:00", "04:00"].map(at));
-    job.will(&[End::Done, End::Done, End::Failed]);
-    for slots in [&["02:00", "05:00", "06:00"][..], &["06:00", "07:00"], &[]] {
-        let window = Window::new(at("01:00"), at("07:00"));
-        let request = read(&rig.memory)
-            .await
-            .backfill(&store(&rig.memory), "a", window)
-            .await
-            .unwrap();
-        let session = rig.open("08:40").await;
-        let mut plans = session
-            .plan(&[job.spec()], &Tick::at(at("08:40"), PERIOD))
-            .await
-            .unwrap();
-        plans[0].serve(request);
-        scheduler::tick(
-            &session,
-            &[Arc::clone(&job)],
-            plans,
-            Limits {
-                concurrency: 1,
-                budget: None,
-            },
-            |_, _| {},
-        )
-        .await;
-        session.close().await;
-        assert!(
-            job.slots().into_iter().eq(slots.iter().copied().map(at)),
-            "{slots:?}"
-        );
-    }
-    assert_eq!(rig.view("08:40", &job).await.cursor, Some(at("08:40")));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::{End, Health, Opened, Options, Outcome, Pause, Request, Session, Tick};
+use timewindow_runner::{
+    End, Health, Opened, Options, Outcome, Pause, Request, Session, Tick, Verdict,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::rig::{PERIOD, Probe, Rig, at, read, store};
@@ -161,7 +163,13 @@ async fn a_watch_obeys_a_pause_and_serves_a_retry() {
             Request::Retry.send(&store, "a", at(asked)).await.unwrap();
             assert_eq!(read(&rig.memory).await.served("a", at(asked)), None);
             settle().await;
-            assert_eq!(read(&rig.memory).await.served("a", at(asked)), Some(done));
+            assert_eq!(
+                read(&rig.memory)
+                    .await
+                    .served("a", at(asked))
+                    .map(|served| served.verdict == Some(Verdict::Done)),
+                Some(done)
+            );
             assert_eq!(rig.view(asked, &job).await.health, health);
         }
         assert_eq!(job.slots(), [at("09:00"); 3]);
@@ -179,6 +187,30 @@ async fn a_watch_obeys_a_pause_and_serves_a_retry() {
         rig.history("a").await[3..],
         [(Outcome::Paused, 2), (Outcome::Ok, 1)]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_starts_no_more_of_a_request_that_is_withdrawn() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    let request = Request::Backfill {
+        window: timewindow::Window::new(at("01:00"), at("05:00")),
+        again: false,
+        name: String::new(),
+    };
+    let (store, asked) = (store(&rig.memory), at("08:40"));
+    job.hang();
+    watching(&rig, &[&job], async |_| {
+        set(&rig, "08:40").await;
+        request.send(&store, "a", asked).await.unwrap();
+        settle().await;
+        Request::withdraw(&store, "a").await.unwrap();
+        job.gate.add_permits(9);
+        settle().await;
+        assert_eq!(job.slots(), [at("02:00")]);
+        let served = read(&rig.memory).await.served("a", asked).cloned().unwrap();
+        assert_eq!((served.runs, served.verdict), (1, Some(Verdict::Dropped)));
+    })
+    .await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,107 @@
+//! Backfills: which slots they run, how they resume, and what they leave to later ticks.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use timewindow::Window;
+use timewindow_runner::{CatchUp, End, Job, Request, Tick, Timetable, scheduler};
+
+use crate::rig::{PERIOD, Probe, Rig, at, read, store};
+
+const NOW: &str = "08:40";
+
+fn request(since: &str, until: &str, again: bool) -> Request {
+    Request::Backfill {
+        window: Window::new(at(since), at(until)),
+        again,
+        name: format!("{since} {until} {again}"),
+    }
+}
+
+/// The hours that it ran.
+async fn backfill(rig: &Rig, job: &Arc<Probe>, request: &Request) -> Vec<i64> {
+    let session = rig.open(NOW).await;
+    let plan = session.plan_only(job.spec(), &Tick::at(at(NOW), PERIOD));
+    let asked = (at(NOW), request);
+    scheduler::serve(&session, Arc::clone(job), plan.unwrap(), asked, || true).await;
+    assert_eq!(session.close().await, []);
+    hours(job)
+}
+
+fn hours(job: &Probe) -> Vec<i64> {
+    let hour = |slot: Timestamp| slot.duration_since(at("00:00")).as_hours();
+    job.slots().into_iter().map(hour).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_passes_over_what_was_done_stops_at_a_failure_and_resumes() {
+    let rig = Rig::new();
+    let job = Probe::with("a", "@hourly", |spec| spec.catch_up = CatchUp::None);
+    for time in ["03:01", "04:01", "08:30"] {
+        rig.tick(time, &[&job]).await;
+    }
+    assert_eq!(hours(&job), [3, 4]);
+    job.will(&[End::Done, End::Done, End::Failed]);
+    for ran in [&[2, 5, 6][..], &[6, 7], &[]] {
+        assert_eq!(
+            backfill(&rig, &job, &request("01:00", "07:00", false)).await,
+            ran
+        );
+    }
+    job.will(&[End::Done, End::Failed]);
+    for ran in [&[2, 3][..], &[3, 4], &[2, 3, 4]] {
+        assert_eq!(
+            backfill(&rig, &job, &request("01:00", "04:00", true)).await,
+            ran
+        );
+    }
+    assert_eq!(rig.view(NOW, &job).await.cursor, Some(at(NOW)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_tick_makes_only_what_was_owed_around_it_and_each_firing_is_counted_once() {
+    for (catch_up, left) in [(CatchUp::Each, &[2, 3, 7, 8][..]), (CatchUp::Once, &[3, 8])] {
+        let rig = Rig::new();
+        let job = Probe::with("a", "@hourly", |spec| spec.catch_up = catch_up);
+        rig.tick("01:01", &[&job]).await;
+        assert_eq!(hours(&job), [1]);
+        for again in [false, true] {
+            assert_eq!(
+                backfill(&rig, &job, &request("03:30", "06:00", again)).await,
+                [4, 5, 6]
+            );
+        }
+        assert!(rig.tick(NOW, &[&job]).await);
+        assert_eq!(hours(&job), left);
+        let rows = rig.history("a").await;
+        assert_eq!(rows.iter().map(|(_, firings)| firings).sum::<u64>(), 8);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn mirrored_slots_are_run_only_again() {
+    let (rig, hourly) = (Rig::new(), || vec!["@hourly".parse().unwrap()]);
+    let job = Probe::with("a", "@hourly", |spec| {
+        spec.timetable = Arc::new(Timetable::new(hourly(), hourly()));
+    });
+    rig.tick("01:01", &[&job]).await;
+    for (again, ran) in [(false, &[][..]), (true, &[2, 3])] {
+        assert_eq!(
+            backfill(&rig, &job, &request("01:00", "03:00", again)).await,
+            ran
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_history_is_whole_from_the_first_sight_on() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    for time in ["03:01", "04:01"] {
+        rig.tick(time, &[&job]).await;
+    }
+    let (state, tick) = (read(&rig.memory).await, Tick::at(at(NOW), PERIOD));
+    let mut plan = state.plan_only(job.spec(), &tick).unwrap();
+    let request = request("01:00", "07:00", false);
+    let horizon = request.apply(&store(&rig.memory), &mut plan).await;
+    assert_eq!(horizon, Ok(Some(at("03:01") - PERIOD)));
+}
