@@ -1,9 +1,12 @@
 //! What an operator types after a page. A tool flattens these into its own subcommands.
 //!
 //! All three tools have [`Command`]. None of it needs the lease, or any secret but the store's.
+//! Those whose past firings can still be made have [`Recovery`] too.
 
 mod history;
 mod pause;
+mod recovery;
+mod work;
 
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
@@ -13,6 +16,7 @@ use timewindow_runner::State;
 use timewindow_runner::store::{Location, Store};
 
 pub use self::history::Archive;
+pub use self::recovery::Recovery;
 use crate::{Failure, Jobs};
 
 /// Looking at what ran, and holding it back.

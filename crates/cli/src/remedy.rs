@@ -1,8 +1,10 @@
 //! What to type next: the command that deals with a red line, ready to paste.
 
 use timewindow_output::{env, secrets};
+use timewindow_runner::scheduler::Turn;
+use timewindow_runner::{Job, Obstacle};
 
-use crate::Jobs;
+use crate::{Jobs, status};
 
 impl Jobs<'_> {
     /// The command line that does `verb`, to `job` if there is one, under this config and state.
@@ -26,6 +28,26 @@ impl Jobs<'_> {
     /// The command that does `verb` to `job`, in backticks.
     pub fn command(&self, verb: &str, job: &str) -> String {
         format!("`{}`", self.command_line(verb, Some(job)))
+    }
+
+    /// What the line for `turn` ends with: what to do about its failure, deferral, pause and losses.
+    pub fn remedies<J: Job>(&self, turn: &Turn<J>) -> Vec<String> {
+        let (plan, job) = (&turn.plan, turn.plan.spec().name.as_str());
+        let shortfall = match (turn.failure(), &turn.obstacle) {
+            (Some(_), _) | (_, Some(Obstacle::Backoff(_))) => self.remedy_for_failure(job),
+            (None, None | Some(Obstacle::Paused)) => None,
+            (None, Some(_)) if self.is_in_action() => Some("run the workflow again".to_owned()),
+            (None, Some(_)) => Some(format!("try again with `{}`", self.tick_line())),
+        };
+        let pause = (plan.pause.as_ref()).map(|pause| {
+            format!(
+                "{}; {}",
+                status::pause(pause),
+                self.remedy_for_pause(Some(job))
+            )
+        });
+        let loss = (!plan.record().lost.is_empty()).then(|| self.remedy_for_loss(job));
+        [shortfall, pause, loss].into_iter().flatten().collect()
     }
 
     /// What to do about the firings that `job` has lost.

@@ -16,6 +16,8 @@ Examples:
   dispatch --dry-run                  List what is due, and call nothing
   CRON_SECRET=… dispatch              One tick: call what is due
   dispatch --route /api/cron/sweep    Call one route now
+  dispatch history --failed           List what went wrong
+  dispatch retry                      Call the routes whose firings were lost
   dispatch --since 2026-06-01T00:00Z  Replay everything since then
 
 Environment:
@@ -54,6 +56,8 @@ pub(crate) enum Command {
     Status(StatusArgs),
     #[command(flatten)]
     Operate(operate::Command),
+    #[command(flatten)]
+    Recover(operate::Recovery),
     /// Show what late ticks would do to each route; call nothing
     #[command(
         after_help = "Examples:\n  dispatch simulate --gaps 104m..396m --for 14d\n  dispatch simulate --ticks ticks.txt"

@@ -49,6 +49,7 @@ async fn run(cli: Cli) -> Result<Exit, Failure> {
         Command::Check => Ok(check::run(&load()?)),
         Command::Status(args) => status::run(&load()?.config, args).await,
         Command::Operate(command) => operate::run(&load()?.config, command.clone()).await,
+        Command::Recover(command) => operate::recover(&load()?.config, command.clone()).await,
         Command::Simulate(args) => simulate::run(&load()?.config, args),
         Command::Init(args) => init::run(&cli.shared.config_path(TOOL), args),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),

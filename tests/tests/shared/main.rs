@@ -10,6 +10,7 @@ mod hosted;
 mod limits;
 mod manual;
 mod monitors;
+mod operate;
 mod page;
 mod postgres;
 mod released;

@@ -1,15 +1,27 @@
 //! `history`, `retry` and the other commands that operators share between the tools.
 
 use timewindow_cli::Failure;
-use timewindow_cli::operate::Command;
+use timewindow_cli::operate::{Command, Recovery};
 use timewindow_report::Exit;
 
 use crate::config::{Config, mask};
-use crate::state;
+use crate::job::Caller;
+use crate::{STOP_GRACE, state};
 
 pub(crate) async fn run(config: &Config, mut command: Command) -> Result<Exit, Failure> {
     respell(config, command.names_mut());
     command.run(&state::jobs(config, &config.origin()?)?).await
+}
+
+pub(crate) async fn recover(config: &Config, mut command: Recovery) -> Result<Exit, Failure> {
+    respell(config, command.names_mut());
+    let jobs = state::jobs(config, &config.origin()?)?;
+    let endpoint = |name: &str| {
+        Ok(Caller::new(config)?
+            .endpoints([config.route(name)?])?
+            .remove(0))
+    };
+    command.run(&jobs, STOP_GRACE, endpoint).await
 }
 
 /// Turns what `--route` would take into the routes' names.

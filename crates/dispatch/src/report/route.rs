@@ -39,7 +39,7 @@ pub(crate) struct RouteReport {
     body: Option<String>,
     pub(super) last_success: Option<Timestamp>,
     #[serde(skip)]
-    remedy: Option<String>,
+    remedies: Vec<String>,
 }
 
 /// In order of precedence: a route's status is the first that applies.
@@ -101,7 +101,7 @@ impl RouteReport {
             Some(obstacle) => entry.fall_short(Status::Deferred, obstacle),
             None => {}
         }
-        entry.remedy = (entry.still_lost != 0).then(|| jobs.remedy_for_loss(&entry.route));
+        entry.remedies = jobs.remedies(turn);
         entry
     }
 
@@ -220,10 +220,8 @@ impl RouteReport {
             .flatten();
         let detail =
             Vec::from_iter(parts.map(String::as_str).filter(|part| !part.is_empty())).join(": ");
-        match &self.remedy {
-            Some(remedy) => format!("{detail}; {remedy}"),
-            None => detail,
-        }
+        let parts = [&detail].into_iter().chain(&self.remedies);
+        Vec::from_iter(parts.map(String::as_str).filter(|part| !part.is_empty())).join("; ")
     }
 
     /// Logs it, with fields for a log search to use.

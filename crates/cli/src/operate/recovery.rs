@@ -1,0 +1,249 @@
+//! `retry`, `dismiss` and `backfill`: what becomes of firings that were not made.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+use timewindow::Window;
+use timewindow_output::console::{self, Tone};
+use timewindow_output::text::counted;
+use timewindow_report::Exit;
+use timewindow_runner::store::Store;
+use timewindow_runner::{Ending, Job, Plan, Request, Spec, State, Tick};
+
+use super::work::Work;
+use super::{check_names, peek, range};
+use crate::{Failure, Jobs, Stopping};
+
+/// More is a slip in `--since`.
+const MOST_SLOTS: u64 = 1_000_000;
+
+/// Dealing with firings that were not made.
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Recovery {
+    /// Run lost firings, with their original slots
+    Retry {
+        /// The jobs [default: all that have lost any]
+        #[arg(value_name = "JOB")]
+        jobs: Vec<String>,
+    },
+    /// Accept the loss of firings, on the record
+    Dismiss {
+        /// The jobs
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<String>,
+    },
+    /// Run each past slot that is not done, oldest first; after a stop, the same command resumes
+    Backfill(BackfillArgs),
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct BackfillArgs {
+    /// The job
+    job: String,
+    /// The slots after this time, or after this long ago, such as 2h
+    #[arg(long, value_name = "TIME")]
+    since: String,
+    /// The slots up to this time, or up to this long ago [default: now]
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Also those that are done or mirrored
+    #[arg(long)]
+    again: bool,
+    /// List the slots; run nothing and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// What came of `retry` or `backfill` for one job.
+#[derive(Default, Serialize)]
+struct Entry<'a> {
+    job: &'a str,
+    /// How many runs there were to make.
+    planned: u64,
+    /// How many succeeded.
+    done: u64,
+    error: Option<String>,
+    /// Slots up to this are run although they may have been done.
+    unknown_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slots: Option<Vec<Timestamp>>,
+}
+
+impl Recovery {
+    /// Carries it out. `make` is asked for a job, by its name, only if this process is to run it.
+    /// After a signal, a run gets `grace`.
+    ///
+    /// # Errors
+    /// When a job is unknown or cannot be made, or there is no state, or it cannot be read.
+    pub async fn run<J: Job>(
+        &self,
+        jobs: &Jobs<'_>,
+        grace: Duration,
+        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+    ) -> Result<Exit, Failure> {
+        let (names, backfill) = match self {
+            Self::Retry { jobs } | Self::Dismiss { jobs } => (&jobs[..], None),
+            Self::Backfill(args) => (std::slice::from_ref(&args.job), Some(args)),
+        };
+        check_names(jobs, names)?;
+        let (store, state) = peek(jobs).await?;
+        let tick = Tick::at(Timestamp::now(), jobs.period);
+        let mut specs = jobs.specs.clone();
+        specs.retain(|spec| match names {
+            [] => spec.enabled && state.record(&spec.name).is_some(),
+            _ => names.contains(&spec.name),
+        });
+        if let Self::Dismiss { .. } = self {
+            return dismiss(jobs, &state, &specs, &tick).await;
+        }
+
+        let stopping = Stopping::listen(grace)?;
+        console::detach();
+        let mut entries = Vec::new();
+        for spec in specs {
+            let request = backfill.map_or(Ok(Request::Retry), |args| args.request(spec, &tick))?;
+            let mut plan = state.plan_only(spec, &tick)?;
+            let mut entry = Entry::foresee(&spec.name, &store, &request, &mut plan).await?;
+            if names.is_empty() && entry.planned == 0 {
+                continue;
+            } else if backfill.is_some_and(|args| args.dry_run) {
+                entry.slots = Some(slots(plan));
+            } else {
+                let mut work = Work::new(jobs, spec, &request, entry.planned, &stopping.stop);
+                match work.carry_out(&state, &make).await {
+                    Err(Failure::Failed(error)) => entry.error = Some(error),
+                    other => other?,
+                }
+                entry.done = work.done();
+            }
+            entry.say(&request);
+            entries.push(entry);
+        }
+        if entries.is_empty() {
+            console::say("nothing is lost, so there is nothing to retry");
+        }
+        let ok = entries.iter().all(|entry| entry.error.is_none());
+        if console::wants_json() {
+            console::json(&json!({ "ok": ok, "jobs": entries }));
+        }
+        let signal = stopping.signal().filter(|_| !ok);
+        Ok(signal.map_or(Exit::from_success(ok), Exit::Signal))
+    }
+
+    /// As [`Command::names_mut`](super::Command::names_mut).
+    pub fn names_mut(&mut self) -> &mut [String] {
+        match self {
+            Self::Retry { jobs } | Self::Dismiss { jobs } => jobs,
+            Self::Backfill(args) => std::slice::from_mut(&mut args.job),
+        }
+    }
+}
+
+impl BackfillArgs {
+    fn request(&self, spec: &Spec, tick: &Tick) -> Result<Request, Failure> {
+        let (job, now) = (&spec.name, tick.now);
+        let [since, until] = range(Some(&self.since), self.until.as_deref(), now)?;
+        let window = Window::new(since.unwrap_or(now), until.unwrap_or(now).min(now));
+        let schedules = spec.timetable.schedules();
+        let is_dense = |schedule: &timewindow::Schedule| MOST_SLOTS < schedule.count(window);
+        let problem = if schedules.is_empty() {
+            format!("{job} has no `schedule`, so it has no slots to backfill")
+        } else if now < window.since() {
+            format!("--since is in the future; give a time before {now:.0}")
+        } else if schedules.iter().any(is_dense) {
+            format!("{job} has over {MOST_SLOTS} slots in that time; give a later --since")
+        } else {
+            return Ok(Request::Backfill {
+                window,
+                again: self.again,
+                // As typed, since `--since 2h` is another time whenever it is given.
+                name: json!([self.since, self.until, self.again]).to_string(),
+            });
+        };
+        Err(Failure::usage(problem))
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// Turns `plan` to `request`, to see how much there is to do.
+    async fn foresee(
+        job: &'a str,
+        store: &Store,
+        request: &Request,
+        plan: &mut Plan,
+    ) -> Result<Self, Failure> {
+        let horizon = request.apply(store, plan).await?;
+        let first = plan.next_attempt().map(|attempt| attempt.slot());
+        let unknown_until = horizon.filter(|&horizon| first.is_some_and(|slot| slot <= horizon));
+        if let Some(horizon) = unknown_until {
+            tracing::warn!(
+                "the history of {job} goes back only to {horizon:.0}, so nobody can know which older slots were done; they count as not done"
+            );
+        }
+        Ok(Self {
+            job,
+            planned: plan.firings,
+            unknown_until,
+            ..Self::default()
+        })
+    }
+
+    fn say(&self, request: &Request) {
+        let (job, done, runs) = (self.job, self.done, counted(self.planned, "run"));
+        let slots = self.slots.iter().flatten();
+        console::say_all(slots.map(|slot| slot.to_string().into()));
+        let (tone, text) = match (&self.error, request) {
+            (Some(error), _) => (Tone::Bad, format!("made {done} of {runs}: {error}")),
+            _ if self.slots.is_some() => (Tone::Active, format!("would make {runs}")),
+            _ if done != 0 => (Tone::Good, format!("made {}", counted(done, "run"))),
+            (None, Request::Retry) => (
+                Tone::Plain,
+                "nothing is lost, so there is nothing to retry".into(),
+            ),
+            (None, _) => (Tone::Plain, "no slot in that time is left to run".into()),
+        };
+        console::progress("");
+        console::say(tone.line(format_args!("{job}: {text}")));
+    }
+}
+
+/// The slots that `plan` would run.
+fn slots(mut plan: Plan) -> Vec<Timestamp> {
+    let next = || {
+        let attempt = plan.next_attempt()?;
+        plan.imagine(attempt, Ending::done(), Duration::ZERO);
+        Some(attempt.slot())
+    };
+    std::iter::from_fn(next).collect()
+}
+
+async fn dismiss(
+    jobs: &Jobs<'_>,
+    state: &State,
+    specs: &[&Arc<Spec>],
+    tick: &Tick,
+) -> Result<Exit, Failure> {
+    let mut entries = Vec::new();
+    for spec in specs {
+        let (job, lost) = (&spec.name, state.view(spec, tick, Duration::MAX)?.lost);
+        if lost == 0 {
+            console::say(format!(
+                "{job}: nothing is lost, so there is nothing to dismiss"
+            ));
+        } else {
+            state.dismiss(&jobs.connect().await?, job, tick.now).await?;
+            console::say(format!(
+                "{job}: accepted the loss of {}",
+                counted(lost, "firing")
+            ));
+        }
+        entries.push(json!({ "job": job, "dismissed": lost }));
+    }
+    if console::wants_json() {
+        console::json(&json!({ "ok": true, "jobs": entries }));
+    }
+    Ok(Exit::Done)
+}

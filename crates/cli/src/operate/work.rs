@@ -1,0 +1,239 @@
+//! Getting a request done: under the lease if that is free, and by its holder if not.
+//!
+//! Nobody can tell a watch from a tick, and there is no need to. The request is left for the holder
+//! while this goes on bidding: a watch serves it, and a tick ends, as does a watch that dies.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use timewindow::{duration, headroom};
+use timewindow_output::console::{self, Tone};
+use timewindow_output::text::counted;
+use timewindow_runner::store::{Holder, Life, Store};
+use timewindow_runner::{
+    Job, Opened, Options, Request, Session, Spec, State, Stop, Tick, Verdict, scheduler,
+};
+use tokio::time::sleep;
+
+use crate::{Failure, Jobs, status};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// How often progress is logged, where no terminal shows it.
+const LOG_EVERY: Duration = Duration::from_secs(5);
+
+/// A holder that has the job in its config has stored a record of it by then.
+const RECORDED_WITHIN: Duration = Duration::from_secs(30);
+
+/// One request for one job, on its way.
+pub(super) struct Work<'a> {
+    jobs: &'a Jobs<'a>,
+    spec: &'a Arc<Spec>,
+    request: &'a Request,
+    stop: &'a Stop,
+    planned: u64,
+    /// What the state calls the request, while it is being made.
+    asked: Option<Timestamp>,
+    /// The runs that have succeeded under that name, and under earlier ones.
+    runs: u64,
+    earlier_runs: u64,
+    logged: Option<Instant>,
+}
+
+impl<'a> Work<'a> {
+    pub(super) fn new(
+        jobs: &'a Jobs<'a>,
+        spec: &'a Arc<Spec>,
+        request: &'a Request,
+        planned: u64,
+        stop: &'a Stop,
+    ) -> Self {
+        Self {
+            jobs,
+            spec,
+            request,
+            stop,
+            planned,
+            asked: None,
+            runs: 0,
+            earlier_runs: 0,
+            logged: None,
+        }
+    }
+
+    /// How many runs have succeeded.
+    pub(super) fn done(&self) -> u64 {
+        self.earlier_runs + self.runs
+    }
+
+    /// Returns `Ok` only if all the work was done. `state` is what it was planned on.
+    pub(super) async fn carry_out<J: Job>(
+        &mut self,
+        state: &State,
+        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+    ) -> Result<(), Failure> {
+        self.check(state)?;
+        if self.planned == 0 {
+            return Ok(());
+        }
+        let store = self.jobs.connect().await?;
+        let waited = self.wait(&store).await;
+        // Whoever has the lease clears any request: a later watch would make its runs again.
+        let withdrawn = match (&waited, self.asked) {
+            (Ok(Some(_)), _) | (_, Some(_)) => Request::withdraw(&store, &self.spec.name).await,
+            _ => Ok(()),
+        };
+        let Some(session) = waited? else {
+            return Ok(());
+        };
+        let worked = async { withdrawn.map(|()| self.work(&session, make))?.await }.await;
+        let faults = session.close().await;
+        worked.and(faults.into_iter().try_for_each(|fault| Err(fault.into())))
+    }
+
+    /// Waits for the lease. `None` if its holder has done the work.
+    async fn wait(&mut self, store: &Store) -> Result<Option<Box<Session>>, Failure> {
+        let (jobs, job, began) = (self.jobs, &self.spec.name, Instant::now());
+        let each = self
+            .spec
+            .timeout
+            .saturating_add(headroom(jobs.store_timeout));
+        let all = each.saturating_mul(self.planned.try_into().unwrap_or(u32::MAX));
+        let options = Options {
+            worst_case: Some(all.min(duration::MAX)),
+            patience: Duration::ZERO,
+            runs_unrecorded: false,
+            ..jobs.options(self.stop)
+        };
+        let mut known = None;
+        while !self.stop.draining().is_cancelled() {
+            let Holder { description, life } =
+                match Session::open(store, &options, &jobs.migrate).await? {
+                    Opened::Ours(session) => return Ok(Some(session)),
+                    Opened::Theirs(holder) => holder,
+                };
+            let state = State::read(store, &[], &jobs.migrate).await?;
+            if self.follow(&state)? {
+                return Ok(None);
+            }
+            self.check(&state)?;
+            let held = format!("the lease is held by {description}");
+            let is_absent = state.record(job).is_none_or(|record| record.off);
+            if life == Life::Overdue {
+                return Err(Failure::Failed(
+                    held + ", which is past its worst case; end that process",
+                ));
+            } else if is_absent && RECORDED_WITHIN < began.elapsed() {
+                return Err(Failure::Failed(
+                    held + ", whose config lacks this job; reload it",
+                ));
+            } else if known.replace(description.clone()) != Some(description) {
+                tracing::info!("{held}; waiting for it to do this, or to end");
+            }
+            self.ask(store, &state).await?;
+            sleep(LOOK_EVERY).await;
+        }
+        Err(self.unfinished("stopped by a signal"))
+    }
+
+    /// Leaves the request for the holder, unless another is in the way. One just like it, whose
+    /// maker may have been killed, stands for it.
+    async fn ask(&mut self, store: &Store, state: &State) -> Result<(), Failure> {
+        let (job, now) = (&self.spec.name, Timestamp::now());
+        let controls = state.controls(job)?;
+        let is_open = |asked| {
+            state
+                .served(job, asked)
+                .is_none_or(|served| served.verdict.is_none())
+        };
+        match controls.request(now).filter(|&(asked, _)| is_open(asked)) {
+            Some((asked, other)) => self.rename(other.is_like(self.request).then_some(asked)),
+            None => {
+                self.rename(Some(now));
+                self.request.send(store, job, now).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn work<J: Job>(
+        &mut self,
+        session: &Session,
+        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+    ) -> Result<(), Failure> {
+        // A watch may have finished it just before it left.
+        if self.follow(&session.state())? {
+            return Ok(());
+        }
+        let (job, now) = (make(&self.spec.name)?, Timestamp::now());
+        let plan = session.plan_only(self.spec, &Tick::at(now, self.jobs.period))?;
+        self.rename(Some(now));
+        let serving = scheduler::serve(session, job, plan, (now, self.request), || true);
+        let mut serving = std::pin::pin!(serving);
+        while tokio::time::timeout(LOOK_EVERY, &mut serving)
+            .await
+            .is_err()
+        {
+            self.follow(&session.state())?;
+        }
+        match self.follow(&session.state())? {
+            true => Ok(()),
+            false if session.is_held() => Err(self.unfinished("stopped by a signal")),
+            false => Err(self.unfinished("the lease was lost")),
+        }
+    }
+
+    /// Shows how far the request has come, and says whether it is done.
+    fn follow(&mut self, state: &State) -> Result<bool, Failure> {
+        let job = &self.spec.name;
+        let Some(served) = self.asked.and_then(|asked| state.served(job, asked)) else {
+            return Ok(false);
+        };
+        self.runs = served.runs;
+        match &served.verdict {
+            Some(Verdict::Done) => return Ok(true),
+            Some(Verdict::Failed(why)) => {
+                self.check(state)?;
+                return Err(self.unfinished(why));
+            }
+            Some(Verdict::Dropped) => return Ok(false),
+            None => {}
+        }
+        let progress = format!("{job}: {} of {}", self.done(), counted(self.planned, "run"));
+        if console::shows_progress() {
+            console::progress(Tone::Active.line(progress));
+        } else if self.logged.is_none_or(|at| LOG_EVERY < at.elapsed()) {
+            self.logged = Some(Instant::now());
+            tracing::info!("{progress}");
+        }
+        Ok(false)
+    }
+
+    fn rename(&mut self, asked: Option<Timestamp>) {
+        if std::mem::replace(&mut self.asked, asked) != asked {
+            self.earlier_runs += std::mem::take(&mut self.runs);
+        }
+    }
+
+    /// Refuses a job that may not run.
+    fn check(&self, state: &State) -> Result<(), Failure> {
+        let job = &self.spec.name;
+        match state.controls(job)?.pause(Timestamp::now()) {
+            _ if !self.spec.enabled => Err(Failure::failed("the config has switched it off")),
+            Some(pause) => {
+                let (pause, remedy) = (status::pause(pause), self.jobs.remedy_for_pause(Some(job)));
+                Err(Failure::failed(format_args!("it is {pause}; {remedy}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn unfinished(&self, why: &str) -> Failure {
+        let parts = [why, "the same command goes on from here"].map(str::to_owned);
+        let parts = parts
+            .into_iter()
+            .chain(self.jobs.remedy_for_failure(&self.spec.name));
+        Failure::Failed(Vec::from_iter(parts).join("; "))
+    }
+}
