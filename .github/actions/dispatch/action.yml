@@ -11,6 +11,14 @@ inputs:
     default: dispatch.toml
   route:
     description: One listed route to call now, in place of a tick.
+  retry:
+    description: Routes whose lost firings to call, one a line, or `all`. In place of a tick.
+  dismiss:
+    description: Routes whose lost firings to accept, one a line. In place of a tick.
+  pause:
+    description: Routes to pause, one a line, or `all`. In place of a tick.
+  resume:
+    description: Routes to resume, one a line, or `all`. In place of a tick.
   dry-run:
     description: Set to true to list what is due and call nothing.
     default: "false"
@@ -87,6 +95,10 @@ runs:
         INPUT_BASE_URL: ${{ inputs.base-url }}
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_ROUTE: ${{ inputs.route }}
+        INPUT_RETRY: ${{ inputs.retry }}
+        INPUT_DISMISS: ${{ inputs.dismiss }}
+        INPUT_PAUSE: ${{ inputs.pause }}
+        INPUT_RESUME: ${{ inputs.resume }}
         INPUT_DRY_RUN: ${{ inputs.dry-run }}
 
     # Also after a failure: otherwise one failing route would make the healthy ones repeat.

@@ -308,3 +308,33 @@ fn a_cancellation_reaches_dispatch() {
     step.signal(Signal::INT);
     step.wait().exits(130).says("stopped by a signal");
 }
+
+#[test]
+fn a_red_run_names_the_inputs_that_deal_with_it_and_they_stay_data() {
+    let config = "mirror = false\n[routes]\n'/a' = '0 9 * * *'\n'/b' = '0 9 * * *'";
+    let rig = Rig::answering(config, |call| {
+        Reply::status(if call.earlier == 0 { 500 } else { 200 })
+    });
+    let red = rig.command("09:01").env("GITHUB_ACTIONS", "true").output();
+    red.exits(1)
+        .says("`retry: /a`")
+        .never_says("dispatch retry");
+    rig.called();
+    for (inputs, code, called) in [
+        (&[("INPUT_PAUSE", "all")][..], 0, &[][..]),
+        (&[("INPUT_RETRY", "/a")], 1, &[]),
+        (
+            &[("INPUT_RESUME", "/a\n /b\n"), ("INPUT_RETRY", "/a")],
+            0,
+            &["/a"],
+        ),
+        (&[("INPUT_DISMISS", "$(touch ran) --help")], 2, &[]),
+        (&[("INPUT_RETRY", "all"), ("INPUT_DRY_RUN", "true")], 2, &[]),
+        (&[("INPUT_DISMISS", "/b"), ("INPUT_RETRY", "all")], 0, &[]),
+    ] {
+        tick(&rig).envs(inputs.iter().copied()).output().exits(code);
+        assert_eq!(rig.called(), called, "{inputs:?}");
+    }
+    assert_eq!(outputs(&rig.project)["save"], "true");
+    assert!(!rig.project.path("ran").exists());
+}
