@@ -14,7 +14,7 @@ usage: cargo xtask COMMAND
 
   verify                 every check and test
   demo                   the three commands, each catching the fault that it exists for
-  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd or store; all by default
+  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store; all by default
   mutants [-p PACKAGE]   mutation tests of the library and the planners; needs cargo-mutants";
 
 fn main() -> Result<()> {
