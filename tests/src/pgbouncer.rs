@@ -27,7 +27,7 @@ impl PgBouncer {
              auth_type = scram-sha-256\nauth_file = users\nadmin_users = monitor\n\
              pool_mode = transaction\ndefault_pool_size = 1\n"
         );
-        let users = format!("\"monitor\" \"{}\"\n", Postgres::PASSWORD);
+        let users = format!("\"monitor\" \"{}\"\n", crate::postgres::HASHED_PASSWORD);
         let project = Project::new(&[("pgbouncer.ini", &settings), ("users", &users)]);
         crate::postgres::give(&project, ".", 0o700);
         let mut run = project.program(program).arg("pgbouncer.ini");

@@ -28,6 +28,9 @@ pub struct Postgres {
 /// The server refuses to run as root.
 const NOBODY: u32 = 65534;
 
+/// [`Postgres::PASSWORD`], hashed once. The usual 4,096 times make each login of a debug build slow.
+pub(crate) const HASHED_PASSWORD: &str = "SCRAM-SHA-256$1:c2FsdA==$teJA5Eu5W3WE/wt62ocXpyYb11d1m7BDO5Zeyq14p1M=:kOEDBXoVunMDu0WB6+d5uZJpsgWBb3M0WjlRHmcLOaE=";
+
 const ACCESS: &str = "
     local     all all                     trust
     host      all monitor,postgres samehost scram-sha-256
@@ -73,7 +76,7 @@ impl Postgres {
         );
 
         this.restart();
-        let password = Self::PASSWORD;
+        let password = HASHED_PASSWORD;
         let roles = ["monitor", "encrypted", "plain", "certified"].map(|role| {
             format!("CREATE ROLE {role} LOGIN PASSWORD '{password}' IN ROLE pg_monitor;")
         });
