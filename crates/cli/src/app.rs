@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, global = true)]
     pub json: bool,
 
-    /// Where state lives: a file, redis://, rediss://, redis+cluster://, upstash or none
+    /// Where state lives: a file, postgres://, redis://, rediss://, redis+cluster://, upstash or none
     /// [env: TIMEWINDOW_STATE]
     #[arg(long, global = true, value_name = "WHERE")]
     pub state: Option<String>,

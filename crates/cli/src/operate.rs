@@ -103,7 +103,7 @@ fn range(
 async fn peek(jobs: &Jobs<'_>) -> Result<(Store, State), Failure> {
     if matches!(jobs.location, Location::None) {
         return Err(Failure::usage(
-            "`state` is `none`, so no run, loss or pause is kept; give it a file or Redis",
+            "`state` is `none`, so no run, loss or pause is kept; give it a file or a server",
         ));
     }
     Ok(jobs.peek().await?)

@@ -77,7 +77,7 @@ impl Caller {
             origin,
             headers,
             keeps_bodies: !env::on_github_actions()
-                || config.common.state.locate().is_ok_and(|at| at.is_redis()),
+                || config.common.state.locate().is_ok_and(|at| at.is_shared()),
         }))
     }
 

@@ -75,7 +75,11 @@ impl Error {
         matches!(self, Self::LeaseLost | Self::Removed(_))
     }
 
-    pub(crate) fn check_format(found: u32, supported: u32) -> Result<(), Self> {
+    /// Compares a stored format with the newest that this program reads.
+    ///
+    /// # Errors
+    /// [`Error::NewerFormat`] if it is newer.
+    pub fn check_format(found: u32, supported: u32) -> Result<(), Self> {
         if found <= supported {
             Ok(())
         } else {

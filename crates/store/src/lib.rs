@@ -63,9 +63,8 @@ pub use snapshot::{Lookup, Published, Records, Snapshot};
 pub use store::Store;
 #[cfg(feature = "conformance")]
 pub use tests::conformance;
-#[cfg(all(feature = "sqlite", not(feature = "cli")))]
-use {file_lock::FileLock, private::create_private_file};
-#[cfg(feature = "cli")]
+#[cfg(feature = "sqlite")]
+#[cfg_attr(not(feature = "cli"), doc(hidden))]
 pub use {
     file_lock::FileLock,
     private::{STATE_FOLDER, create_private_file},

@@ -194,6 +194,21 @@ async fn history_keeps_to_its_room_and_failures_outlast_successes() {
     assert!((95_000..=100_000).contains(&counted.parse().unwrap()));
 }
 
+#[tokio::test]
+async fn a_write_that_arrives_late_cannot_undo_a_later_one() {
+    let Some(server) = postgres() else { return };
+    let store = store(&plain_url(server.port()));
+    let lease = win(&store, noon()).await;
+    // As if the next write had been overtaken by the one after it.
+    server.run("UPDATE timewindow.scopes SET sequence = 1");
+    for (key, is_stored) in [("late", false), ("next", true)] {
+        lease.put(key, &1);
+        lease.flush().await.unwrap();
+        let records = store.read(&[]).await.unwrap().records;
+        assert_eq!(records.keys().any(|stored| stored == key), is_stored);
+    }
+}
+
 /// At the login, the version check, the bid, the read and the first write.
 #[test]
 fn no_fault_at_any_step_gives_exit_0_or_prints_the_password() {

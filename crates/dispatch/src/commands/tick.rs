@@ -99,7 +99,7 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
             if let Some(Hinted { tick, is_blind }) =
                 stopping.stop.draining().run_until_cancelled(hinted).await
             {
-                if is_blind && github::is_scheduled_run() && !jobs.location.is_redis() {
+                if is_blind && github::is_scheduled_run() && !jobs.location.is_shared() {
                     report.errors.add(BLIND);
                 }
                 let planned = match only {

@@ -57,7 +57,8 @@ END $$;
 -- Deletes some of the entries that are before `_cutoff` or beyond the scope's room, so a backlog
 -- clears by degrees. It costs next to nothing while the cutoff stays the same and there is room.
 CREATE FUNCTION timewindow.prune(_scope int, _cutoff bigint) RETURNS void
-LANGUAGE plpgsql SET jit = off AS $$
+-- With stale statistics the planner would judge every entry and then sort, not walk an index.
+LANGUAGE plpgsql SET enable_sort = off SET jit = off AS $$
 DECLARE
     batch CONSTANT int := 10000;
     s timewindow.scopes;
