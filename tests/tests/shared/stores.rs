@@ -110,7 +110,7 @@ impl Backing {
     }
 
     fn on_postgres(
-        reach: fn(&Postgres, &Ca) -> Option<(String, Option<PgBouncer>)>,
+        reach: impl Fn(&Postgres, &Ca) -> Option<(String, Option<PgBouncer>)>,
     ) -> Option<Self> {
         let ca = Ca::for_loopback();
         let server = postgres_with(&ca)?;
