@@ -44,6 +44,9 @@ pub(crate) const SCHEMA: &str = "
     CREATE INDEX by_source ON snapshots (source, started_at);
 ";
 
+/// The condition of the index of failures.
+pub(crate) const FAILED: &str = "status IN ('failed', 'timed_out')";
+
 /// The columns that [`unpack`] reads, given [`JOIN`].
 pub(crate) const COLUMNS: &str = "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning, size, data";
 pub(crate) const JOIN: &str = "LEFT JOIN sources ON sources.id = source";
@@ -118,7 +121,8 @@ pub(crate) fn connect_to_write(path: &Path) -> Result<Connection, Cause> {
     Ok(db)
 }
 
-/// Indexes each source's snapshots in the order of storing. Without that, queries are only slower.
+/// Indexes each source's snapshots in the order of storing, and the failures. Without that,
+/// queries are only slower.
 pub(crate) fn index_if_it_fits(db: &Connection) -> rusqlite::Result<()> {
     const ENTRY_BYTES: u64 = 16;
     let most: u64 = db.query_one(
@@ -127,7 +131,10 @@ pub(crate) fn index_if_it_fits(db: &Connection) -> rusqlite::Result<()> {
         |row| row.get(0),
     )?;
     if room::fits(db, most.saturating_mul(ENTRY_BYTES), room::RESERVE)? {
-        db.execute_batch("CREATE INDEX IF NOT EXISTS as_stored ON snapshots (source)")?;
+        db.execute_batch(&format!(
+            "CREATE INDEX IF NOT EXISTS as_stored ON snapshots (source);
+             CREATE INDEX IF NOT EXISTS failures ON snapshots (started_at) WHERE {FAILED}"
+        ))?;
     }
     Ok(())
 }
@@ -142,19 +149,8 @@ pub(crate) fn pack(data: &str, compressor: &mut Compressor) -> io::Result<Packed
 
 /// Reads a row of [`COLUMNS`].
 pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry, Cause> {
-    let id = row.get(0)?;
-    let mut unpack = || {
-        let snapshot = Snapshot {
-            id: Some(id),
-            source: row.get(1)?,
-            trigger: row.get(2)?,
-            slot: row.get::<_, Option<Micros>>(3)?.map(|slot| slot.0),
-            started_at: row.get::<_, Micros>(4)?.0,
-            duration_ms: row.get(5)?,
-            status: row.get(6)?,
-            error: row.get(7)?,
-            warning: row.get(8)?,
-        };
+    let (id, snapshot) = (row.get(0)?, describe(row)?);
+    let unpack = || {
         let (size, packed) = (row.get::<_, u32>(9)? as usize, row.get_ref(10)?);
         let data = match packed.as_blob_or_null().map_err(rusqlite::Error::from)? {
             None if size == 0 => None,
@@ -169,6 +165,25 @@ pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry
         Ok(Entry { snapshot, data })
     };
     unpack().map_err(|cause| Cause::Snapshot(id, Box::new(cause)))
+}
+
+/// Reads a row of [`COLUMNS`], but for its data.
+pub(crate) fn describe(row: &Row) -> Result<Snapshot, Cause> {
+    let id = row.get(0)?;
+    let describe = || {
+        Ok(Snapshot {
+            id: Some(id),
+            source: row.get(1)?,
+            trigger: row.get(2)?,
+            slot: row.get::<_, Option<Micros>>(3)?.map(|slot| slot.0),
+            started_at: row.get::<_, Micros>(4)?.0,
+            duration_ms: row.get(5)?,
+            status: row.get(6)?,
+            error: row.get(7)?,
+            warning: row.get(8)?,
+        })
+    };
+    describe().map_err(|cause| Cause::Snapshot(id, Box::new(cause)))
 }
 
 /// An instant, read from a column.

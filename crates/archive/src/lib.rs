@@ -7,6 +7,7 @@
 mod error;
 mod export;
 mod file;
+mod history;
 mod lock;
 mod pause;
 mod prune;
@@ -17,6 +18,7 @@ mod write;
 
 pub use self::error::Error;
 pub use self::export::{Export, Filter};
+pub use self::history::{Gap, Past, Search};
 pub use self::lock::{Lock, beside};
 pub use self::prune::Retention;
 pub use self::read::{Reader, Which};

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use timewindow::timestamp;
 
+use crate::history;
 use crate::pause::Pause;
 
 /// What is kept. Each source's last good snapshot always is.
@@ -50,6 +51,7 @@ impl Pruner {
             let cutoff = timestamp::sub(now, age.saturating_add(pause));
             let expired = older_than(db, cutoff, good)?;
             remove(db, &expired)?;
+            history::prune_gaps(db, cutoff)?;
             self.aged_at = Some(now);
         }
 

@@ -19,13 +19,15 @@ pub struct Reader {
     pub(crate) condition: Condition,
 }
 
-/// Which of a source's snapshots. Both go by the order of storing, whatever the clock said.
+/// Which of a source's snapshots. They go by the order of storing, whatever the clock said.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Which {
     /// The last that was not skipped.
     Latest,
     /// The last that succeeded.
     LastGood,
+    /// The one with this id.
+    Id(i64),
 }
 
 impl Reader {
@@ -95,6 +97,7 @@ impl Reader {
                 "SELECT id FROM snapshots WHERE source = ?1 AND status != 'skipped' ORDER BY id DESC LIMIT 1"
             }
             Which::LastGood => "SELECT last_good FROM sources WHERE id = ?1",
+            Which::Id(id) => &format!("SELECT id FROM snapshots WHERE id = {id} AND source = ?1"),
         };
         self.if_whole(|db| {
             let query =
@@ -114,7 +117,10 @@ impl Reader {
             .optional()
     }
 
-    fn if_whole<T>(&self, read: impl FnOnce(&Connection) -> Result<T, Cause>) -> Result<T, Error> {
+    pub(crate) fn if_whole<T>(
+        &self,
+        read: impl FnOnce(&Connection) -> Result<T, Cause>,
+    ) -> Result<T, Error> {
         match self.condition {
             Condition::Truncated => Err(Cause::Damaged),
             Condition::Blank | Condition::Whole => read(&self.db),

@@ -16,6 +16,7 @@ use zstd::bulk::Compressor;
 
 use crate::error::{Cause, Error};
 use crate::file::{self, Packed};
+use crate::history::{self, Gap};
 use crate::lock::Lock;
 use crate::pause::Pause;
 use crate::prune::{Pruner, Retention};
@@ -41,6 +42,11 @@ pub trait Record: Clone + Default + Serialize + DeserializeOwned + Send + 'stati
     /// Takes in an event whose write failed, so that its snapshot, if it had one, is lost. The
     /// record is stored as soon as it can be.
     fn apply_lost(&mut self, event: &Self::Event);
+
+    /// The slots that `event` leaves without a snapshot, for the history.
+    fn gap(_event: &Self::Event) -> Option<&Gap> {
+        None
+    }
 }
 
 /// Something that happened to a source.
@@ -241,6 +247,11 @@ impl<R: Record> Writer<R> {
         let transaction = self.begin(incoming, room::RESERVE)?;
         Pause::remember(&transaction, now, self.pruner.retention.age)?;
         save(&transaction, &records)?;
+        for change in writes.iter().flat_map(|write| &write.changes) {
+            if let Some(gap) = R::gap(&change.event) {
+                history::add_gap(&transaction, &change.source, gap)?;
+            }
+        }
         let mut ids = vec![None; writes.len()];
         for (index, snapshot, packed) in rows {
             ids[index] = Some(insert(&transaction, snapshot, packed)?);

@@ -19,6 +19,7 @@ mod signals;
 mod site;
 pub mod status;
 mod stopping;
+pub mod systemd;
 mod ticks;
 mod watch;
 

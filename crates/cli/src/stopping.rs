@@ -1,9 +1,9 @@
 //! Stopping on a signal: start nothing more, and give what is under way a moment.
 
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use timewindow_runner::Stop;
+use tokio::sync::watch;
 
 use crate::{Failure, Shutdown};
 
@@ -12,7 +12,7 @@ use crate::{Failure, Shutdown};
 pub struct Stopping {
     /// Drains at the first signal, and aborts after the grace or at a second.
     pub stop: Stop,
-    signal: Arc<OnceLock<i32>>,
+    signals: watch::Sender<Vec<i32>>,
 }
 
 impl Stopping {
@@ -22,20 +22,31 @@ impl Stopping {
     /// When a handler cannot be installed.
     pub fn listen(grace: Duration) -> Result<Self, Failure> {
         let (mut shutdown, stopping) = (Shutdown::listen()?, Self::default());
-        let Self { stop, signal } = stopping.clone();
+        let Self { stop, signals } = stopping.clone();
         tokio::spawn(async move {
             let number = shutdown.next().await;
-            signal.get_or_init(|| number);
+            signals.send_modify(|heard| heard.push(number));
             tracing::info!("stopping on signal {number}");
             stop.drain();
-            let _ = tokio::time::timeout(grace, shutdown.next()).await;
-            stop.abort();
+            let mut next = tokio::time::timeout(grace, shutdown.next()).await.ok();
+            loop {
+                signals.send_modify(|heard| heard.extend(next));
+                stop.abort();
+                next = Some(shutdown.next().await);
+            }
         });
         Ok(stopping)
     }
 
     /// The first signal's number.
     pub fn signal(&self) -> Option<i32> {
-        self.signal.get().copied()
+        self.signals.borrow().first().copied()
+    }
+
+    /// Waits until more than `earlier` signals have come, and gives the number of the next.
+    pub async fn signal_after(&self, earlier: usize) -> i32 {
+        let mut signals = self.signals.subscribe();
+        let heard = signals.wait_for(|heard| earlier < heard.len()).await;
+        heard.map_or(0, |heard| heard[earlier])
     }
 }

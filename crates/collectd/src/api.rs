@@ -24,7 +24,7 @@ use timewindow_serve::at_most;
 
 pub(crate) use self::client::{Client, ClientError};
 pub(crate) use self::token::Token;
-use crate::engine::{Engine, Refusal};
+use crate::collector::{Collector, Refusal};
 use crate::snapshot;
 
 /// The answer to `POST /collect/now`, and the document of `now --json`.
@@ -45,7 +45,7 @@ impl Demanded {
     }
 }
 
-pub(crate) fn routes(engine: Arc<Engine>, token: &Token) -> Router {
+pub(crate) fn routes(collector: Arc<Collector>, token: &Token) -> Router {
     let open = Router::new().route("/health", get(health));
     let guarded = Router::new()
         .route("/status", at_most(8, get(status)))
@@ -53,18 +53,18 @@ pub(crate) fn routes(engine: Arc<Engine>, token: &Token) -> Router {
         // Each holds a whole snapshot.
         .route("/export", at_most(4, get(export)))
         .route("/collect/now", at_most(64, post(collect_now)));
-    timewindow_serve::routes(open, guarded, token.as_str()).with_state(engine)
+    timewindow_serve::routes(open, guarded, token.as_str()).with_state(collector)
 }
 
-type Shared = State<Arc<Engine>>;
+type Shared = State<Arc<Collector>>;
 type Parameters = Query<Vec<(String, String)>>;
 
 /// An error, as `{"ok": false, "error": …}`.
 struct Problem(StatusCode, String);
 
 /// Open to all, so it says nothing of the sources.
-async fn health(State(engine): Shared) -> Response {
-    let daemon = engine.daemon();
+async fn health(State(collector): Shared) -> Response {
+    let daemon = collector.daemon();
     let (code, status) = match (daemon.draining, daemon.storage_error) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
         (false, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "storage_failing"),
@@ -73,23 +73,28 @@ async fn health(State(engine): Shared) -> Response {
     answer(code, to_json(&json!({ "status": status })))
 }
 
-async fn status(State(engine): Shared) -> Result<Response, Problem> {
+async fn status(State(collector): Shared) -> Result<Response, Problem> {
     Ok(answer(
         StatusCode::OK,
-        engine.report(|report| to_json(&report)).await?,
+        collector.report(|report| to_json(&report)).await?,
     ))
 }
 
-async fn metrics(State(engine): Shared) -> Result<Response, Problem> {
-    let text = engine.report(|report| report.metrics().into_text()).await?;
+async fn metrics(State(collector): Shared) -> Result<Response, Problem> {
+    let text = collector
+        .report(|report| report.metrics().into_text())
+        .await?;
     Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], text).into_response())
 }
 
-async fn export(State(engine): Shared, Query(parameters): Parameters) -> Result<Response, Problem> {
+async fn export(
+    State(collector): Shared,
+    Query(parameters): Parameters,
+) -> Result<Response, Problem> {
     let [sources, mut since] = values(parameters, ["source", "since"])?;
     let filter = snapshot::filter(sources, since.pop().as_deref(), Timestamp::now())
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error))?;
-    let export = engine.read(
+    let export = collector.read(
         move |reader| match reader.unknown(&filter.sources)?.first() {
             Some(name) => Ok(Err(format!("there is no source `{name}`"))),
             None => reader.export(&filter).map(Ok),
@@ -143,13 +148,13 @@ impl Pages {
 }
 
 async fn collect_now(
-    State(engine): Shared,
+    State(collector): Shared,
     Query(parameters): Parameters,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let [sources] = values(parameters, ["source"])?;
     let expected = headers.get(header::IF_MATCH);
-    let collections = engine.demand(&sources, expected.and_then(|tag| tag.to_str().ok()))?;
+    let collections = collector.demand(&sources, expected.and_then(|tag| tag.to_str().ok()))?;
     let demanded = Demanded::new(try_join_all(collections).await.map_err(Failure::failed)?);
     Ok(answer(
         if demanded.ok {

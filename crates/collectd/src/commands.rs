@@ -1,13 +1,15 @@
-//! The commands that do one thing and exit.
+//! One module for each command.
 
 mod check;
 mod next;
 mod now;
+mod run;
 mod snapshots;
 mod status;
 
 pub(crate) use self::check::check;
 pub(crate) use self::next::next;
 pub(crate) use self::now::now;
+pub(crate) use self::run::run;
 pub(crate) use self::snapshots::{export, show};
 pub(crate) use self::status::status;

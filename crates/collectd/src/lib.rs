@@ -1,21 +1,21 @@
 //! Collects snapshots on a wall-clock anchor that a restart never re-phases.
 //!
 //! This is the body of the `collectd` command: `config` reads the file, `plan` decides when,
-//! `engine` collects each `source` into the archive, `daemon` keeps that going behind the `api`,
-//! and `report` says how it went.
+//! the `collector` is the engine's work of collecting each `source` into the archive, `state` holds
+//! pauses and claims, and `report` says how it went, to the `commands` and the `api`.
 
 mod api;
 mod args;
+mod collector;
 mod commands;
 mod config;
-mod daemon;
 mod data;
-mod engine;
 mod holder;
 mod plan;
 mod report;
 mod snapshot;
 mod source;
+mod state;
 
 use std::process::ExitCode;
 
@@ -35,7 +35,7 @@ pub fn main() -> ExitCode {
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     let stored = || Stored::find(&shared);
     match command {
-        Command::Run => daemon::run(&shared).await,
+        Command::Run => commands::run(&shared).await,
         Command::Now { sources } => commands::now(Config::load(&shared)?, &sources).await,
         Command::Status => commands::status(&stored()?).await,
         Command::Show(flags) => commands::show(&stored()?, &flags),

@@ -5,13 +5,15 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
-use timewindow_archive::Trigger;
+use timewindow_archive::{Gap, Trigger};
+use timewindow_runner::Controls;
+use timewindow_runner::scheduler::Agenda;
 
 use self::cadence::Slots;
 pub(crate) use self::cadence::{Cadence, Due};
@@ -22,10 +24,7 @@ pub(crate) use self::record::{Counts, Event, Health, Record};
 pub(crate) struct Planner {
     seed: u64,
     tracks: HashMap<Arc<str>, Track>,
-    /// Each track's next instant.
-    queue: BTreeSet<(Timestamp, Arc<str>)>,
-    /// The clock's last reading. An earlier one means that it was set back.
-    seen: Timestamp,
+    agenda: Agenda<Arc<str>>,
 }
 
 /// What to do about one source.
@@ -64,8 +63,7 @@ impl Planner {
         Self {
             seed,
             tracks: HashMap::new(),
-            queue: BTreeSet::new(),
-            seen: Timestamp::MIN,
+            agenda: Agenda::default(),
         }
     }
 
@@ -92,42 +90,36 @@ impl Planner {
                     track
                 }
             };
+            track.enter(&mut self.agenda);
             self.tracks.insert(Arc::clone(name), track);
         }
-        self.requeue();
+        before
+            .into_keys()
+            .for_each(|gone| self.agenda.set(gone, None));
         steps
     }
 
     /// Takes a reading of the clock. Each source is collected at most once, however far it moved.
     pub(crate) fn wake(&mut self, now: Timestamp) -> Vec<Step> {
         let mut steps = Vec::new();
-        if now < std::mem::replace(&mut self.seen, now) {
+        if self.agenda.read_clock(now) {
             for track in self.tracks.values_mut() {
                 track.next = track.slots.next_after(now);
+                track.enter(&mut self.agenda);
                 steps.push(track.step(Action::Replanned));
             }
-            self.requeue();
         }
-        let due = Vec::from_iter(self.queue.iter().take_while(|(at, _)| *at <= now).cloned());
-        for entry in due {
-            self.queue.remove(&entry);
-            if let Some(track) = self.tracks.get_mut(&entry.1) {
-                let actions = track.fire(now);
-                steps.extend(
-                    actions
-                        .into_iter()
-                        .flatten()
-                        .map(|action| track.step(action)),
-                );
-                self.queue.extend(track.entry());
-            }
+        while let Some(track) = self.agenda.pop().and_then(|it| self.tracks.get_mut(&it)) {
+            let actions = track.fire(now).into_iter().flatten();
+            steps.extend(actions.map(|action| track.step(action)));
+            track.enter(&mut self.agenda);
         }
         steps
     }
 
     /// The readings of the clock at which [`wake`](Self::wake) has nothing to do.
     pub(crate) fn quiet(&self) -> Range<Timestamp> {
-        self.seen..self.queue.first().map_or(Timestamp::MAX, |(at, _)| *at)
+        self.agenda.quiet()
     }
 
     /// The next collection of `source`, if it is loaded and has one.
@@ -135,8 +127,47 @@ impl Planner {
         self.tracks.get(source)?.next
     }
 
-    fn requeue(&mut self) {
-        self.queue = self.tracks.values().filter_map(Track::entry).collect();
+    /// The `count` slots up to `last` that passed unseen, as stretches that were paused or missed.
+    pub(crate) fn gaps(
+        &self,
+        source: &str,
+        mut count: u64,
+        last: Timestamp,
+        controls: &Controls,
+    ) -> Vec<Gap> {
+        let slots = self.tracks.get(source).map(|track| &track.slots);
+        let paused = Vec::from_iter(controls.paused());
+        let edges = paused
+            .iter()
+            .rev()
+            .flat_map(|(window, _)| [window.until(), window.since()]);
+        let (mut gaps, mut until) = (Vec::new(), last);
+        // From the newest back, so that the count says where the stretch began.
+        for since in edges.filter(|edge| *edge < last).map(Some).chain([None]) {
+            let found = match since {
+                Some(since) => slots.and_then(|it| it.within(Window::new(since, until))),
+                None => Some((
+                    count,
+                    slots.and_then(|it| it.last_slot(until)).unwrap_or(until),
+                )),
+            };
+            if let Some((slots, last)) = found.filter(|_| count != 0) {
+                let pause = paused.iter().find(|(window, _)| window.contains(last));
+                let (slots, reason) = (slots.min(count), pause.and_then(|it| it.1.reason.clone()));
+                gaps.insert(
+                    0,
+                    Gap {
+                        slots,
+                        last,
+                        paused: pause.is_some(),
+                        reason,
+                    },
+                );
+                count -= slots;
+            }
+            until = until.min(since.unwrap_or(until));
+        }
+        gaps
     }
 }
 
@@ -222,8 +253,8 @@ impl Track {
         Some(Action::Missed { slots, last })
     }
 
-    fn entry(&self) -> Option<(Timestamp, Arc<str>)> {
-        Some((self.next?.at, Arc::clone(&self.name)))
+    fn enter(&self, agenda: &mut Agenda<Arc<str>>) {
+        agenda.set(Arc::clone(&self.name), self.next.map(|next| next.at));
     }
 
     fn step(&self, action: Action) -> Step {

@@ -4,14 +4,18 @@ mod metrics;
 mod table;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use timewindow::timestamp;
 use timewindow_archive::Status;
 use timewindow_output::text;
 use timewindow_report::Exit;
+use timewindow_runner::{JobView, LastError, Outcome, Pause};
 
 use crate::plan::{Counts, Health, Record};
+use crate::state::Pauses;
 
 /// The document of `status --json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,9 +53,12 @@ pub(crate) enum Presence {
 }
 
 /// A source to report on.
+#[derive(Default)]
 pub(crate) struct Live {
     pub source: String,
     pub collecting: bool,
+    /// How long its present collection has queued behind others. That makes it no later.
+    pub waited: Duration,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +80,9 @@ pub(crate) struct SourceReport {
     pub failures_in_a_row: u64,
     pub warning: Option<String>,
     pub counts: Counts,
+    pub pause: Option<Pause>,
+    #[serde(default)]
+    pub recent: Vec<Outcome>,
 }
 
 impl Report {
@@ -81,9 +91,11 @@ impl Report {
         daemon: Daemon,
         sources: impl IntoIterator<Item = Live>,
         mut records: HashMap<String, Record>,
+        pauses: &Pauses,
         now: Timestamp,
     ) -> Self {
-        let report = |live: Live| SourceReport::new(records.remove(&*live.source), live, now);
+        let report =
+            |live: Live| SourceReport::new(records.remove(&*live.source), live, pauses, now);
         let sources = Vec::from_iter(sources.into_iter().map(report));
         let ok = daemon.state != Presence::Unresponsive
             && daemon.storage_error.is_none()
@@ -95,6 +107,11 @@ impl Report {
             daemon,
             sources,
         }
+    }
+
+    /// How each source stands, in the words of every tool.
+    pub(crate) fn views(&self) -> Vec<JobView> {
+        self.sources.iter().map(SourceReport::view).collect()
     }
 
     pub(crate) fn exit(&self) -> Exit {
@@ -113,11 +130,16 @@ impl Report {
         });
         let unwell = self.sources.iter().find(|source| !source.health.is_fine());
         let trouble = self.daemon.storage_error.clone().or(unwell.map(|source| {
-            format!(
-                "{}: {}",
-                source.source,
-                source.explain(self.at).unwrap_or_default()
-            )
+            let error = source
+                .last_error
+                .as_ref()
+                .filter(|_| source.health == Health::Failing);
+            let parts = [
+                Some(source.source.clone()),
+                source.explain(self.at),
+                error.cloned(),
+            ];
+            Vec::from_iter(parts.into_iter().flatten()).join(": ")
         }));
         let trouble = trouble
             .map(|trouble| format!("; {trouble}"))
@@ -143,8 +165,21 @@ impl Daemon {
 }
 
 impl SourceReport {
-    fn new(record: Option<Record>, Live { source, collecting }: Live, now: Timestamp) -> Self {
-        let health = Health::of(record.as_ref(), now);
+    fn new(mut record: Option<Record>, live: Live, pauses: &Pauses, now: Timestamp) -> Self {
+        let Live {
+            source,
+            collecting,
+            waited,
+        } = live;
+        let controls = pauses.of(&source);
+        record
+            .iter_mut()
+            .for_each(|record| record.excuse(&controls));
+        let pause = controls.pause(now).cloned();
+        let health = match pause {
+            Some(_) => Health::Paused,
+            None => Health::of(record.as_ref(), timestamp::sub(now, waited)),
+        };
         let record = record.unwrap_or_default();
         let (last_error_at, last_error) = record.last_error.unzip();
         Self {
@@ -163,6 +198,25 @@ impl SourceReport {
             failures_in_a_row: record.failures_in_a_row,
             warning: record.warning,
             counts: record.counts,
+            pause,
+            recent: record.recent,
+        }
+    }
+
+    fn view(&self) -> JobView {
+        let running = self.collecting.then_some(Outcome::Running);
+        let last_error = self.last_error_at.zip(self.last_error.clone());
+        JobView {
+            name: self.source.clone(),
+            health: self.health.into(),
+            waiting_since: self.owed_since,
+            next: self.next_at,
+            last_success: self.last_success,
+            last_error: last_error.map(|(at, message)| LastError { at, message }),
+            failures: self.failures_in_a_row.try_into().unwrap_or(u32::MAX),
+            pause: self.pause.clone(),
+            recent: self.recent.iter().copied().chain(running).collect(),
+            ..JobView::default()
         }
     }
 }

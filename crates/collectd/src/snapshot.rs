@@ -8,6 +8,7 @@ use timewindow_archive::{Entry, Filter, Snapshot, Status};
 use timewindow_cli::Failure;
 use timewindow_output::console::Tone;
 use timewindow_output::text;
+use timewindow_runner::Outcome;
 
 /// The line that `export` prints, without its line feed.
 pub(crate) fn to_json(Entry { snapshot, data }: Entry) -> Result<String, Failure> {
@@ -40,6 +41,20 @@ pub(crate) fn filter(
         sources,
         since: since.map(read).transpose()?,
     })
+}
+
+/// The error of a collection that a signal cut off. Its status is `failed`.
+pub(crate) const INTERRUPTED: &str = "stopped by a signal";
+
+/// Its word in history.
+pub(crate) fn outcome(snapshot: &Snapshot) -> Outcome {
+    match snapshot.status {
+        Status::Ok => Outcome::Ok,
+        Status::Failed if snapshot.error.as_deref() == Some(INTERRUPTED) => Outcome::Interrupted,
+        Status::Failed => Outcome::Failed,
+        Status::TimedOut => Outcome::TimedOut,
+        Status::Skipped => Outcome::Skipped,
+    }
 }
 
 pub(crate) fn tone(status: Status) -> Tone {

@@ -2,6 +2,7 @@
 
 mod command;
 pub(crate) mod postgres;
+mod seat;
 mod spool;
 pub(crate) mod url;
 
@@ -13,10 +14,12 @@ use bytesize::ByteSize;
 use timewindow::duration;
 use timewindow_archive::Status;
 use timewindow_http::Client;
+use timewindow_postgres::Turn;
 use timewindow_process::Stopper;
 
 pub(crate) use self::command::Command;
 use self::postgres::Postgres;
+pub(crate) use self::seat::{Seat, Waits};
 pub(crate) use self::spool::{Spool, Spools};
 use self::url::Endpoint;
 
@@ -46,33 +49,47 @@ pub(crate) struct Collected {
     pub output: Option<Spool>,
 }
 
+/// A source that has nothing of its own left to wait for.
+pub(crate) enum Ready<'a> {
+    Command(&'a Command),
+    Url(&'a Endpoint),
+    Postgres(&'a Postgres, Turn<'static>),
+}
+
 impl Source {
+    /// Waits for its turn at its server, if it has to take turns.
+    pub(crate) async fn prepare(&self) -> Ready<'_> {
+        match self {
+            Self::Command(command) => Ready::Command(command),
+            Self::Url(endpoint) => Ready::Url(endpoint),
+            Self::Postgres(postgres) => Ready::Postgres(postgres, Box::pin(postgres.turn()).await),
+        }
+    }
+}
+
+impl Ready<'_> {
     /// Collects once, within `limits`.
     pub(crate) async fn collect(
-        &self,
+        self,
         limits: Limits,
         output: Spool,
+        seat: &mut Seat<'_>,
         client: &Client,
         stopper: &Stopper,
     ) -> Collected {
-        let _room = tokio::select! {
-            biased;
-            _ = stopper.stopped() => return Collected::stopped(),
-            room = timewindow_process::room::wait() => room,
-        };
-        // Boxed, so that a slot which waits for its turn is small.
+        // A command is told of the signal, and is given its grace.
+        let has_grace = matches!(self, Self::Command(_));
         let collecting = async {
             match self {
                 Self::Command(command) => Box::pin(command.collect(limits, output, stopper)).await,
                 Self::Url(endpoint) => Box::pin(endpoint.collect(limits, output, client)).await,
-                Self::Postgres(postgres) => Box::pin(postgres.collect(limits, output)).await,
+                Self::Postgres(it, turn) => Box::pin(it.collect(turn, limits, output, seat)).await,
             }
         };
         tokio::select! {
             biased;
             collected = collecting => collected,
-            // A command is told of the signal, and is given its grace.
-            _ = stopper.stopped(), if !matches!(self, Self::Command(_)) => Collected::stopped(),
+            _ = stopper.stopped(), if !has_grace => Collected::stopped(),
         }
     }
 }
@@ -99,7 +116,7 @@ impl Collected {
     }
 
     pub(crate) fn stopped() -> Self {
-        Self::failed("stopped by a signal")
+        Self::failed(crate::snapshot::INTERRUPTED)
     }
 
     /// Unless the spool refused some of `output`.

@@ -51,5 +51,5 @@ pub use self::query::{Bounds, Query};
 #[cfg(feature = "reader")]
 pub use self::reading::Reading;
 #[cfg(feature = "reader")]
-pub use self::servers::Servers;
+pub use self::servers::{Connected, Servers, Turn};
 pub use self::session::Session;

@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::address::Address;
@@ -33,9 +33,27 @@ type Key = (Vec<(String, u16)>, NonZero<u32>);
 
 #[derive(Debug)]
 struct Server {
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
     /// Since when every attempt to connect has timed out.
     silent_since: Mutex<Option<Instant>>,
+}
+
+/// The right to one connection to a server.
+#[derive(Debug)]
+pub struct Turn<'a> {
+    servers: &'a Servers,
+    server: Arc<Server>,
+    queued: Instant,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// A connection that is yet to be read. Its timeout stands still until then.
+pub struct Connected<'a> {
+    session: Session,
+    bounds: Bounds,
+    time_left: Duration,
+    memory: Option<SemaphorePermit<'a>>,
+    turn: Turn<'a>,
 }
 
 impl Default for Servers {
@@ -64,29 +82,20 @@ impl Servers {
         queries: &[Query],
         bounds: Bounds,
     ) -> Result<Reading, Error> {
-        /// Keeps the deadline within what an `Instant` holds.
-        const LONGEST: Duration = Duration::from_hours(24 * 365);
-        let (server, queued) = (self.server(address, bounds.connections), Instant::now());
-        let _turn = server.turns.acquire().await;
+        let turn = self.turn(address, bounds.connections).await;
+        Ok(turn.connect(address, bounds).await?.read(queries).await)
+    }
 
-        // A wait behind a server that answers is free. Behind a silent one it counts, or its readings
-        // would time out only a few at a time.
-        let start = lock(&server.silent_since).map_or_else(Instant::now, |since| since.max(queued));
-        let deadline = start + bounds.timeout.min(LONGEST);
-        let session = reading::until(deadline, Session::connect(address)).await;
-        match session {
-            Err(Error::TimedOut) => _ = lock(&server.silent_since).get_or_insert(start),
-            _ => *lock(&server.silent_since) = None,
+    /// Waits for a turn at the server: the first step of [`read`](Self::read), for a caller who
+    /// treats waiting apart from work.
+    pub async fn turn(&self, address: &Address, connections: NonZero<u32>) -> Turn<'_> {
+        let (server, queued) = (self.server(address, connections), Instant::now());
+        Turn {
+            servers: self,
+            _permit: Arc::clone(&server.turns).acquire_owned().await.ok(),
+            server,
+            queued,
         }
-
-        let session = session?;
-        // Only now, so that a server which is down holds none. This wait is free too.
-        let (bytes, waiting) = (bounds.bytes.min(MEMORY_BYTES as usize), Instant::now());
-        let _memory = self.memory.acquire_many(bytes as u32).await;
-        let deadline = deadline + waiting.elapsed();
-        let reading = reading::read(&session, queries, bounds, deadline).await;
-        session.close().await;
-        Ok(reading)
     }
 
     fn server(&self, address: &Address, connections: NonZero<u32>) -> Arc<Server> {
@@ -97,12 +106,61 @@ impl Servers {
             .or_default();
         known.upgrade().unwrap_or_else(|| {
             let server = Arc::new(Server {
-                turns: Semaphore::new((connections.get() as usize).min(Semaphore::MAX_PERMITS)),
+                turns: Semaphore::new((connections.get() as usize).min(Semaphore::MAX_PERMITS))
+                    .into(),
                 silent_since: Mutex::new(None),
             });
             *known = Arc::downgrade(&server);
             server
         })
+    }
+}
+
+impl<'a> Turn<'a> {
+    /// Connects to the `address` that this turn is for.
+    ///
+    /// # Errors
+    ///
+    /// If no connection is made.
+    pub async fn connect(self, address: &Address, bounds: Bounds) -> Result<Connected<'a>, Error> {
+        /// Keeps the deadline within what an `Instant` holds.
+        const LONGEST: Duration = Duration::from_hours(24 * 365);
+        // A wait behind a server that answers is free. Behind a silent one it counts, or its readings
+        // would time out only a few at a time.
+        let silent_since = &self.server.silent_since;
+        let start = lock(silent_since).map_or_else(Instant::now, |since| since.max(self.queued));
+        let deadline = start + bounds.timeout.min(LONGEST);
+        let session = reading::until(deadline, Session::connect(address)).await;
+        match session {
+            Err(Error::TimedOut) => _ = lock(silent_since).get_or_insert(start),
+            _ => *lock(silent_since) = None,
+        }
+        Ok(Connected {
+            session: session?,
+            bounds,
+            time_left: deadline - Instant::now(),
+            memory: None,
+            turn: self,
+        })
+    }
+}
+
+impl Connected<'_> {
+    /// Waits for memory to read into. Only a connection may, so a server that is down holds none.
+    pub async fn reserve(&mut self) {
+        if self.memory.is_none() {
+            let bytes = self.bounds.bytes.min(MEMORY_BYTES as usize) as u32;
+            self.memory = self.turn.servers.memory.acquire_many(bytes).await.ok();
+        }
+    }
+
+    /// Runs `queries` in order, and disconnects.
+    pub async fn read(mut self, queries: &[Query]) -> Reading {
+        self.reserve().await;
+        let deadline = Instant::now() + self.time_left;
+        let reading = reading::read(&self.session, queries, self.bounds, deadline).await;
+        self.session.close().await;
+        reading
     }
 }
 

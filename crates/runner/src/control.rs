@@ -88,7 +88,7 @@ impl Controls {
     }
 
     /// The times for which the job was paused, in order.
-    pub(crate) fn paused(&self) -> impl Iterator<Item = (Window, &Pause)> {
+    pub fn paused(&self) -> impl Iterator<Item = (Window, &Pause)> {
         self.pauses.iter().enumerate().map(|(place, pause)| {
             let next = self.pauses.get(place + 1).map(|next| next.since);
             let end = pause.until.into_iter().chain(next).min();

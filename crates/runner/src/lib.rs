@@ -49,6 +49,7 @@
 //! The engine knows no config file, terminal or exit code. It installs no signal handler, logger or
 //! TLS provider, and starts no process.
 
+mod claims;
 mod control;
 mod event;
 mod job;
@@ -63,6 +64,7 @@ mod stop;
 mod timetable;
 mod view;
 
+pub use claims::{Claims, Share, SharedSlot};
 pub use control::{Controls, Pause, Request};
 pub use event::Event;
 pub use job::{Cap, CatchUp, Job, Spec};

@@ -38,8 +38,8 @@ pub trait Backend: Send + Sync {
         Ok(Claim::Won)
     }
 
-    /// Marks a piece of work as done, for `keep`.
-    async fn settle(&self, _key: &str, _keep: Duration) -> Result<(), Error> {
+    /// Marks a piece of work as done, with a note for those who claim it, for `keep`.
+    async fn settle(&self, _key: &str, _note: &str, _keep: Duration) -> Result<(), Error> {
         Ok(())
     }
 
@@ -193,7 +193,7 @@ pub struct Written {
 }
 
 /// Who does a piece of work that several replicas could do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     /// This replica does.
     Won,
@@ -202,6 +202,6 @@ pub enum Claim {
         /// How long its claim lasts unless it renews it.
         remaining: Duration,
     },
-    /// It has been done.
-    Done,
+    /// It is over, with the note that it was [settled](crate::Store::settle) with.
+    Done(String),
 }

@@ -49,8 +49,8 @@ struct State {
     overdue_at: Option<Timestamp>,
     records: Records,
     controls: Records,
-    /// Who has each claim, or `None` once it is settled; since when, and for how long.
-    claims: HashMap<String, (Option<uuid::Uuid>, Instant, Duration)>,
+    /// Who has each claim, or its note once it is settled; since when, and for how long.
+    claims: HashMap<String, (Result<uuid::Uuid, String>, Instant, Duration)>,
     history: History,
     memo: Option<String>,
 }
@@ -177,23 +177,23 @@ impl Backend for Client {
         self.with(|State { claims, .. }| {
             claims.retain(|_, (_, since, lasts)| since.elapsed() < *lasts);
             match claims.get(key) {
-                Some((None, ..)) => Claim::Done,
-                Some((Some(other), since, lasts)) if *other != self.claimant => Claim::Held {
+                Some((Err(note), ..)) => Claim::Done(note.clone()),
+                Some((Ok(other), since, lasts)) if *other != self.claimant => Claim::Held {
                     remaining: lasts.saturating_sub(since.elapsed()),
                 },
                 _ => {
-                    claims.insert(key.to_owned(), (Some(self.claimant), Instant::now(), hold));
+                    claims.insert(key.to_owned(), (Ok(self.claimant), Instant::now(), hold));
                     Claim::Won
                 }
             }
         })
     }
 
-    async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
+    async fn settle(&self, key: &str, note: &str, keep: Duration) -> Result<(), Error> {
         self.with(|state| {
             state
                 .claims
-                .insert(key.to_owned(), (None, Instant::now(), keep));
+                .insert(key.to_owned(), (Err(note.to_owned()), Instant::now(), keep));
         })
     }
 }

@@ -228,7 +228,7 @@ impl Backend for Redis {
             .await?;
         match (outcome.as_str(), &details[..]) {
             ("won", _) => Ok(Claim::Won),
-            ("done", _) => Ok(Claim::Done),
+            ("done", [note]) => Ok(Claim::Done(note.clone())),
             ("held", [remaining]) => Ok(Claim::Held {
                 remaining: Duration::from_millis(parse(remaining)?),
             }),
@@ -236,9 +236,10 @@ impl Backend for Redis {
         }
     }
 
-    async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
+    async fn settle(&self, key: &str, note: &str, keep: Duration) -> Result<(), Error> {
         let key = self.key(&format!("claim:{key}"));
-        let set = command(&["SET", &key, "done", "PX", &milliseconds(keep)]);
+        let done = format!("done {note}");
+        let set = command(&["SET", &key, done.trim_end(), "PX", &milliseconds(keep)]);
         self.run_one(set).await?.text().map(drop)
     }
 

@@ -158,12 +158,12 @@ impl Store {
         self.0.step(self.0.backend.claim(key, hold)).await
     }
 
-    /// Marks the work called `key` as done, and remembers that for `keep`.
+    /// Marks the work called `key` as over, and remembers that and a one-word `note` for `keep`.
     ///
     /// # Errors
     /// When the step fails.
-    pub async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
-        self.0.step(self.0.backend.settle(key, keep)).await
+    pub async fn settle(&self, key: &str, note: &str, keep: Duration) -> Result<(), Error> {
+        self.0.step(self.0.backend.settle(key, note, keep)).await
     }
 
     async fn connected(self) -> Result<Self, Error> {

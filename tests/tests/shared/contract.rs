@@ -178,9 +178,15 @@ async fn one_replica_wins_a_claim(backing: &Backing) {
     assert_eq!(first.claim("slot", instant).await, Ok(Claim::Won));
     while second.claim("slot", HOUR).await.unwrap() != Claim::Won {}
     assert_eq!(second.claim("slot", HOUR).await, Ok(Claim::Won));
-    second.settle("slot", HOUR).await.unwrap();
-    assert_eq!(first.claim("slot", HOUR).await, Ok(Claim::Done));
-    assert_eq!(second.claim("slot", HOUR).await, Ok(Claim::Done));
+    second.settle("slot", "late", HOUR).await.unwrap();
+    assert_eq!(
+        first.claim("slot", HOUR).await,
+        Ok(Claim::Done("late".into()))
+    );
+    assert_eq!(
+        second.claim("slot", HOUR).await,
+        Ok(Claim::Done("late".into()))
+    );
 }
 
 #[tokio::test]

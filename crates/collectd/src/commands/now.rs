@@ -1,12 +1,13 @@
 //! `collectd now`: through the daemon if one is running, else in this process.
 
 use std::collections::HashSet;
-use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use timewindow::duration;
 use timewindow_archive::Lock;
-use timewindow_cli::{Failure, Shutdown};
+use timewindow_cli::{Failure, Stopping};
 use timewindow_clock::Clock;
 use timewindow_output::console::{self, Grid, Line, Tone};
 use timewindow_output::text;
@@ -14,14 +15,15 @@ use timewindow_report::{Exit, Monitor, Report};
 
 use crate::TOOL;
 use crate::api::{Client, ClientError, Demanded};
+use crate::collector::{self, Collector, Mode};
 use crate::config::Config;
-use crate::engine::{self, Engine, Mode};
 use crate::holder::Holder;
 use crate::source::Sources;
+use crate::state::State;
 
 pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
     let known = Vec::from_iter(config.source_names().cloned());
-    let chosen = engine::select(&known, names).map_err(Failure::usage)?;
+    let chosen = collector::select(&known, names).map_err(Failure::usage)?;
     let tag = config.definitions.tag(&chosen);
     let chosen = HashSet::<_>::from_iter(chosen);
     console::progress(Tone::Active.line("collecting…"));
@@ -66,35 +68,29 @@ async fn here(
     mut monitor: Monitor,
     names: &[String],
 ) -> Result<Exit, Failure> {
-    let mut stop = Shutdown::listen()?;
+    let stopping = Stopping::listen(Duration::MAX)?;
+    let state = State::new(&config.common, config.store_timeout)?;
     console::detach();
     timewindow_process::reap_orphans().map_err(Failure::failed)?;
     let pid = std::process::id();
     Holder::Command { pid }.announce(&lock)?;
-    let engine = Engine::open(config, lock, Mode::Command, None, Clock::system())?;
+    let collector = Collector::open(config, lock, Mode::Command, state, Clock::system())?;
     monitor.start();
-    engine.load(config, sources).await?;
+    collector.load(config, sources).await?;
 
-    let mut collections = pin!(try_join_all(
-        engine.demand(names, None).map_err(Failure::usage)?
-    ));
-    let mut interrupted = None;
-    let snapshots = loop {
-        tokio::select! {
-            biased;
-            snapshots = &mut collections => break snapshots.map_err(Failure::failed)?,
-            signal = stop.next() => engine.interrupt(*interrupted.get_or_insert(signal)),
-        }
-    };
+    let demands = collector.demand(names, None).map_err(Failure::usage)?;
+    collector.stop.drain();
+    let collecting = Arc::clone(&collector).keep_time();
+    let interrupted = collector.cut_short_by(&stopping, 0, collecting).await;
+    let snapshots = try_join_all(demands).await.map_err(Failure::failed)?;
     let demanded = Demanded::new(snapshots);
     let exit = match (print(&demanded), interrupted) {
         (Exit::Failed, Some(signal)) => Exit::Signal(signal),
         (exit, _) => exit,
     };
 
-    engine.drain().await;
     if monitor.is_watched()
-        && let Ok(metrics) = engine.report(|report| report.metrics()).await
+        && let Ok(metrics) = collector.report(|report| report.metrics()).await
     {
         let report = Report {
             lost: Vec::new(),
@@ -105,7 +101,7 @@ async fn here(
         };
         monitor.finish(report, Monitor::PATIENCE).await;
     }
-    tokio::join!(engine.close(), timewindow_process::dismiss_guardian());
+    tokio::join!(collector.close(), timewindow_process::dismiss_guardian());
     Ok(exit)
 }
 

@@ -11,7 +11,7 @@ use timewindow_report::Exit;
 
 use crate::args::{ExportFlags, ShowFlags};
 use crate::config::Stored;
-use crate::{data, engine, snapshot};
+use crate::{collector, data, snapshot};
 
 pub(crate) fn show(
     stored: &Stored,
@@ -83,7 +83,7 @@ fn open(stored: &Stored, sources: &[String]) -> Result<Reader, Failure> {
     let reader = stored.open()?;
     let unknown = reader.unknown(sources).map_err(Failure::failed)?;
     let known = stored.sources.as_deref().unwrap_or_default();
-    engine::select(known, &unknown).map_err(Failure::usage)?;
+    collector::select(known, &unknown).map_err(Failure::usage)?;
     Ok(reader)
 }
 

@@ -14,6 +14,16 @@ use crate::holder::Holder;
 use crate::report::{Daemon, Live, Presence, Report};
 
 pub(crate) async fn status(config: &Stored) -> Result<Exit, Failure> {
+    let report = report(config).await?;
+    if console::wants_json() {
+        console::json(&report);
+    } else {
+        console::say_all(report.lines(&|verb, source| config.command(verb, source)));
+    }
+    Ok(report.exit())
+}
+
+async fn report(config: &Stored) -> Result<Report, Failure> {
     let report = match Holder::of(&config.data)? {
         Some(Holder::Daemon { pid, address }) => {
             match Client::new(address, &config.data)?.status().await {
@@ -32,23 +42,19 @@ pub(crate) async fn status(config: &Stored) -> Result<Exit, Failure> {
                             pid: Some(pid),
                             ..Daemon::default()
                         },
-                    )?
+                    )
+                    .await?
                 }
             }
         }
         Some(Holder::Starting | Holder::Command { .. }) | None => {
-            stored(config, Daemon::default())?
+            stored(config, Daemon::default()).await?
         }
     };
-    if console::wants_json() {
-        console::json(&report);
-    } else {
-        console::say_all(report.lines());
-    }
-    Ok(report.exit())
+    Ok(report)
 }
 
-fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
+async fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
     let records = config.open()?.records().map_err(Failure::failed)?;
     let sources = config.sources.clone().unwrap_or_else(|| {
         let names = BTreeSet::from_iter(records.keys());
@@ -59,6 +65,7 @@ fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
         daemon,
         sources.iter().map(idle),
         records,
+        &config.pauses().await,
         Timestamp::now(),
     ))
 }
@@ -81,6 +88,7 @@ fn with_unloaded(mut report: Report, config: &Stored) -> Report {
         Daemon::default(),
         unloaded,
         Default::default(),
+        &Default::default(),
         report.at,
     );
     report.ok &= unloaded.ok;
@@ -91,6 +99,6 @@ fn with_unloaded(mut report: Report, config: &Stored) -> Report {
 fn idle(source: &Arc<str>) -> Live {
     Live {
         source: source.to_string(),
-        collecting: false,
+        ..Live::default()
     }
 }

@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use timewindow_archive::Reader;
-use timewindow_cli::{Args, Failure};
+use timewindow_cli::{Args, Common, Failure};
 use timewindow_config as config;
 use toml::de::DeTable;
 
 use super::{Config, default_data};
 use crate::TOOL;
+use crate::state::{Pauses, State};
 
 /// All that the reading commands need of the config.
 pub(crate) struct Stored {
@@ -17,6 +19,9 @@ pub(crate) struct Stored {
     pub data: PathBuf,
     /// The config's sources; `None` if it is not usable.
     pub sources: Option<Vec<Arc<str>>>,
+    /// Likewise, its shared keys and its `store_timeout`.
+    pub shared: Option<(Common, Duration)>,
+    flags: Vec<String>,
 }
 
 impl Stored {
@@ -25,11 +30,13 @@ impl Stored {
         match Config::load_in_zone(args, None) {
             Ok(config::Loaded { config, .. }) => Ok(Self {
                 sources: Some(config.source_names().cloned().collect()),
-                name: config.common.name,
+                name: config.common.name.clone(),
+                shared: Some((config.common, config.store_timeout)),
+                flags: args.flags(),
                 data: config.data,
             }),
             Err(problems) => {
-                let Some(stored) = Self::despite_problems(&args.config_path(TOOL)) else {
+                let Some(stored) = Self::despite_problems(&args.config_path(TOOL), args) else {
                     return Err(problems.into());
                 };
                 problems.print();
@@ -44,7 +51,26 @@ impl Stored {
         Reader::open(&self.data).map_err(Failure::failed)
     }
 
-    fn despite_problems(file: &Path) -> Option<Self> {
+    /// What is stored can be shown even where the state cannot be found.
+    pub(crate) async fn pauses(&self) -> Pauses {
+        match self
+            .shared
+            .as_ref()
+            .map(|(common, timeout)| State::new(common, *timeout))
+        {
+            Some(Ok(state)) => return state.pauses().await,
+            Some(Err(failure)) => tracing::warn!("pauses cannot be read: {failure}"),
+            None => {}
+        }
+        Pauses::default()
+    }
+
+    /// The command line that does `verb` to `source` under this config.
+    pub(crate) fn command(&self, verb: &str, source: &str) -> String {
+        timewindow_cli::command_line(TOOL, &self.flags, verb, source)
+    }
+
+    fn despite_problems(file: &Path, args: &Args) -> Option<Self> {
         let (text, file) = (
             config::read_text(file).ok()?,
             std::path::absolute(file).ok()?,
@@ -63,6 +89,8 @@ impl Stored {
             name: name.to_owned(),
             data,
             sources: None,
+            shared: None,
+            flags: args.flags(),
         })
     }
 }

@@ -118,17 +118,19 @@ impl Slots {
 
     /// How many slots lie in `window`, and the last of them, if there are any.
     pub(super) fn within(&self, window: Window) -> Option<(u64, Timestamp)> {
-        let (count, last) = match self {
-            Self::Schedule { schedule, .. } => (
-                schedule.count(window),
-                schedule.last_at_or_before(window.until())?,
-            ),
-            Self::Interval(interval) => (
-                (*interval)?.count(window),
-                (*interval)?.last_at_or_before(window.until())?,
-            ),
+        let count = match self {
+            Self::Schedule { schedule, .. } => schedule.count(window),
+            Self::Interval(interval) => (*interval)?.count(window),
         };
-        (count != 0).then_some((count, last))
+        (count != 0).then_some((count, self.last_slot(window.until())?))
+    }
+
+    /// The last slot at or before `at`, whenever it is collected.
+    pub(super) fn last_slot(&self, at: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Schedule { schedule, .. } => schedule.last_at_or_before(at),
+            Self::Interval(interval) => (*interval)?.last_at_or_before(at),
+        }
     }
 }
 

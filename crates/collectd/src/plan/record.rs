@@ -8,9 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
-use timewindow_archive::{Snapshot, Status, Trigger};
+use timewindow_archive::{Gap, Snapshot, Status, Trigger};
+use timewindow_runner::{Controls, Outcome};
 
 use super::Due;
+use crate::snapshot;
 
 /// One source's history in brief. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,8 @@ pub(crate) struct Record {
     pub warning: Option<String>,
     pub failures_in_a_row: u64,
     pub counts: Counts,
+    /// Its latest outcomes, oldest first. A stretch of paused slots is one.
+    pub recent: Vec<Outcome>,
 }
 
 /// What became of a source's slots and demands, since its database was made.
@@ -58,17 +62,16 @@ pub(crate) enum Event {
         next: Option<Due>,
         now: Timestamp,
     },
-    Missed(u64),
+    /// Slots were missed, or passed in a pause.
+    Gap { gap: Gap, next: Option<Due> },
     /// A slot was collected while the replicas' store was down.
     Unclaimed,
     /// The slot was already held.
-    PassedOver {
-        next: Option<Due>,
-    },
+    PassedOver { next: Option<Due> },
     /// Another replica collected the slot.
     Elsewhere {
-        /// The slot, if that failed.
-        failed: Option<Timestamp>,
+        slot: Timestamp,
+        outcome: Outcome,
         next: Option<Due>,
     },
     Collected {
@@ -90,6 +93,8 @@ pub(crate) enum Health {
     Overdue,
     /// It is in the config, but no daemon has loaded it.
     NotLoaded,
+    /// An operator has paused it.
+    Paused,
 }
 
 impl timewindow_archive::Record for Record {
@@ -110,19 +115,36 @@ impl timewindow_archive::Record for Record {
                 self.await_next(*next);
                 self.owed_at = owed.or(self.owed_at);
             }
-            Event::Missed(slots) => self.counts.missed = self.counts.missed.saturating_add(*slots),
+            Event::Gap { gap, next } if gap.paused => {
+                self.remember(Outcome::Paused);
+                self.await_next(*next);
+            }
+            Event::Gap { gap, .. } => {
+                self.remember(Outcome::Missed);
+                self.counts.missed = self.counts.missed.saturating_add(gap.slots);
+                // Owed even if a pause before it was not.
+                self.owed_at = Some(self.owed_at.map_or(gap.last, |owed| owed.min(gap.last)));
+            }
             Event::Unclaimed => self.counts.unclaimed += 1,
             Event::PassedOver { next } => self.await_next(*next),
-            Event::Elsewhere { failed, next } => {
+            Event::Elsewhere {
+                slot,
+                outcome,
+                next,
+            } => {
                 self.counts.elsewhere += 1;
                 self.warning = None;
-                self.failures_in_a_row = failed.map_or(0, |_| self.failures_in_a_row + 1);
-                if let Some(slot) = *failed {
-                    self.last_error = Some((slot, "it failed on another replica".into()));
+                self.remember(*outcome);
+                if *outcome == Outcome::Ok {
+                    self.failures_in_a_row = 0;
+                } else if outcome.is_trouble() {
+                    self.failures_in_a_row += 1;
+                    self.last_error = Some((*slot, "it failed on another replica".into()));
                 }
                 self.await_next(*next);
             }
             Event::Collected { snapshot, next } => {
+                self.remember(snapshot::outcome(snapshot));
                 self.count(snapshot);
                 self.await_next(*next);
             }
@@ -140,9 +162,40 @@ impl timewindow_archive::Record for Record {
             _ => self.apply(event),
         }
     }
+
+    fn gap(event: &Event) -> Option<&Gap> {
+        match event {
+            Event::Gap { gap, .. } => Some(gap),
+            _ => None,
+        }
+    }
 }
 
 impl Record {
+    /// What fell due in a pause, with no daemon to pass it over, is owed only from the pause's end.
+    pub(crate) fn excuse(&mut self, controls: &Controls) {
+        for (paused, _) in controls.paused() {
+            if self
+                .owed_at
+                .is_some_and(|owed| paused.since() <= owed && owed <= paused.until())
+            {
+                self.owed_at = Some(paused.until());
+            }
+        }
+    }
+
+    fn remember(&mut self, outcome: Outcome) {
+        if outcome != Outcome::Paused || self.recent.last() != Some(&outcome) {
+            self.recent.push(outcome);
+            self.recent.drain(
+                ..self
+                    .recent
+                    .len()
+                    .saturating_sub(timewindow_runner::Record::RECENT),
+            );
+        }
+    }
+
     fn await_next(&mut self, next: Option<Due>) {
         self.next = next;
         self.owed_at = next.map(|next| next.at);
@@ -173,12 +226,13 @@ impl Record {
 }
 
 impl Health {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Ok,
         Self::Pending,
         Self::Failing,
         Self::Overdue,
         Self::NotLoaded,
+        Self::Paused,
     ];
 
     pub(crate) fn of(record: Option<&Record>, now: Timestamp) -> Self {
@@ -202,7 +256,7 @@ impl Health {
 
     /// Whether a probe passes.
     pub(crate) fn is_fine(self) -> bool {
-        matches!(self, Self::Ok | Self::Pending)
+        matches!(self, Self::Ok | Self::Pending | Self::Paused)
     }
 
     pub(crate) fn name(self) -> &'static str {
@@ -212,6 +266,20 @@ impl Health {
             Self::Failing => "failing",
             Self::Overdue => "overdue",
             Self::NotLoaded => "not_loaded",
+            Self::Paused => "paused",
+        }
+    }
+}
+
+impl From<Health> for timewindow_runner::Health {
+    fn from(health: Health) -> Self {
+        match health {
+            Health::Ok => Self::Ok,
+            Health::Pending => Self::New,
+            Health::Failing => Self::Failing,
+            // Nothing is going to collect it.
+            Health::Overdue | Health::NotLoaded => Self::Overdue,
+            Health::Paused => Self::Paused,
         }
     }
 }

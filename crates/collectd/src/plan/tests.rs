@@ -58,6 +58,16 @@ fn missed(slots: u64, last: &str) -> Action {
     }
 }
 
+fn missing(slots: u64, last: Timestamp) -> Event {
+    let gap = Gap {
+        slots,
+        last,
+        paused: false,
+        reason: None,
+    };
+    Event::Gap { gap, next: None }
+}
+
 /// A planner with one source.
 struct One(Planner);
 

@@ -49,6 +49,7 @@ impl SourceReport {
             Health::Pending,
             Health::Failing,
             Health::Overdue,
+            Health::Paused,
         ] {
             let labels = [source, ("health", health.name())];
             metrics.gauge(

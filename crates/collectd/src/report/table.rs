@@ -1,78 +1,65 @@
 //! The report for people.
 
 use jiff::Timestamp;
-use timewindow::{duration, timestamp};
-use timewindow_output::console::{Grid, Line, Tone};
-use timewindow_output::text;
+use timewindow_cli::status::{self, relative};
+use timewindow_output::console::{Line, Tone};
+use timewindow_output::text::counted;
 
 use super::{Daemon, Presence, Report, SourceReport};
 use crate::plan::Health;
 
+/// Gives the command line that does something to a source.
+pub(crate) type Command<'a> = &'a dyn Fn(&str, &str) -> String;
+
 impl Report {
-    pub(crate) fn lines(&self) -> impl Iterator<Item = Line> {
-        let mut grid = Grid::new(&[
-            "source",
-            "health",
-            "cadence",
-            "last success",
-            "next",
-            "missed",
-            "skipped",
-        ]);
-        for source in &self.sources {
-            grid.push(source.cells(self.at));
-        }
-        let remarks = self
-            .sources
-            .iter()
-            .flat_map(|source| source.remarks(self.at));
-        let mut remarks = remarks.peekable();
-        let gap = remarks.peek().map(|_| Line::default());
-        self.daemon
-            .lines(self.at)
-            .chain([Line::default()])
-            .chain(grid.into_lines())
-            .chain(gap)
-            .chain(remarks)
+    pub(crate) fn lines(&self, command: Command) -> Vec<Line> {
+        let mut lines = self.daemon.lines(self.at, command);
+        lines.push(Line::default());
+        lines.extend(status::lines("source", &self.views(), self.at, |_| {
+            String::new()
+        }));
+        lines.extend(
+            self.sources
+                .iter()
+                .flat_map(|it| it.remarks(self.at, command)),
+        );
+        lines
     }
 }
 
 impl Daemon {
-    fn lines(&self, now: Timestamp) -> impl Iterator<Item = Line> {
-        let state = match self.state {
-            Presence::Running if self.draining => Tone::Warn.line("shutting down"),
-            Presence::Running => Tone::Good.line("running"),
-            Presence::Stopped => Tone::Warn
-                .line("not running")
-                .plain("; start it with `collectd run`"),
-            Presence::Unresponsive => Tone::Bad.line("not answering"),
+    fn lines(&self, now: Timestamp, command: Command) -> Vec<Line> {
+        let pid = self.pid.unwrap_or_default();
+        let state = match (self.state, self.started_at) {
+            (Presence::Running, _) if self.draining => Tone::Warn.line("shutting down"),
+            (Presence::Running, started) => {
+                let started = started.map(|at| format!(", started {}", relative(at, now)));
+                let detail = format!(" (pid {pid}{})", started.unwrap_or_default());
+                Tone::Good.line("running").with(Tone::Dim, detail)
+            }
+            (Presence::Stopped, _) => (Tone::Warn.line("not running"))
+                .plain(format_args!("; start it with {}", command("run", ""))),
+            (Presence::Unresponsive, _) => {
+                (Tone::Bad.line("not answering")).plain(format_args!("; end it with `kill {pid}`"))
+            }
         };
-        let since = self
-            .started_at
-            .map(|at| format!(", started {}", ago(at, now)))
-            .unwrap_or_default();
-        let pid = self
-            .pid
-            .map(|pid| format!(" (pid {pid}{since})"))
-            .unwrap_or_default();
         let troubles = [
-            self.storage_error
-                .as_ref()
-                .map(|error| Tone::Bad.line("nothing can be stored: ").plain(error)),
-            (self.lost_snapshots != 0).then(|| {
-                Tone::Warn
-                    .line(text::counted(self.lost_snapshots, "snapshot"))
-                    .plain(" could not be stored")
+            self.storage_error.as_ref().map(|error| {
+                let remedy = format!("{error}; then run {}", command("now", ""));
+                Tone::Bad.line("nothing can be stored: ").plain(remedy)
             }),
-            self.reload_error
-                .as_ref()
+            (self.lost_snapshots != 0).then(|| {
+                let lost = counted(self.lost_snapshots, "snapshot");
+                Tone::Warn.line(lost).plain(" could not be stored")
+            }),
+            (self.reload_error.as_ref())
                 .map(|error| Tone::Warn.line("the last reload failed: ").plain(error)),
         ];
-        [Line::from("the daemon is ")
-            .join(state)
-            .with(Tone::Dim, pid)]
-        .into_iter()
-        .chain(troubles.into_iter().flatten())
+        let first = Line::from("the daemon is ").join(state);
+        [first]
+            .into_iter()
+            .chain(troubles.into_iter().flatten())
+            .collect()
     }
 }
 
@@ -80,72 +67,41 @@ impl SourceReport {
     /// Why it is not fine, if it is not.
     pub(super) fn explain(&self, now: Timestamp) -> Option<String> {
         match self.health {
-            Health::Ok | Health::Pending => None,
-            Health::Failing => {
-                let times = text::counted(self.failures_in_a_row, "failure");
-                Some(format!("{times} in a row, the last {}", self.error(now)?))
-            }
-            Health::Overdue => Some(format!(
-                "a collection was due {}; `collectd now` makes one",
-                ago(self.owed_since?, now)
+            Health::Ok | Health::Pending | Health::Paused => None,
+            Health::Failing => Some(format!(
+                "{} in a row",
+                counted(self.failures_in_a_row, "failure")
             )),
-            Health::NotLoaded => {
-                Some("no daemon has loaded it; start `collectd run`, or send it SIGHUP".to_owned())
-            }
+            Health::Overdue => Some(format!(
+                "a collection was due {}",
+                relative(self.owed_since?, now)
+            )),
+            Health::NotLoaded => Some("no daemon has loaded it".to_owned()),
         }
     }
 
-    fn cells(&self, now: Timestamp) -> [Line; 7] {
-        let health = match self.health {
-            Health::Ok => Tone::Good.line("ok"),
-            Health::Pending => Tone::Active.line("not yet collected"),
-            unwell => Tone::Bad.line(unwell.name().replace('_', " ")),
-        };
-        let next = match self.next_at {
-            _ if self.collecting => Tone::Active.line("collecting"),
-            Some(at) => Line::from(format!(
-                "in {}",
-                duration::approximate(timestamp::age(now, at))
-            )),
-            None => Tone::Dim.line("-"),
-        };
-        let count = |count: u64| if count == 0 { Tone::Dim } else { Tone::Warn }.line(count);
-        [
-            Tone::Strong.line(&self.source),
-            health,
-            Line::from(self.cadence.as_deref().unwrap_or("-")),
-            self.last_success
-                .map_or(Tone::Dim.line("never"), |at| ago(at, now).into()),
-            next,
-            count(self.counts.missed),
-            count(self.counts.skipped),
-        ]
-    }
-
-    fn remarks(&self, now: Timestamp) -> impl Iterator<Item = Line> {
-        let earlier = self.error(now).filter(|_| self.health != Health::Failing);
+    /// What the table's own remarks leave unsaid.
+    fn remarks(&self, now: Timestamp, command: Command) -> impl Iterator<Item = Line> {
+        let trouble = self.explain(now).map(|trouble| match self.health {
+            Health::Failing => format!("{trouble}; see {}", command("logs", &self.source)),
+            Health::Overdue => format!("{trouble}; run {}", command("now", &self.source)),
+            _ => format!("{trouble}; send it SIGHUP, or start {}", command("run", "")),
+        });
+        let (missed, skipped) = (self.counts.missed, self.counts.skipped);
+        let gaps = (missed != 0 || skipped != 0).then(|| {
+            format!(
+                "has missed {} and skipped {skipped}",
+                counted(missed, "slot")
+            )
+        });
         let remarks = [
-            (Tone::Bad, self.explain(now)),
+            (Tone::Bad, trouble),
             (Tone::Warn, self.warning.clone()),
-            (
-                Tone::Dim,
-                earlier.map(|error| format!("last error {error}")),
-            ),
+            (Tone::Dim, gaps),
         ];
         remarks.into_iter().filter_map(|(tone, remark)| {
-            Some(tone.line(format_args!("{}: ", self.source)).plain(remark?))
+            let remark = remark?;
+            Some(tone.line(format_args!("{}: ", self.source)).plain(remark))
         })
     }
-
-    fn error(&self, now: Timestamp) -> Option<String> {
-        Some(format!(
-            "{}: {}",
-            ago(self.last_error_at?, now),
-            self.last_error.as_ref()?
-        ))
-    }
-}
-
-fn ago(at: Timestamp, now: Timestamp) -> String {
-    format!("{} ago", duration::approximate(timestamp::age(at, now)))
 }

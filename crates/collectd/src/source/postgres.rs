@@ -4,9 +4,9 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use timewindow_output::text;
-use timewindow_postgres::{Address, Bounds, Error, Query, Servers};
+use timewindow_postgres::{Address, Bounds, Error, Query, Servers, Turn};
 
-use super::{Collected, EXCERPT, Limits, Spool};
+use super::{Collected, EXCERPT, Limits, Seat, Spool};
 
 /// One for the process, so that a server's limit holds across a reload.
 static SERVERS: Servers = Servers::new();
@@ -27,8 +27,18 @@ pub(crate) struct Queries {
 }
 
 impl Postgres {
+    pub(super) async fn turn(&self) -> Turn<'static> {
+        SERVERS.turn(&self.address, self.queries.connections).await
+    }
+
     /// An object with each query's rows, or `null` in place of those that failed.
-    pub(super) async fn collect(&self, limits: Limits, mut output: Spool) -> Collected {
+    pub(super) async fn collect(
+        &self,
+        turn: Turn<'_>,
+        limits: Limits,
+        mut output: Spool,
+        seat: &mut Seat<'_>,
+    ) -> Collected {
         let Self { address, queries } = self;
         let bounds = Bounds {
             connections: queries.connections,
@@ -41,13 +51,15 @@ impl Postgres {
             Error::TooLarge => limits.too_large(),
             other => text::excerpt(other.to_string().as_bytes(), false, EXCERPT),
         };
-        let reading = match SERVERS.read(address, &queries.named, bounds).await {
-            Ok(reading) => reading,
+        let mut connected = match turn.connect(address, bounds).await {
+            Ok(connected) => connected,
             Err(Error::TimedOut) => {
                 return Collected::timed_out(limits).saying("no connection was made");
             }
             Err(error) => return Collected::failed("cannot connect").saying(&describe(&error)),
         };
+        seat.leave_for(connected.reserve()).await;
+        let reading = connected.read(&queries.named).await;
 
         let failures = reading.failures.iter().map(|(error, names)| {
             let noun = if names.len() == 1 { "query" } else { "queries" };

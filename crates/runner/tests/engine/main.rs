@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod backfill;
+mod claims;
 mod faulty;
 mod model;
 mod rig;

@@ -2,8 +2,8 @@
 local claim, token, hold = KEYS[1], ARGV[1], ARGV[2]
 
 local claimant = redis.call('GET', claim)
-if claimant == 'done' then
-  return {'done', ''}
+if claimant and string.sub(claimant, 1, 4) == 'done' then
+  return {'done', string.sub(claimant, 6)}
 elseif claimant and claimant ~= token then
   return {'held', tostring(math.max(redis.call('PTTL', claim), 1))}
 end

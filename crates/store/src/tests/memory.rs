@@ -98,8 +98,11 @@ async fn a_claim_is_one_replicas_until_it_runs_out_or_is_settled() {
     );
     sleep(SECOND).await;
     assert_eq!(second.claim("slot", HOUR).await, Ok(Claim::Won));
-    second.settle("slot", HOUR).await.unwrap();
-    assert_eq!(first.claim("slot", HOUR).await, Ok(Claim::Done));
+    second.settle("slot", "late", HOUR).await.unwrap();
+    assert_eq!(
+        first.claim("slot", HOUR).await,
+        Ok(Claim::Done("late".into()))
+    );
 }
 
 #[tokio::test(start_paused = true)]

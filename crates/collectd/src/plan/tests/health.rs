@@ -1,6 +1,7 @@
 //! Records, and the health that follows from them.
 
 use timewindow_archive::{Record as _, Snapshot, Status};
+use timewindow_runner::Outcome;
 
 use super::*;
 
@@ -66,7 +67,7 @@ fn a_restart_forgives_nothing_and_a_collection_does() {
     );
     let restart = || planned("02:10", "03:00");
     assert_eq!(
-        health(&[restart(), Event::Missed(1)], "02:30"),
+        health(&[restart(), missing(1, at("02:00"))], "02:30"),
         Health::Overdue
     );
     assert_eq!(
@@ -81,7 +82,8 @@ fn a_restart_forgives_nothing_and_a_collection_does() {
             &[
                 restart(),
                 Event::Elsewhere {
-                    failed: None,
+                    slot: at("02:00"),
+                    outcome: Outcome::Ok,
                     next: due("03:00")
                 }
             ],
@@ -106,7 +108,8 @@ fn a_source_is_failing_until_it_succeeds_here_or_on_another_replica() {
         assert_eq!(then(collected(Status::Ok, "03:00", "04:00")), Health::Ok);
         assert_eq!(
             then(Event::Elsewhere {
-                failed: None,
+                slot: at("02:00"),
+                outcome: Outcome::Ok,
                 next: due("04:00")
             }),
             Health::Ok
@@ -142,13 +145,14 @@ fn a_record_sums_up_its_events() {
 
     let record = after(&[
         Event::Elsewhere {
-            failed: None,
+            slot: at("02:00"),
+            outcome: Outcome::Ok,
             next: None,
         },
         Event::Unclaimed,
         unclaimed,
-        Event::Missed(2),
-        Event::Missed(3),
+        missing(2, at("02:00")),
+        missing(3, at("02:00")),
         collected(Status::Skipped, "06:00", "07:00"),
         collected(Status::TimedOut, "05:00", "07:00"),
         demand,
@@ -164,6 +168,15 @@ fn a_record_sums_up_its_events() {
         last_error: Some((at("06:30"), "it failed".into())),
         warning: None,
         failures_in_a_row: 2,
+        recent: vec![
+            Outcome::Ok,
+            Outcome::Ok,
+            Outcome::Missed,
+            Outcome::Missed,
+            Outcome::Skipped,
+            Outcome::TimedOut,
+            Outcome::Failed,
+        ],
         counts: Counts {
             ok: 1,
             failed: 1,
@@ -178,10 +191,10 @@ fn a_record_sums_up_its_events() {
 }
 
 #[test]
-fn only_ok_and_pending_pass_a_probe_and_each_has_one_name() {
+fn only_ok_pending_and_paused_pass_a_probe_and_each_has_one_name() {
     assert_eq!(
         Health::ALL.map(Health::is_fine),
-        [true, true, false, false, false]
+        [true, true, false, false, false, true]
     );
     for health in Health::ALL {
         assert_eq!(serde_json::to_value(health).unwrap(), health.name());

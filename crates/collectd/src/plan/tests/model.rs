@@ -1,5 +1,7 @@
 //! Random sources, wakes, reloads and restarts: each slot is collected once or counted once.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use timewindow_archive::{Record as _, Snapshot, Status};
@@ -47,7 +49,7 @@ impl Model {
         let mut collected_now = BTreeSet::new();
         for Step { source, action } in steps {
             let event = match action {
-                Action::Missed { slots, .. } => Event::Missed(slots),
+                Action::Missed { slots, last } => missing(slots, last),
                 Action::Collect(slot) => {
                     assert!(slot.at <= now && !slot.may_be_held);
                     assert!(collected_now.insert(source.clone()), "twice in one wake");

@@ -3,43 +3,49 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::Shared;
 use timewindow_archive::Snapshot;
 use timewindow_output::secrets::Mask;
 use timewindow_output::text;
-use tokio::sync::{Mutex, Semaphore};
-use tokio::task::JoinError;
+use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use crate::config::{Config, Definitions};
-use crate::source::{Limits, Source, Sources};
+use crate::source::{Limits, Source, Sources, Waits};
 
-pub(super) struct Lanes {
+pub(super) struct Jobs {
     /// In the config's order.
     pub(super) names: Vec<Arc<str>>,
     pub(super) definitions: Definitions,
     /// One for each collection that may run.
     pub(super) permits: Arc<Semaphore>,
     concurrency: usize,
-    by_name: HashMap<Arc<str>, Arc<Lane>>,
+    by_name: HashMap<Arc<str>, Arc<Job>>,
     /// Outlive a source's removal for as long as its collection does.
-    turns: HashMap<Arc<str>, Weak<Mutex<()>>>,
+    activities: HashMap<Arc<str>, Weak<Activity>>,
 }
 
 /// One source, as the config was when its collection began.
-pub(super) struct Lane {
+pub(super) struct Job {
     pub(super) name: Arc<str>,
     pub(super) source: Source,
     pub(super) mask: Arc<Mask>,
     pub(super) limits: Limits,
     pub(super) cadence: String,
-    /// Held while the source is collected.
-    pub(super) turn: Arc<Mutex<()>>,
+    pub(super) activity: Arc<Activity>,
     /// The collection on demand that is waiting for its turn. Further demands share it.
     queued: std::sync::Mutex<Option<Demand>>,
 }
 
+/// A source's collection that is under way.
+#[derive(Default)]
+pub(super) struct Activity {
+    /// Held while the source is collected.
+    pub(super) turn: Mutex<()>,
+    pub(super) waits: Waits,
+}
+
 /// A collection on demand. It goes on even if this is dropped.
-pub(crate) type Demand = Shared<BoxFuture<'static, Result<Snapshot, Arc<JoinError>>>>;
+pub(crate) type Demand = Shared<oneshot::Receiver<Snapshot>>;
 
 /// Those of `known` that `names` lists, each once; all of them if it is empty.
 pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
@@ -60,13 +66,13 @@ pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str
     }
 }
 
-impl Lane {
+impl Job {
     pub(super) fn queued(&self) -> MutexGuard<'_, Option<Demand>> {
         self.queued.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Lanes {
+impl Jobs {
     pub(super) fn new() -> Self {
         Self {
             names: Vec::new(),
@@ -74,11 +80,11 @@ impl Lanes {
             permits: Arc::new(Semaphore::new(0)),
             concurrency: 0,
             by_name: HashMap::new(),
-            turns: HashMap::new(),
+            activities: HashMap::new(),
         }
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Arc<Lane>> {
+    pub(super) fn get(&self, name: &str) -> Option<Arc<Job>> {
         self.by_name.get(name).cloned()
     }
 
@@ -90,26 +96,27 @@ impl Lanes {
         self.names = config.source_names().cloned().collect();
         let mut mask_of = config.masks();
         self.definitions = config.definitions.clone();
-        let lanes = config.sources.iter().filter_map(|config| {
+        let jobs = config.sources.iter().filter_map(|config| {
             let (name, source) = sources.remove_entry(&config.name)?;
-            let turn = self
-                .turns
+            let activity = self
+                .activities
                 .get(&name)
                 .and_then(Weak::upgrade)
                 .unwrap_or_default();
-            self.turns.insert(Arc::clone(&name), Arc::downgrade(&turn));
-            let lane = Lane {
+            self.activities
+                .insert(Arc::clone(&name), Arc::downgrade(&activity));
+            let job = Job {
                 name: Arc::clone(&name),
                 source,
                 mask: mask_of(config),
                 limits: config.limits,
-                turn,
+                activity,
                 queued: Default::default(),
                 cadence: config.cadence.to_string(),
             };
-            Some((name, Arc::new(lane)))
+            Some((name, Arc::new(job)))
         });
-        self.by_name = lanes.collect();
-        self.turns.retain(|_, turn| turn.strong_count() != 0);
+        self.by_name = jobs.collect();
+        self.activities.retain(|_, it| it.strong_count() != 0);
     }
 }

@@ -1,28 +1,29 @@
-//! `collectd run`: starting up, reloading and shutting down around the engine.
+//! `collectd run`: starting up, reloading and shutting down around the collector.
 
 mod monitor;
-mod systemd;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 use timewindow_archive::Lock;
-use timewindow_cli::{Args, Failure, Shutdown};
+use timewindow_cli::{Args, Failure, Shutdown, Stopping, systemd};
 use timewindow_clock::Clock;
 use timewindow_output::{console, log, text};
 use timewindow_report::{Exit, Monitor};
 use timewindow_serve::Server;
 use tokio::signal::unix::SignalKind;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitoring;
 use crate::TOOL;
 use crate::api::{self, Token};
+use crate::collector::{Collector, Mode};
 use crate::config::Config;
-use crate::engine::{Engine, Mode, Replicas};
 use crate::holder::Holder;
 use crate::source::Sources;
+use crate::state::State;
 
 pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     // All that can be wrong with the config shows before anything is bound or written.
@@ -31,9 +32,11 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         sources,
         monitor,
     } = Prepared::read(args)?;
-    let (replicas, token) = (Replicas::new(&config)?, Token::from_environment()?);
+    let state = State::new(&config.common, config.store_timeout)?;
+    let token = Token::from_environment()?;
 
-    let mut stop = Shutdown::listen()?;
+    let stopping = Stopping::listen(Duration::MAX)?;
+    let asked_to_stop = stopping.stop.draining();
     let mut hangup = Shutdown::listen_for(&[SignalKind::hangup()])?;
     log::show_times();
     console::detach();
@@ -41,7 +44,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
 
     let lock = tokio::select! {
         lock = lock(&config) => lock?,
-        _ = stop.next() => return Ok(Exit::Done),
+        () = asked_to_stop.cancelled() => return Ok(Exit::Done),
     };
     let server = Server::bind(config.listen).await.map_err(|error| {
         Failure::failed(format_args!(
@@ -56,36 +59,36 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         address: server.local_address(),
     };
     holder.announce(&lock)?;
-    let engine = Engine::open(&config, lock, Mode::Daemon, replicas, Clock::system())?;
-    let monitoring = Monitoring::new(&engine);
-    engine.load(&config, sources).await?;
+    let collector = Collector::open(&config, lock, Mode::Daemon, state, Clock::system())?;
+    let monitoring = Monitoring::new(&collector);
+    collector.load(&config, sources).await?;
     monitoring.switch_to(monitor);
 
     let closing = CancellationToken::new();
-    let routes = api::routes(Arc::clone(&engine), &token);
+    let routes = api::routes(Arc::clone(&collector), &token);
     let serving = tokio::spawn(server.serve(routes, closing.clone().cancelled_owned()));
-    tokio::spawn(Arc::clone(&engine).keep_time());
+    let collecting = tokio::spawn(Arc::clone(&collector).keep_time());
     tokio::spawn(systemd::feed_watchdog());
     let fixed = Fixed::of(&config);
-    announce("ready", &engine, &config, address);
+    announce("ready", &collector, &config, address);
     drop(config);
 
     loop {
         tokio::select! {
             biased;
-            _ = stop.next() => break,
+            () = asked_to_stop.cancelled() => break,
             _ = hangup.next() => {}
         }
         systemd::reloading();
-        let reloaded = reload(args, &engine, &fixed, &monitoring).await;
-        engine.set_reload_error(
+        let reloaded = reload(args, &collector, &fixed, &monitoring).await;
+        collector.set_reload_error(
             reloaded
                 .as_ref()
                 .err()
                 .map(|failure| text::excerpt(failure.to_string().as_bytes(), false, 500)),
         );
         match reloaded {
-            Ok(config) => announce("reloaded", &engine, &config, address),
+            Ok(config) => announce("reloaded", &collector, &config, address),
             Err(failure) => {
                 failure.print();
                 tracing::error!("the reload failed, so the old config keeps running");
@@ -95,17 +98,17 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         monitoring.refresh();
     }
 
-    let exit = drain(&engine, &mut stop).await;
+    let exit = drain(&collector, collecting, &stopping).await;
     closing.cancel();
     _ = tokio::join!(
         serving,
         monitoring.finish(),
         timewindow_process::dismiss_guardian()
     );
-    engine.close().await;
+    collector.close().await;
     if console::wants_json() {
         console::json(
-            &json!({ "ok": exit == Exit::Done, "lost_snapshots": engine.daemon().lost_snapshots }),
+            &json!({ "ok": exit == Exit::Done, "lost_snapshots": collector.daemon().lost_snapshots }),
         );
     }
     // Nothing but log lines is left, and a reader who has stalled must not hold up a restart.
@@ -204,7 +207,7 @@ async fn lock(config: &Config) -> Result<Lock, Failure> {
 
 async fn reload(
     args: &Args,
-    engine: &Arc<Engine>,
+    collector: &Arc<Collector>,
     fixed: &Fixed,
     monitoring: &Monitoring,
 ) -> Result<Config, Failure> {
@@ -216,32 +219,27 @@ async fn reload(
         monitor,
     } = read.await.map_err(Failure::failed)??;
     fixed.check(&config)?;
-    engine.load(&config, sources).await?;
+    collector.load(&config, sources).await?;
     monitoring.switch_to(monitor);
     Ok(config)
 }
 
-fn announce(what: &str, engine: &Engine, config: &Config, listen: std::net::SocketAddr) {
+fn announce(what: &str, collector: &Collector, config: &Config, listen: std::net::SocketAddr) {
     let sources = config.sources.len();
-    let next = engine.next_wake().map(|at| format!("{at:.3}"));
+    let next = collector.next_wake().map(|at| format!("{at:.3}"));
     tracing::info!(sources, %listen, next, "{what}");
     systemd::ready(&format!("collecting {}", text::counted(sources, "source")));
 }
 
 /// Lets running collections finish. Another signal cuts them short.
-async fn drain(engine: &Engine, stop: &mut Shutdown) -> Exit {
+async fn drain(collector: &Collector, collecting: JoinHandle<()>, stopping: &Stopping) -> Exit {
     tracing::info!("shutting down, once running collections have finished");
     systemd::stopping();
-    let (lost_before, mut interrupted) = (engine.daemon().lost_snapshots, None);
-    loop {
-        tokio::select! {
-            biased;
-            () = engine.drain() => break,
-            signal = stop.next() => engine.interrupt(*interrupted.get_or_insert(signal)),
-        }
+    let lost_before = collector.daemon().lost_snapshots;
+    collector.stop.drain();
+    let finished = async { drop(collecting.await) };
+    match collector.cut_short_by(stopping, 1, finished).await {
+        Some(signal) => Exit::Signal(signal),
+        None => Exit::from_success(collector.daemon().lost_snapshots == lost_before),
     }
-    interrupted.map_or(
-        Exit::from_success(engine.daemon().lost_snapshots == lost_before),
-        Exit::Signal,
-    )
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Engine;
+use crate::collector::Collector;
 
 pub(super) struct Monitoring {
     /// Also changes when the metrics have, with no work done.
@@ -25,16 +25,16 @@ enum Channel {
 
 impl Monitoring {
     /// It reports nothing before [`switch_to`](Self::switch_to).
-    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+    pub(super) fn new(collector: &Arc<Collector>) -> Self {
         let mut this = Self {
             monitor: watch::Sender::new(None),
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),
         };
         for channel in [Channel::Pings, Channel::MetricsFile] {
-            let changes = (engine.progress(), this.monitor.subscribe());
+            let changes = (collector.progress(), this.monitor.subscribe());
             this.tasks
-                .spawn(channel.follow(Arc::clone(engine), changes, this.stop.clone()));
+                .spawn(channel.follow(Arc::clone(collector), changes, this.stop.clone()));
         }
         this
     }
@@ -58,7 +58,7 @@ impl Monitoring {
 impl Channel {
     async fn follow(
         self,
-        engine: Arc<Engine>,
+        collector: Arc<Collector>,
         (mut progress, mut monitors): (watch::Receiver<()>, watch::Receiver<Option<Arc<Monitor>>>),
         stop: CancellationToken,
     ) {
@@ -74,7 +74,7 @@ impl Channel {
             }
             let (monitor, began) = (monitors.borrow_and_update().clone(), Instant::now());
             if let Some(monitor) = monitor.filter(|monitor| self.is_in(monitor)) {
-                self.send(&engine, &monitor).await;
+                self.send(&collector, &monitor).await;
                 stop.run_until_cancelled(tokio::time::sleep(self.pause(began.elapsed())))
                     .await;
             }
@@ -88,9 +88,9 @@ impl Channel {
         }
     }
 
-    async fn send(self, engine: &Engine, monitor: &Monitor) {
+    async fn send(self, collector: &Collector, monitor: &Monitor) {
         let failure = match self {
-            Self::Pings => match engine
+            Self::Pings => match collector
                 .report(|report| (report.exit(), report.headline()))
                 .await
             {
@@ -99,7 +99,7 @@ impl Channel {
                 }
                 Err(failure) => failure,
             },
-            Self::MetricsFile => match engine
+            Self::MetricsFile => match collector
                 .report(|report| (report.exit(), report.metrics()))
                 .await
             {

@@ -20,7 +20,8 @@ const HELD: &str = "sources.a.command = 'until [ -e go ]; do sleep 0.01; done'";
 struct Rig {
     folder: TempDir,
     clock: ManualClock,
-    engine: Arc<Engine>,
+    collector: Arc<Collector>,
+    running: Option<tokio::task::JoinHandle<()>>,
 }
 
 /// A time on 1 June 2026, or a whole timestamp.
@@ -39,34 +40,36 @@ impl Rig {
 
     async fn boot(folder: TempDir, now: Timestamp) -> Self {
         let (clock, config) = (ManualClock::new(now), config(&folder));
-        let engine = Engine::open(
+        let collector = Collector::open(
             &config,
             Lock::take(&config.data).unwrap().unwrap(),
             Mode::Daemon,
-            None,
+            State::new(&config.common, config.store_timeout).unwrap(),
             clock.clock(),
         )
         .unwrap();
-        let rig = Self {
+        let mut rig = Self {
+            running: None,
             folder,
             clock,
-            engine,
+            collector,
         };
         rig.reload().await;
-        tokio::spawn(Arc::clone(&rig.engine).keep_time());
+        rig.running = Some(tokio::spawn(Arc::clone(&rig.collector).keep_time()));
         rig.clock.next_wake().await;
         rig
     }
 
     async fn restart(self, now: Timestamp) -> Self {
-        self.engine.drain().await;
-        self.engine.close().await;
+        self.collector.stop.drain();
+        self.running.unwrap().await.unwrap();
+        self.collector.close().await;
         Self::boot(self.folder, now).await
     }
 
     async fn reload(&self) {
         let config = config(&self.folder);
-        self.engine
+        self.collector
             .load(&config, config.expand(|_| true).unwrap())
             .await
             .unwrap();
@@ -83,20 +86,27 @@ impl Rig {
     /// Sets the clock to each time in turn, and lets collections finish.
     async fn pass(&self, times: &[&str]) {
         for time in times {
-            self.engine.tasks.closed().await;
+            self.until_idle().await;
             self.set(at(time)).await;
         }
-        self.engine.tasks.closed().await;
+        self.until_idle().await;
+    }
+
+    /// Each task holds the collector, as do this rig and, twice, the scheduler.
+    async fn until_idle(&self) {
+        while 3 < Arc::strong_count(&self.collector) || !self.collector.inner().tasks.is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
     }
 
     async fn release(&self) {
         fs::write(self.folder.path().join("go"), "").unwrap();
-        self.engine.tasks.closed().await;
+        self.until_idle().await;
     }
 
     /// Each snapshot as `source trigger slot status`, in the order of storing.
     fn stored(&self) -> Vec<String> {
-        let mut lines = Reader::open(&self.engine.data)
+        let mut lines = Reader::open(&self.collector.data)
             .unwrap()
             .export(&Filter::default())
             .unwrap()
@@ -115,14 +125,14 @@ impl Rig {
     }
 
     async fn until_stored(&self, count: usize) {
-        let mut progress = self.engine.progress();
+        let mut progress = self.collector.progress();
         while self.stored().len() < count {
             progress.changed().await.unwrap();
         }
     }
 
     async fn report(&self) -> SourceReport {
-        self.engine
+        self.collector
             .report(|mut report| report.sources.remove(0))
             .await
             .unwrap()
@@ -188,7 +198,7 @@ async fn demand_is_immediate_in_both_modes_and_leaves_the_cadence_alone() {
     for cadence in ["schedule = '@hourly'", "poll_interval = '1h'"] {
         let rig = Rig::start(&[cadence, QUICK], "01:00").await;
         rig.pass(&["01:20"]).await;
-        let snapshots = try_join_all(rig.engine.demand(&[], None).unwrap())
+        let snapshots = try_join_all(rig.collector.demand(&[], None).unwrap())
             .await
             .unwrap();
         assert_eq!(
@@ -198,8 +208,11 @@ async fn demand_is_immediate_in_both_modes_and_leaves_the_cadence_alone() {
         assert_eq!(rig.stored().last().unwrap(), "a demand - ok");
         assert_eq!(rig.clock.next_wake().await, at("02:00"));
 
-        rig.engine.drain().await;
-        assert_eq!(rig.engine.demand(&[], None).unwrap_err(), Refusal::Draining);
+        rig.collector.stop.drain();
+        assert_eq!(
+            rig.collector.demand(&[], None).unwrap_err(),
+            Refusal::Draining
+        );
     }
 }
 
@@ -290,7 +303,7 @@ async fn a_hung_source_skips_its_own_slots_and_delays_no_other() {
     .await;
     rig.set(at("01:01")).await;
     rig.until_stored(1).await;
-    let demanded = [(); 3].map(|()| rig.engine.demand(&["a".into()], None).unwrap().remove(0));
+    let demanded = [(); 3].map(|()| rig.collector.demand(&["a".into()], None).unwrap().remove(0));
     rig.reload().await;
     rig.set(at("01:02")).await;
     rig.until_stored(3).await;

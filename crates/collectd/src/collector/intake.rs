@@ -27,6 +27,8 @@ pub(super) struct Admitted<'a> {
 }
 
 const BYTES: u32 = 16 << 20;
+/// What even an empty output counts as, so that only so many wait for the disk.
+const LEAST: usize = 16 << 10;
 
 impl Intake {
     pub(super) fn new() -> Self {
@@ -42,7 +44,7 @@ impl Intake {
         let Some(output) = output else {
             return admitted;
         };
-        let bytes = output.len().try_into().unwrap_or(BYTES).min(BYTES);
+        let bytes = output.len().clamp(LEAST, BYTES as usize) as u32;
         admitted.room = self.room.acquire_many(bytes).await.ok();
         let mask = Arc::clone(mask);
         let converting = tokio::task::spawn_blocking(move || {

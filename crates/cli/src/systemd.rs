@@ -8,22 +8,25 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use sd_notify::NotifyState;
 use timewindow_output::env;
 
-pub(super) fn ready(status: &str) {
+/// It is up, or has reloaded.
+pub fn ready(status: &str) {
     notify(&[NotifyState::Ready, NotifyState::Status(status)]);
 }
 
-pub(super) fn reloading() {
+/// It reloads, until it is [`ready`].
+pub fn reloading() {
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         notify(&[NotifyState::Reloading, now]);
     }
 }
 
-pub(super) fn stopping() {
+/// It is shutting down.
+pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
 /// Runs on the thread that keeps time, so the watchdog starves if that is ever stuck.
-pub(super) async fn feed_watchdog() {
+pub async fn feed_watchdog() {
     let Some(patience) = sd_notify::watchdog_enabled().filter(|patience| !patience.is_zero())
     else {
         return;

@@ -1,0 +1,335 @@
+//! The running collector: its sources, its plan and its archive.
+
+mod collect;
+mod intake;
+mod jobs;
+#[cfg(test)]
+mod tests;
+mod work;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use timewindow_archive::{Archive, Lock, Reader};
+use timewindow_cli::{Failure, Stopping};
+use timewindow_clock::Clock;
+use timewindow_http::Client;
+use timewindow_output::text;
+use timewindow_process::{Signal, Stopper};
+use timewindow_runner::Stop;
+use tokio::sync::{Notify, oneshot, watch};
+
+use self::intake::Intake;
+pub(crate) use self::jobs::select;
+use self::jobs::{Demand, Job, Jobs};
+use self::work::Task;
+use crate::config::Config;
+use crate::plan::{Action, Event, Planner, Record, Step};
+use crate::report::{Daemon, Live, Report};
+use crate::source::{Limits, Sources, Spools};
+use crate::state::State;
+
+type Change = timewindow_archive::Change<Event>;
+
+/// What the daemon, its API and its tasks share.
+pub(crate) struct Collector {
+    /// Once it drains, nothing more falls due or can be demanded.
+    pub stop: Stop,
+    mode: Mode,
+    name: String,
+    flags: Vec<String>,
+    data: PathBuf,
+    clock: Clock,
+    archive: Archive<Record>,
+    state: State,
+    spools: Spools,
+    intake: Intake,
+    client: Client,
+    stopper: Stopper,
+    inner: Mutex<Inner>,
+    /// Tells the scheduler of a reload or a demand.
+    changed: Notify,
+    /// Marked whenever a source's work is done.
+    progress: watch::Sender<()>,
+}
+
+/// Who the collector works for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Daemon,
+    /// `collectd now` by itself: it collects only on demand, and prints the results itself.
+    Command,
+}
+
+/// Why nothing was collected on demand.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0}")]
+    Unknown(String),
+    #[error("the config has been edited since it was loaded; send the daemon SIGHUP")]
+    Edited,
+    #[error("the daemon is shutting down")]
+    Draining,
+}
+
+struct Inner {
+    planner: Planner,
+    jobs: Jobs,
+    daemon: Daemon,
+    tasks: VecDeque<Task>,
+}
+
+impl Collector {
+    /// Opens the database. Nothing is collected before [`load`](Self::load).
+    pub(crate) fn open(
+        config: &Config,
+        lock: Lock,
+        mode: Mode,
+        state: State,
+        clock: Clock,
+    ) -> Result<Arc<Self>, Failure> {
+        let archive = Archive::open(lock, config.retention).map_err(Failure::failed)?;
+        let inner = Inner {
+            planner: Planner::new(archive.seed()),
+            jobs: Jobs::new(),
+            daemon: Daemon::running(clock.now()),
+            tasks: VecDeque::new(),
+        };
+        Ok(Arc::new(Self {
+            mode,
+            name: config.common.name.clone(),
+            data: config.data.clone(),
+            clock,
+            archive,
+            spools: Spools::new(config.data.with_file_name("")),
+            intake: Intake::new(),
+            state,
+            flags: config.common.flags.clone(),
+            client: Client::new(),
+            stopper: Stopper::new(),
+            inner: Mutex::new(inner),
+            changed: Notify::new(),
+            stop: Stop::default(),
+            progress: watch::Sender::new(()),
+        }))
+    }
+
+    /// Replaces the sources, prunes, and stores the plan. Collections that are running carry on.
+    pub(crate) async fn load(&self, config: &Config, sources: Sources) -> Result<(), Failure> {
+        let records = self.read(|reader| reader.records()).await?;
+        self.archive.retain(config.retention);
+        self.state.pauses_soon().await;
+        let changes = {
+            let inner = &mut *self.inner();
+            inner.jobs.replace(config, sources);
+            let cadences = config.sources.iter().map(|it| (&it.name, &it.cadence));
+            let mut steps = inner.planner.load(cadences, &records, self.clock.now());
+            steps.retain(|step| {
+                self.mode == Mode::Daemon || !matches!(step.action, Action::Collect(_))
+            });
+            let planned = (config.sources.iter())
+                .map(|it| self.planned(inner, &it.name, it.cadence.to_string(), it.limits));
+            let mut changes = Vec::from_iter(planned);
+            changes.extend(self.take(inner, steps));
+            changes
+        };
+        self.changed.notify_one();
+        // A full disk is reported there, and must not keep the daemon from starting.
+        _ = self.store(changes).await;
+        Ok(())
+    }
+
+    /// Collects the sources called `names`, or all of them. With a `tag`, only if their definitions have it.
+    pub(crate) fn demand(
+        &self,
+        names: &[String],
+        tag: Option<&str>,
+    ) -> Result<Vec<Demand>, Refusal> {
+        if self.stop.draining().is_cancelled() {
+            return Err(Refusal::Draining);
+        }
+        let Inner { jobs, tasks, .. } = &mut *self.inner();
+        let chosen = select(&jobs.names, names).map_err(Refusal::Unknown)?;
+        if tag.is_some_and(|tag| tag != jobs.definitions.tag(&chosen)) {
+            return Err(Refusal::Edited);
+        }
+        let demands = chosen.iter().filter_map(|name| jobs.get(name)).map(|job| {
+            let start = || {
+                let (reply, snapshot) = oneshot::channel();
+                tasks.push_back(Task::Demand(Arc::clone(&job), reply));
+                snapshot.shared()
+            };
+            job.queued().get_or_insert_with(start).clone()
+        });
+        self.changed.notify_one();
+        Ok(demands.collect())
+    }
+
+    /// Awaits `work`. After the first `spared` signals, one cuts collections short and another skips
+    /// their grace. Gives the signal that did so.
+    pub(crate) async fn cut_short_by(
+        &self,
+        stopping: &Stopping,
+        spared: usize,
+        work: impl Future<Output = ()>,
+    ) -> Option<i32> {
+        let (mut work, mut first) = (std::pin::pin!(work), None);
+        for earlier in spared.. {
+            tokio::select! {
+                biased;
+                () = &mut work => break,
+                signal = stopping.signal_after(earlier) => {
+                    let signal = Signal::from_named_raw(*first.get_or_insert(signal));
+                    self.stopper.stop(signal.unwrap_or(Signal::TERM));
+                }
+            }
+        }
+        first
+    }
+
+    /// Closes the database, and gives up its lock.
+    pub(crate) async fn close(&self) {
+        self.archive.close().await;
+    }
+
+    /// How the process itself is doing.
+    pub(crate) fn daemon(&self) -> Daemon {
+        Daemon {
+            draining: self.stop.draining().is_cancelled(),
+            ..self.inner().daemon.clone()
+        }
+    }
+
+    /// When the next collection of any source starts.
+    pub(crate) fn next_wake(&self) -> Option<jiff::Timestamp> {
+        Some(self.inner().planner.quiet().end).filter(|at| *at != jiff::Timestamp::MAX)
+    }
+
+    /// Records why the last reload failed, or that it did not.
+    pub(crate) fn set_reload_error(&self, error: Option<String>) {
+        self.inner().daemon.reload_error = error;
+    }
+
+    /// Changes whenever a source's work is done.
+    pub(crate) fn progress(&self) -> watch::Receiver<()> {
+        self.progress.subscribe()
+    }
+
+    /// Makes the report and hands it to `shape`, off the thread that keeps time.
+    pub(crate) async fn report<T: Send + 'static>(
+        &self,
+        shape: impl FnOnce(Report) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let pauses = self.state.pauses_soon().await;
+        let live = |job: Arc<Job>| Live {
+            source: job.name.to_string(),
+            collecting: job.activity.turn.try_lock().is_err(),
+            waited: job.activity.waits.total(),
+        };
+        let sources = {
+            let jobs = &self.inner().jobs;
+            Vec::from_iter(
+                jobs.names
+                    .iter()
+                    .filter_map(|name| jobs.get(name))
+                    .map(live),
+            )
+        };
+        let (name, daemon, now) = (self.name.clone(), self.daemon(), self.clock.now());
+        let report = move |records| Report::new(name, daemon, sources, records, &pauses, now);
+        self.read(|reader| Ok(shape(report(reader.records()?))))
+            .await
+    }
+
+    /// Reads the database, off the thread that keeps time.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(Reader) -> Result<T, timewindow_archive::Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let data = self.data.clone();
+        let reading = tokio::task::spawn_blocking(move || read(Reader::open(&data)?));
+        reading
+            .await
+            .map_err(Failure::failed)?
+            .map_err(Failure::failed)
+    }
+
+    /// Queues the steps that are work, and returns those that only need recording.
+    fn take(&self, inner: &mut Inner, steps: Vec<Step>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for Step { source, action } in steps {
+            let next = inner.planner.next(&source);
+            match (action, inner.jobs.get(&source)) {
+                (Action::Collect(slot), Some(job)) => inner.tasks.push_back(Task::Slot(job, slot)),
+                (Action::Replanned, Some(job)) => {
+                    changes.push(self.planned(inner, &source, job.cadence.clone(), job.limits))
+                }
+                // A reload has just removed it.
+                (Action::Collect(_) | Action::Replanned, None) => {}
+                (Action::PassOver, _) => changes.push(change(&source, Event::PassedOver { next })),
+                (Action::Missed { slots, last }, _) => {
+                    let controls = self.state.known_pauses().of(&source);
+                    for gap in inner.planner.gaps(&source, slots, last, &controls) {
+                        if !gap.paused {
+                            tracing::warn!(%source, last = %gap.last, "missed {}; none is made up for", text::counted(gap.slots, "slot"));
+                        }
+                        if !gap.paused && gap.last == last && self.state.claims.is_some() {
+                            inner.tasks.push_back(Task::Ask(Arc::clone(&source), last));
+                        }
+                        changes.push(change(&source, Event::Gap { gap, next }));
+                    }
+                }
+            }
+        }
+        changes
+    }
+
+    fn planned(&self, inner: &Inner, source: &Arc<str>, cadence: String, limits: Limits) -> Change {
+        /// For starting the collection, and storing it.
+        const SLACK: Duration = Duration::from_secs(5);
+        let longest = limits.timeout.saturating_add(limits.kill_grace);
+        // Its claimant may die at its last moment.
+        let takeover = (self.state.claims.as_ref()).map_or(Duration::ZERO, |it| {
+            it.longest_takeover().saturating_add(longest)
+        });
+        let event = Event::Planned {
+            cadence,
+            allowance: longest.saturating_add(takeover).saturating_add(SLACK),
+            next: inner.planner.next(source),
+            now: self.clock.now(),
+        };
+        change(source, event)
+    }
+
+    /// Writes `changes`, and keeps track of whether the disk takes writes.
+    async fn store(&self, changes: Vec<Change>) -> Result<Option<i64>, timewindow_archive::Error> {
+        let outcome = self.archive.write(changes, self.clock.now()).await;
+        let error = outcome.as_ref().err().map(ToString::to_string);
+        match (
+            std::mem::replace(&mut self.inner().daemon.storage_error, error.clone()),
+            error,
+        ) {
+            (None, Some(error)) => {
+                tracing::error!("nothing can be stored: {error}")
+            }
+            (Some(_), None) => tracing::info!("snapshots can be stored again"),
+            _ => {}
+        }
+        outcome
+    }
+
+    fn inner(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn change(source: &Arc<str>, event: Event) -> Change {
+    Change {
+        source: Arc::clone(source),
+        event,
+        entry: None,
+    }
+}

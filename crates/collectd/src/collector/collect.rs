@@ -1,0 +1,273 @@
+//! One collection, from its slot to its place on the disk.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use timewindow::duration;
+use timewindow_archive::{Entry, Gap, Snapshot, Status, Trigger};
+use timewindow_output::secrets;
+use timewindow_process::room;
+use timewindow_runner::{Outcome, Pause, Share};
+use tokio::sync::MutexGuard;
+
+use super::jobs::Job;
+use super::{Change, Collector, Mode, change};
+use crate::plan::{Due, Event, Slot};
+use crate::snapshot;
+use crate::source::{Collected, Seat};
+use crate::state::Pauses;
+
+/// A collection that has waited for longer than this looks again for a pause.
+const STALE: Duration = Duration::from_secs(1);
+
+impl Collector {
+    /// Collects as soon as the source is free. The cadence does not hear of it.
+    pub(super) async fn collect_on_demand(self: Arc<Self>, job: Arc<Job>) -> Snapshot {
+        let turn = job.activity.turn.lock().await;
+        job.queued().take();
+        self.state.pauses().await;
+        let blank = self.blank(&job, Trigger::Demand, None);
+        let collected = self.collect(&job, Some(turn), blank.clone()).await;
+        collected.unwrap_or_else(|_| {
+            let resume =
+                timewindow_cli::command_line(crate::TOOL, &self.flags, "resume", &job.name);
+            let error = format!("it is paused; run {}", secrets::redact(&resume));
+            Snapshot {
+                error: Some(error),
+                ..blank
+            }
+        })
+    }
+
+    /// Collects `slot`, unless the source is paused, or the database or another replica has it.
+    pub(super) async fn collect_slot(self: Arc<Self>, job: Arc<Job>, slot: Slot) {
+        let source = &job.name;
+        if slot.may_be_held && self.archive.holds(Arc::clone(source), slot.at).await == Ok(true) {
+            tracing::info!(%source, slot = %slot.at, "passed over a slot that is already held");
+            return self.record(source, |next| Event::PassedOver { next }).await;
+        }
+        if self.state.claims.is_some() && slot.trigger == Trigger::Schedule {
+            return Box::pin(self.share_slot(&job, slot)).await;
+        }
+        self.state.pauses().await;
+        self.fill(&job, slot, &Share::Mine).await;
+    }
+
+    async fn share_slot(&self, job: &Job, slot: Slot) {
+        let (source, Some(claims)) = (&job.name, &self.state.claims) else {
+            return;
+        };
+        let claim = claims.slot(source, slot.at);
+        // Side by side, so that the pauses cost the slot no round trip of their own.
+        let (share, pauses) = tokio::join!(claim.whose(&self.stop), self.state.pauses());
+        match share {
+            Share::Mine | Share::Unknown(_) => {}
+            Share::TakenOver => {
+                tracing::warn!(%source, slot = %slot.at, "taking over from a replica that stopped")
+            }
+            Share::Finished(Outcome::Paused) => {
+                return self
+                    .pass_paused(source, slot.at, self.pause(source, &pauses))
+                    .await;
+            }
+            Share::Finished(outcome) => {
+                return self.record_elsewhere(source, slot.at, outcome).await;
+            }
+            Share::Left => return,
+        }
+        // If the snapshot was not stored, the claim lapses and another replica takes over.
+        if let Some(outcome) = Box::pin(claim.hold_during(self.fill(job, slot, &share))).await {
+            let next = self.inner().planner.next(source).map(|next| next.at);
+            if let Err(error) = claim.finish(outcome, next).await {
+                tracing::warn!(%source, slot = %slot.at, "the other replicas were not told that this slot is done: {error}");
+            }
+        }
+    }
+
+    /// A slot that this replica missed is not owed if another has collected it.
+    pub(super) async fn ask_replicas_about(self: Arc<Self>, source: Arc<str>, slot: Timestamp) {
+        if let Some(claims) = &self.state.claims
+            && let Some(outcome) = Box::pin(claims.slot(&source, slot).outcome()).await
+        {
+            self.record_elsewhere(&source, slot, outcome).await;
+        }
+    }
+
+    /// Deals with a slot that falls to this replica. `None` if its snapshot could not be stored.
+    async fn fill(&self, job: &Job, slot: Slot, share: &Share) -> Option<Outcome> {
+        let mut blank = self.blank(job, slot.trigger, Some(slot.at));
+        if let Share::Unknown(error) = share {
+            // A duplicate snapshot is better than none.
+            let warning =
+                format!("collected without a claim, so another replica may have too: {error}");
+            blank.warning = Some(secrets::redact(&warning).into_owned());
+        }
+        let turn = match share {
+            // It is late through no fault of this source, so it waits.
+            Share::TakenOver => Some(job.activity.turn.lock().await),
+            _ => job.activity.turn.try_lock().ok(),
+        };
+        match self.collect(job, turn, blank).await {
+            Ok(snapshot) => snapshot.id.map(|_| snapshot::outcome(&snapshot)),
+            Err(pause) => {
+                self.pass_paused(&job.name, slot.at, Some(pause)).await;
+                Some(Outcome::Paused)
+            }
+        }
+    }
+
+    /// Fills in `snapshot`, and gives it back once it is on disk. Without the `turn` it stays skipped.
+    async fn collect(
+        &self,
+        job: &Job,
+        turn: Option<MutexGuard<'_, ()>>,
+        mut snapshot: Snapshot,
+    ) -> Result<Snapshot, Pause> {
+        let heed = |pauses| self.pause(&job.name, &pauses).map_or(Ok(()), Err);
+        heed(self.state.known_pauses())?;
+        let (mut collected, mut files) = (Collected::skipped(), None);
+        if turn.is_some() {
+            let mut seat = Seat::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
+            // The scarcest first, so that a queue for one server takes nothing from other sources.
+            let queue = async { (job.source.prepare().await, room::wait().await) };
+            let ready = tokio::select! {
+                biased;
+                _ = self.stopper.stopped() => None,
+                ready = seat.leave_for(queue) => Some(ready),
+            };
+            if STALE < seat.waited() {
+                heed(self.state.pauses_within(STALE).await)?;
+            }
+            snapshot.started_at = self.clock.now();
+            let (began, waited) = (Instant::now(), seat.waited());
+            collected = Collected::stopped();
+            if let Some((source, room)) = ready {
+                files = room;
+                let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
+                let collecting =
+                    source.collect(job.limits, spool, &mut seat, &self.client, stopper);
+                collected = Box::pin(collecting).await;
+            }
+            let took = began.elapsed().saturating_sub(seat.waited() - waited);
+            snapshot.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
+        }
+        let admitted = self.intake.admit(collected.output, &job.mask).await;
+        // Only now, so that a slow disk leaves each source with one output at most.
+        drop((turn, files));
+
+        let unclaimed = (snapshot.warning.as_ref()).map(|_| change(&job.name, Event::Unclaimed));
+        let (status, error) = match (collected.status, admitted.error) {
+            (Status::Ok, Some(lost)) => (Status::Failed, Some(lost)),
+            (status, _) => (status, collected.error),
+        };
+        snapshot.status = status;
+        snapshot.error = error.map(|error| secrets::redact(&error).into_owned());
+        let warnings =
+            (snapshot.warning.take().into_iter()).chain(admitted.warning.map(str::to_owned));
+        snapshot.warning = warnings.reduce(|first, second| format!("{first}; {second}"));
+        Ok(self.keep(job, snapshot, admitted.data, unclaimed).await)
+    }
+
+    async fn keep(
+        &self,
+        job: &Job,
+        mut snapshot: Snapshot,
+        data: Option<String>,
+        also: Option<Change>,
+    ) -> Snapshot {
+        let next = self.inner().planner.next(&job.name);
+        let collected = Change {
+            entry: Some(Entry {
+                snapshot: snapshot.clone(),
+                data,
+            }),
+            ..change(
+                &job.name,
+                Event::Collected {
+                    snapshot: snapshot.clone(),
+                    next,
+                },
+            )
+        };
+        let changes = also.into_iter().chain([collected]).collect();
+        match Box::pin(self.store(changes)).await {
+            Ok(id) => snapshot.id = id,
+            Err(error) => {
+                self.inner().daemon.lost_snapshots += 1;
+                snapshot.status = Status::Failed;
+                snapshot.error = Some(format!("the snapshot could not be stored: {error}"));
+            }
+        }
+        if self.mode == Mode::Daemon {
+            log(&snapshot);
+        }
+        self.progress.send_replace(());
+        snapshot
+    }
+
+    /// The snapshot of a collection that has not been made.
+    fn blank(&self, job: &Job, trigger: Trigger, slot: Option<Timestamp>) -> Snapshot {
+        Snapshot {
+            id: None,
+            source: job.name.to_string(),
+            trigger,
+            slot,
+            started_at: self.clock.now(),
+            duration_ms: 0,
+            status: Status::Skipped,
+            error: None,
+            warning: None,
+        }
+    }
+
+    fn pause(&self, source: &str, pauses: &Pauses) -> Option<Pause> {
+        pauses.of(source).pause(self.clock.now()).cloned()
+    }
+
+    async fn pass_paused(&self, source: &Arc<str>, slot: Timestamp, pause: Option<Pause>) {
+        let reason = pause.and_then(|pause| pause.reason);
+        tracing::info!(%source, slot = format!("{slot:.3}"), status = "paused", reason, "passed over a slot");
+        let gap = Gap {
+            slots: 1,
+            last: slot,
+            paused: true,
+            reason,
+        };
+        self.record(source, |next| Event::Gap { gap, next }).await;
+    }
+
+    /// A standby takes the slot's outcome for its own, so that its pings hide no failure.
+    async fn record_elsewhere(&self, source: &Arc<str>, slot: Timestamp, outcome: Outcome) {
+        self.record(source, |next| Event::Elsewhere {
+            slot,
+            outcome,
+            next,
+        })
+        .await;
+    }
+
+    async fn record(&self, source: &Arc<str>, event: impl FnOnce(Option<Due>) -> Event) {
+        let changes = vec![change(source, event(self.inner().planner.next(source)))];
+        _ = Box::pin(self.store(changes)).await;
+        self.progress.send_replace(());
+    }
+}
+
+fn log(snapshot: &Snapshot) {
+    let Snapshot { id, source, .. } = snapshot;
+    let (trigger, status) = (snapshot.trigger.name(), snapshot.status.name());
+    let slot = snapshot.slot.map(|slot| format!("{slot:.3}"));
+    let took = duration::approximate(snapshot.duration());
+    let error = snapshot.error.as_deref().unwrap_or_default();
+    match snapshot.status {
+        Status::Ok => tracing::info!(%source, trigger, slot, status, took, id, "collected"),
+        Status::Skipped => tracing::warn!(%source, trigger, slot, status, id, "{error}"),
+        Status::Failed | Status::TimedOut => {
+            tracing::error!(%source, trigger, slot, status, took, id, "{error}")
+        }
+    }
+    if let Some(warning) = &snapshot.warning {
+        tracing::warn!(%source, slot, "{warning}");
+    }
+}
