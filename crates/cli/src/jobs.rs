@@ -23,7 +23,7 @@ pub struct Jobs<'a> {
     pub location: Location,
     /// What the jobs act on, if each target has a state of its own.
     pub target: Option<String>,
-    /// How often ticks are meant to come.
+    /// How often ticks are meant to come; zero for a tool that has none.
     pub period: Duration,
     /// How long one step against the state may take.
     pub store_timeout: Duration,

@@ -29,6 +29,21 @@ pub fn pause(pause: &Pause) -> String {
 /// The table of `views`, whose jobs are called `noun`s, its key, and their remarks. Only a command
 /// can be wider than 80 columns: broken, it could not be pasted.
 pub fn lines(noun: &str, views: &[JobView], now: Timestamp, jobs: &Jobs) -> Vec<Line> {
+    lines_with(noun, views, now, jobs, |_| Vec::new())
+}
+
+/// Something to say of a job, and the command that deals with it, if one does.
+pub type Remark = (String, Option<String>);
+
+/// [`lines`], with a tool's `own` remarks on the view at each place. If it has any, it is left to
+/// them to say why that job is late.
+pub fn lines_with(
+    noun: &str,
+    views: &[JobView],
+    now: Timestamp,
+    jobs: &Jobs,
+    own: impl Fn(usize) -> Vec<Remark>,
+) -> Vec<Line> {
     let headings = [noun, "status", "recent", "last success", "next"];
     let mut table = Table::new(&headings);
     let when = |at: Option<Timestamp>| {
@@ -49,8 +64,8 @@ pub fn lines(noun: &str, views: &[JobView], now: Timestamp, jobs: &Jobs) -> Vec<
         let key = "newest last: ✓ ok  ✗ failed  ▶ running  ! missed  ? uncertain  · not run";
         lines.push(Tone::Dim.line(key));
     }
-    for view in views {
-        let remarks = remarks(view, now, jobs);
+    for (place, view) in views.iter().enumerate() {
+        let remarks = remarks(view, now, jobs, own(place));
         if !remarks.is_empty() {
             lines.push(Line::default());
             lines.extend(wrap(Tone::Strong, "", &view.name));
@@ -89,7 +104,7 @@ pub(crate) fn mark(outcome: Outcome) -> (Tone, char) {
     }
 }
 
-fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
+fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs, own: Vec<Remark>) -> Vec<Line> {
     let (mut lines, job) = (Vec::new(), Some(view.name.as_str()));
     let mut say = |prose: String, commands: &[String]| {
         lines.extend(wrap(Tone::Plain, "  ", &prose));
@@ -125,7 +140,7 @@ fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
         )
     });
     match owed {
-        owed if is_late => {
+        owed if is_late && own.is_empty() => {
             let what = owed.as_deref().unwrap_or("its work is late");
             say(
                 format!("{what}; see that ticks come, or make one:"),
@@ -134,6 +149,9 @@ fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
         }
         Some(owed) => say(owed, &[]),
         None => {}
+    }
+    for (prose, command) in own {
+        say(prose, command.as_slice());
     }
     if let Some(paused) = &view.pause {
         let since = relative(paused.since.min(now), now);

@@ -51,6 +51,9 @@ Examples:
   collectd status --json | jq '.sources[] | select(.health != \"ok\")'")]
     Status,
 
+    #[command(flatten)]
+    Operate(timewindow_cli::operate::Command),
+
     /// Print a source's latest snapshot
     #[command(after_help = "\
 Examples:

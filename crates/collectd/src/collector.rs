@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use timewindow_archive::{Archive, Lock, Reader};
-use timewindow_cli::{Failure, Stopping};
+use timewindow_cli::{Common, Failure, Stopping};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
 use timewindow_output::text;
@@ -39,8 +39,7 @@ pub(crate) struct Collector {
     /// Once it drains, nothing more falls due or can be demanded.
     pub stop: Stop,
     mode: Mode,
-    name: String,
-    flags: Vec<String>,
+    common: Common,
     data: PathBuf,
     clock: Clock,
     archive: Archive<Record>,
@@ -100,14 +99,13 @@ impl Collector {
         };
         Ok(Arc::new(Self {
             mode,
-            name: config.common.name.clone(),
+            common: config.common.clone(),
             data: config.data.clone(),
             clock,
             archive,
             spools: Spools::new(config.data.with_file_name("")),
             intake: Intake::new(),
             state,
-            flags: config.common.flags.clone(),
             client: Client::new(),
             stopper: Stopper::new(),
             inner: Mutex::new(inner),
@@ -238,7 +236,7 @@ impl Collector {
                     .map(live),
             )
         };
-        let (name, daemon, now) = (self.name.clone(), self.daemon(), self.clock.now());
+        let (name, daemon, now) = (self.common.name.clone(), self.daemon(), self.clock.now());
         let report = move |records| Report::new(name, daemon, sources, records, &pauses, now);
         self.read(|reader| Ok(shape(report(reader.records()?))))
             .await

@@ -31,6 +31,8 @@ use self::values::{Listen, Size};
 use crate::TOOL;
 use crate::source::Sources;
 
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// The whole file, with the environment's overrides.
 #[derive(Debug)]
 pub(crate) struct Config {
@@ -117,7 +119,7 @@ impl Config {
         let store_timeout = table
             .get(
                 "store_timeout",
-                "How long a replica waits for Redis before it collects anyway. Default: 3s.",
+                "How long a collection waits for the state before it goes ahead anyway. Default: 3s.",
             )
             .positive();
 
@@ -159,7 +161,7 @@ impl Config {
                 bytes: size.or(Size(ByteSize::gib(1)))?.0.as_u64(),
             },
             concurrency: concurrency.or(CONCURRENCY)?,
-            store_timeout: store_timeout.or(Duration::from_secs(3))?,
+            store_timeout: store_timeout.or(STORE_TIMEOUT)?,
             sources: sources?.into_iter().flatten().collect(),
             definitions: Definitions::default(),
         })

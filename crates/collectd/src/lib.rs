@@ -38,6 +38,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Run => commands::run(&shared).await,
         Command::Now { sources } => commands::now(Config::load(&shared)?, &sources).await,
         Command::Status => commands::status(&stored()?).await,
+        Command::Operate(command) => commands::operate(&shared, &command).await,
         Command::Show(flags) => commands::show(&stored()?, &flags),
         Command::Export(flags) => commands::export(&stored()?, flags),
         Command::Check => commands::check(&shared),

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use timewindow::{duration, timestamp};
 use timewindow_archive::{Entry, Filter, Snapshot, Status};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::time_or_age;
 use timewindow_output::console::Tone;
 use timewindow_output::text;
 use timewindow_runner::Outcome;
@@ -30,13 +30,7 @@ pub(crate) fn filter(
     since: Option<&str>,
     now: Timestamp,
 ) -> Result<Filter, String> {
-    let read = |text| {
-        timestamp::parse(text).or_else(|error| {
-            duration::parse(text)
-                .map(|age| timestamp::sub(now, age))
-                .map_err(|_| format!("`since` takes a time, or a duration such as 2h: {error}"))
-        })
-    };
+    let read = |text| time_or_age(text, now).map_err(|error| format!("`since` {error}"));
     Ok(Filter {
         sources,
         since: since.map(read).transpose()?,

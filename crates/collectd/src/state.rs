@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use timewindow_cli::{Common, Failure};
+use timewindow_cli::{Common, Failure, Jobs};
 use timewindow_runner::store::{Error, Location, Scope, Store};
 use timewindow_runner::{Claims, Controls, FORMAT};
 use tokio::sync::{Mutex, watch};
@@ -25,6 +25,21 @@ pub(crate) struct State {
 /// Every source's pauses, as one reading found them.
 #[derive(Clone, Default)]
 pub(crate) struct Pauses(Arc<timewindow_runner::State>);
+
+/// The config as the shared commands know it. Whoever needs its sources or its state adds them.
+pub(crate) fn jobs(common: &Common) -> Jobs<'_> {
+    Jobs {
+        tool: TOOL,
+        common,
+        specs: Vec::new(),
+        location: Location::None,
+        target: None,
+        period: Duration::ZERO,
+        store_timeout: Duration::ZERO,
+        lookups: Vec::new(),
+        migrate: Box::new(|_, _| Ok(None)),
+    }
+}
 
 impl State {
     pub(crate) fn new(common: &Common, timeout: Duration) -> Result<Self, Failure> {

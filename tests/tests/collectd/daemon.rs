@@ -18,10 +18,8 @@ fn sighup_reloads_and_a_bad_file_leaves_the_old_config_running() {
         "sources.b.command = 'echo 3'",
     ];
     configure(&project, &good);
-    project
-        .run("collectd status")
-        .exits(1)
-        .says("b: no daemon has loaded it");
+    let report = project.run("collectd status --json").exits(1).json();
+    assert_eq!(report["sources"][1]["health"], "not_loaded");
     project.run("collectd now b").exits(2).says("SIGHUP");
 
     let bad = [
@@ -46,7 +44,8 @@ fn sighup_reloads_and_a_bad_file_leaves_the_old_config_running() {
     configure(&project, &good);
     daemon.process.signal(Signal::HUP);
     daemon.until_said("reloaded", 1);
-    project.run("collectd now").exits(0).says("2 sources");
+    let now = project.run("collectd now --json").exits(0).json();
+    assert_eq!(now["snapshots"].as_array().unwrap().len(), 2);
     assert_eq!(show(&project, "a")["data"], 2);
     project.run("collectd status").exits(0).never_says("reload");
 }
@@ -96,7 +95,8 @@ fn a_second_daemon_on_the_same_data_is_refused() {
         .exits(1)
         .says(&format!("another daemon (pid {})", first.process.id()));
     project.run("collectd now").exits(0);
-    first.stop().says("trigger=demand");
+    first.stop();
+    assert_eq!(show(&project, "a")["trigger"], "demand");
 }
 
 #[test]
@@ -191,7 +191,8 @@ fn now_fails_while_the_daemon_lacks_one_of_the_files_sources() {
 
     daemon.process.signal(Signal::HUP);
     daemon.until_said(" reloaded ", 1);
-    project.run("collectd now").exits(0).says("2 sources");
+    let now = project.run("collectd now --json").exits(0).json();
+    assert_eq!(now["snapshots"].as_array().unwrap().len(), 2);
     daemon.stop();
 }
 

@@ -8,6 +8,7 @@ mod daemon;
 mod durability;
 mod kit;
 mod monitoring;
+mod operate;
 mod postgres;
 mod released;
 mod replicas;

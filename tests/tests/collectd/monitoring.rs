@@ -13,14 +13,13 @@ fn a_source_that_always_failed_is_not_one_that_was_never_collected() {
         "sources.b.command = 'true'",
     ]);
     let project = project.env("COLLECTD_TOKEN", TOKEN);
-    project.run("collectd status").exits(1).says("not loaded");
+    project.run("collectd status").exits(1).says("collectd run");
+    assert_eq!(status(&project)["health"], "not_loaded");
     assert!(!project.path(".timewindow").exists());
 
     let daemon = Daemon::start(&project);
-    project
-        .run("collectd status")
-        .exits(0)
-        .says("not yet collected");
+    project.run("collectd status").exits(0);
+    assert_eq!(status(&project)["health"], "pending");
     project.run("collectd now a").exits(1);
     let metrics = daemon.ask("GET /metrics").1;
     for sample in [
@@ -40,7 +39,7 @@ fn a_source_that_always_failed_is_not_one_that_was_never_collected() {
     project
         .run("collectd status")
         .exits(1)
-        .says("is running")
+        .says("collectd logs a")
         .says("no route");
     daemon.stop();
     let report = project.run("collectd status --json").exits(1).json();
@@ -65,14 +64,15 @@ fn a_missed_slot_fails_the_probe_until_something_is_collected() {
     project
         .run("collectd status")
         .exits(1)
-        .says("overdue")
-        .says("not running");
+        .says("collectd now a")
+        .says("collectd run");
 
     let daemon = Daemon::start(&project);
-    project.run("collectd status").exits(1).says("overdue");
+    assert_eq!(status(&project)["health"], "overdue");
     project.run("collectd now").exits(0);
     project.run("collectd status").exits(0);
-    daemon.stop().says("missed 1 slot");
+    daemon.stop();
+    assert_eq!(status(&project)["counts"]["missed"], 1);
 }
 
 #[test]

@@ -152,10 +152,8 @@ fn while_redis_is_down_each_replica_collects_and_says_so() {
                 .unwrap()
                 .contains("without a claim")
         );
-        project
-            .run("collectd status")
-            .exits(0)
-            .says("without a claim");
+        project.run("collectd status").exits(0);
+        assert!(status(project)["warning"].is_string());
         assert_ne!(count(project, "unclaimed"), 0);
     }
 

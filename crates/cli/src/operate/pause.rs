@@ -91,7 +91,7 @@ async fn set<'a>(
 ) -> Result<Vec<(&'a str, bool)>, Failure> {
     check_names(jobs, names)?;
     let (_, state) = peek(jobs).await?;
-    if !state.remembers() {
+    if !state.remembers() && !jobs.period.is_zero() {
         let place = &jobs.location;
         tracing::warn!("no tick has used the state in {place}; check that it is the one they use");
     }

@@ -16,7 +16,7 @@ use super::{Change, Collector, Mode, change};
 use crate::plan::{Due, Event, Slot};
 use crate::snapshot;
 use crate::source::{Collected, Seat};
-use crate::state::Pauses;
+use crate::state::{self, Pauses};
 
 /// A collection that has waited for longer than this looks again for a pause.
 const STALE: Duration = Duration::from_secs(1);
@@ -30,9 +30,8 @@ impl Collector {
         let blank = self.blank(&job, Trigger::Demand, None);
         let collected = self.collect(&job, Some(turn), blank.clone()).await;
         collected.unwrap_or_else(|_| {
-            let resume =
-                timewindow_cli::command_line(crate::TOOL, &self.flags, "resume", &job.name);
-            let error = format!("it is paused; run {}", secrets::redact(&resume));
+            let remedy = state::jobs(&self.common).remedy_for_pause(Some(&job.name));
+            let error = format!("it is paused; {remedy}");
             Snapshot {
                 error: Some(error),
                 ..blank

@@ -5,7 +5,7 @@ use std::fs;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use tempfile::TempDir;
-use timewindow_archive::{Filter, Status};
+use timewindow_archive::{Filter, Past, Search, Status};
 use timewindow_cli::Args;
 use timewindow_clock::ManualClock;
 
@@ -97,6 +97,22 @@ impl Rig {
         while 3 < Arc::strong_count(&self.collector) || !self.collector.inner().tasks.is_empty() {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
+    }
+
+    async fn pause(&self, since: &str, until: Option<&str>) {
+        let common = &self.collector.common;
+        let jobs = timewindow_cli::Jobs {
+            location: common.state.locate().unwrap(),
+            store_timeout: Duration::from_mins(1),
+            ..crate::state::jobs(common)
+        };
+        let (store, (_, state)) = (jobs.connect().await.unwrap(), jobs.peek().await.unwrap());
+        let pause = timewindow_runner::Pause {
+            since: at(since),
+            until: until.map(at),
+            reason: None,
+        };
+        state.pause(&store, None, pause).await.unwrap();
     }
 
     async fn release(&self) {
@@ -191,6 +207,67 @@ async fn downtime_is_reported_and_not_filled_in() {
     rig.pass(&["05:00"]).await;
     assert_eq!(rig.stored(), ["a schedule 01:00 ok", "a schedule 05:00 ok"]);
     assert_eq!(rig.report().await.health, Health::Ok);
+}
+
+#[tokio::test]
+async fn downtime_is_split_at_each_pause_and_a_pause_leaves_nothing_overdue() {
+    let rig = Rig::start(&["schedule = '@hourly'", QUICK], "00:30").await;
+    rig.pause("02:30", Some("04:30")).await;
+    rig.pause("05:30", Some("08:30")).await;
+    let rig = rig.restart(at("07:10")).await;
+    rig.pass(&["08:00", "08:59"]).await;
+    let search = Search {
+        limit: 9,
+        ..Search::default()
+    };
+    let rows = Reader::open(&rig.collector.data)
+        .unwrap()
+        .history(&search)
+        .unwrap();
+    let gaps = rows.iter().map(|row| match row {
+        Past::Gap { gap, .. } => (gap.slots, gap.last, gap.paused),
+        Past::Snapshot(snapshot) => panic!("{snapshot:?}"),
+    });
+    let expected = [
+        (3, "08:00", true),
+        (1, "05:00", false),
+        (2, "04:00", true),
+        (2, "02:00", false),
+    ];
+    assert_eq!(
+        Vec::from_iter(gaps),
+        expected.map(|(slots, last, paused)| (slots, at(last), paused))
+    );
+    let report = rig.report().await;
+    assert_eq!((report.health, report.counts.missed), (Health::Pending, 3));
+    rig.pass(&["09:00"]).await;
+    assert_eq!(rig.stored(), ["a schedule 09:00 ok"]);
+}
+
+#[tokio::test]
+async fn a_queue_for_one_postgres_server_holds_up_no_other_source() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!(
+        "postgres = 'postgres://me@{}/db'",
+        silent.local_addr().unwrap()
+    );
+    let [x, y] = ["x", "y"].map(|name| format!("sources.{name}.{address}"));
+    let limits = "schedule = '@hourly'\nconcurrency = 2\npostgres_connections = 1\ntimeout = '1h'";
+    let rig = Rig::start(&[limits, &x, &y, "sources.z.command = 'true'"], "01:00").await;
+    rig.set(at("02:00")).await;
+    rig.until_stored(1).await;
+    assert_eq!(rig.stored(), ["z schedule 02:00 ok"]);
+    let waited = |name| {
+        rig.collector
+            .inner()
+            .jobs
+            .get(name)
+            .unwrap()
+            .activity
+            .waits
+            .total()
+    };
+    assert!(waited("x") < waited("y"));
 }
 
 #[tokio::test]

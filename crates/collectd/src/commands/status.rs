@@ -12,13 +12,14 @@ use crate::api::{Client, ClientError};
 use crate::config::Stored;
 use crate::holder::Holder;
 use crate::report::{Daemon, Live, Presence, Report};
+use crate::state;
 
 pub(crate) async fn status(config: &Stored) -> Result<Exit, Failure> {
     let report = report(config).await?;
     if console::wants_json() {
         console::json(&report);
     } else {
-        console::say_all(report.lines(&|verb, source| config.command(verb, source)));
+        console::say_all(report.lines(&state::jobs(&config.common)));
     }
     Ok(report.exit())
 }
@@ -61,7 +62,7 @@ async fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
         names.into_iter().map(|name| name.as_str().into()).collect()
     });
     Ok(Report::new(
-        config.name.clone(),
+        config.common.name.clone(),
         daemon,
         sources.iter().map(idle),
         records,

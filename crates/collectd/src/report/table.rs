@@ -1,34 +1,25 @@
 //! The report for people.
 
 use jiff::Timestamp;
-use timewindow_cli::status::{self, relative};
+use timewindow_cli::Jobs;
+use timewindow_cli::status::{self, Remark, relative};
 use timewindow_output::console::{Line, Tone};
 use timewindow_output::text::counted;
 
 use super::{Daemon, Presence, Report, SourceReport};
 use crate::plan::Health;
 
-/// Gives the command line that does something to a source.
-pub(crate) type Command<'a> = &'a dyn Fn(&str, &str) -> String;
-
 impl Report {
-    pub(crate) fn lines(&self, command: Command) -> Vec<Line> {
-        let mut lines = self.daemon.lines(self.at, command);
-        lines.push(Line::default());
-        lines.extend(status::lines("source", &self.views(), self.at, |_| {
-            String::new()
-        }));
-        lines.extend(
-            self.sources
-                .iter()
-                .flat_map(|it| it.remarks(self.at, command)),
-        );
+    pub(crate) fn lines(&self, jobs: &Jobs) -> Vec<Line> {
+        let own = |place: usize| self.sources[place].remarks(self.at, jobs);
+        let mut lines = status::lines_with("source", &self.views(), self.at, jobs, own);
+        lines.extend(self.daemon.lines(self.at, jobs));
         lines
     }
 }
 
 impl Daemon {
-    fn lines(&self, now: Timestamp, command: Command) -> Vec<Line> {
+    fn lines(&self, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
         let pid = self.pid.unwrap_or_default();
         let state = match (self.state, self.started_at) {
             (Presence::Running, _) if self.draining => Tone::Warn.line("shutting down"),
@@ -37,15 +28,17 @@ impl Daemon {
                 let detail = format!(" (pid {pid}{})", started.unwrap_or_default());
                 Tone::Good.line("running").with(Tone::Dim, detail)
             }
-            (Presence::Stopped, _) => (Tone::Warn.line("not running"))
-                .plain(format_args!("; start it with {}", command("run", ""))),
+            (Presence::Stopped, _) => (Tone::Warn.line("not running")).plain(format_args!(
+                "; start it with `{}`",
+                jobs.command_line("run", None)
+            )),
             (Presence::Unresponsive, _) => {
                 (Tone::Bad.line("not answering")).plain(format_args!("; end it with `kill {pid}`"))
             }
         };
         let troubles = [
             self.storage_error.as_ref().map(|error| {
-                let remedy = format!("{error}; then run {}", command("now", ""));
+                let remedy = format!("{error}; then run `{}`", jobs.command_line("now", None));
                 Tone::Bad.line("nothing can be stored: ").plain(remedy)
             }),
             (self.lost_snapshots != 0).then(|| {
@@ -81,11 +74,17 @@ impl SourceReport {
     }
 
     /// What the table's own remarks leave unsaid.
-    fn remarks(&self, now: Timestamp, command: Command) -> impl Iterator<Item = Line> {
-        let trouble = self.explain(now).map(|trouble| match self.health {
-            Health::Failing => format!("{trouble}; see {}", command("logs", &self.source)),
-            Health::Overdue => format!("{trouble}; run {}", command("now", &self.source)),
-            _ => format!("{trouble}; send it SIGHUP, or start {}", command("run", "")),
+    fn remarks(&self, now: Timestamp, jobs: &Jobs) -> Vec<Remark> {
+        let trouble = self.explain(now).and_then(|trouble| match self.health {
+            Health::Overdue => Some((
+                format!("{trouble}; make one:"),
+                Some(jobs.command_line("now", Some(&self.source))),
+            )),
+            Health::NotLoaded => Some((
+                format!("{trouble}; send the daemon SIGHUP, or start it:"),
+                Some(jobs.command_line("run", None)),
+            )),
+            _ => None,
         });
         let (missed, skipped) = (self.counts.missed, self.counts.skipped);
         let gaps = (missed != 0 || skipped != 0).then(|| {
@@ -94,14 +93,7 @@ impl SourceReport {
                 counted(missed, "slot")
             )
         });
-        let remarks = [
-            (Tone::Bad, trouble),
-            (Tone::Warn, self.warning.clone()),
-            (Tone::Dim, gaps),
-        ];
-        remarks.into_iter().filter_map(|(tone, remark)| {
-            let remark = remark?;
-            Some(tone.line(format_args!("{}: ", self.source)).plain(remark))
-        })
+        let notes = self.warning.clone().into_iter().chain(gaps);
+        notes.map(|note| (note, None)).chain(trouble).collect()
     }
 }
