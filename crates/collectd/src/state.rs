@@ -6,20 +6,31 @@ use std::time::{Duration, Instant};
 use timewindow_cli::{Common, Failure, Jobs};
 use timewindow_runner::store::{Error, Location, Scope, Store};
 use timewindow_runner::{Claims, Controls, FORMAT};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 
 use crate::TOOL;
 
 /// The way to the state. It connects on first use, and creates no file.
 pub(crate) struct State {
     pub claims: Option<Claims>,
+    place: Arc<Place>,
+    known: watch::Sender<Known>,
+}
+
+struct Place {
     redis: Option<Store>,
     location: Location,
     scope: Scope,
     timeout: Duration,
-    /// When the last reading ended, and whether it succeeded. It is held during one.
-    last_reading: Mutex<Option<(Instant, bool)>>,
-    known: watch::Sender<Pauses>,
+}
+
+/// What the readings so far have found. The end of each is a change.
+#[derive(Default)]
+struct Known {
+    pauses: Pauses,
+    read_at: Option<Instant>,
+    is_failing: bool,
+    is_reading: bool,
 }
 
 /// Every source's pauses, as one reading found them.
@@ -49,37 +60,45 @@ impl State {
         let redis = location.is_redis().then(connect).transpose()?;
         Ok(Self {
             claims: redis.clone().map(|store| Claims::new(store, timeout)),
-            redis,
-            location,
-            scope,
-            timeout,
-            last_reading: Mutex::default(),
+            place: Arc::new(Place {
+                redis,
+                location,
+                scope,
+                timeout,
+            }),
             known: watch::Sender::default(),
         })
     }
 
     /// Reads the pauses. All who ask during a reading share it, however many sources are due.
     pub(crate) async fn pauses(&self) -> Pauses {
-        self.pauses_within(Duration::ZERO).await
+        let (mut ended, mut joins) = (self.known.subscribe(), false);
+        self.known.send_if_modified(|known| {
+            joins = std::mem::replace(&mut known.is_reading, true);
+            false
+        });
+        if !joins {
+            let (place, known) = (Arc::clone(&self.place), self.known.clone());
+            tokio::spawn(async move {
+                let read = place.read().await;
+                known.send_modify(|known| known.take_in(read));
+            });
+        }
+        _ = ended.changed().await;
+        self.known_pauses()
     }
 
-    /// The pauses as they were at most `age` ago. While the store fails, the last known hold.
+    /// The pauses as they were at most `age` ago. It does not wait again for a store that fails.
     pub(crate) async fn pauses_within(&self, age: Duration) -> Pauses {
-        let asked = Instant::now();
-        let mut last = self.last_reading.lock().await;
-        let worked = last.is_none_or(|(_, worked)| worked);
-        // Only those who must have news wait for a store that has just failed.
-        let serves = |(ended, _): (Instant, _)| asked <= ended + age || !(worked || age.is_zero());
-        if !last.is_some_and(serves) {
-            let read = Box::pin(self.read()).await;
-            *last = Some((Instant::now(), read.is_ok()));
-            match read {
-                Ok(pauses) => drop(self.known.send_replace(pauses)),
-                Err(error) if worked => tracing::warn!("pauses cannot be read: {error}"),
-                Err(_) => {}
-            }
+        let Known {
+            read_at,
+            is_failing,
+            ..
+        } = *self.known.borrow();
+        if is_failing || read_at.is_some_and(|at| at.elapsed() <= age) {
+            return self.known_pauses();
         }
-        self.known_pauses()
+        self.pauses().await
     }
 
     /// For a report, which a store that hangs must not hold up.
@@ -89,9 +108,24 @@ impl State {
     }
 
     pub(crate) fn known_pauses(&self) -> Pauses {
-        self.known.borrow().clone()
+        self.known.borrow().pauses.clone()
     }
+}
 
+impl Known {
+    /// While the store fails, the last known pauses hold.
+    fn take_in(&mut self, read: Result<Pauses, Error>) {
+        let was_failing = std::mem::replace(&mut self.is_failing, read.is_err());
+        (self.read_at, self.is_reading) = (Some(Instant::now()), false);
+        match read {
+            Ok(pauses) => self.pauses = pauses,
+            Err(_) if was_failing => {}
+            Err(error) => tracing::warn!("pauses cannot be read: {error}"),
+        }
+    }
+}
+
+impl Place {
     async fn read(&self) -> Result<Pauses, Error> {
         // A file is opened anew, since the first pause creates it.
         let store = match &self.redis {

@@ -327,6 +327,9 @@ fn an_error_inside_http_200_is_not_taken_for_another_replicas_claim() {
     let Some(redis) = Redis::start() else { return };
     let upstash = Upstash::start(&redis);
     upstash.refuse(Some("claim"));
-    let project = on_upstash(project(&["schedule = '@every 250ms'", ONE]), &upstash);
+    let project = on_upstash(
+        project(&["name = 'fleet'", "schedule = '@every 250ms'", ONE]),
+        &upstash,
+    );
     outlasts_a_fault(&project, || upstash.refuse(None));
 }

@@ -2,12 +2,13 @@
 //!
 //! Nothing here waits for room. A collection that did would use up its timeout, or its server's.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
+use std::thread;
 
-use tempfile::{SpooledData, SpooledTempFile};
 use timewindow_http::HeaderValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,7 +17,7 @@ use super::Limits;
 /// What the spools of all collections share.
 pub(crate) struct Spools {
     /// Where they overflow to, in files that have no name. The system's own folder may be memory.
-    folder: PathBuf,
+    folder: Arc<Path>,
     /// One permit for each byte.
     memory: Arc<Semaphore>,
 }
@@ -27,12 +28,28 @@ pub(crate) struct Spool {
     pub content_type: Option<HeaderValue>,
     /// Why it took no more, if so.
     pub refusal: Option<String>,
-    bytes: SpooledTempFile,
+    bytes: Vec<u8>,
+    overflow: Option<Overflow>,
+    folder: Arc<Path>,
     length: usize,
     limits: Limits,
     memory: Arc<Semaphore>,
     held: Option<OwnedSemaphorePermit>,
 }
+
+/// A file that is made at its first write, or why it failed.
+type Overflow = Arc<Mutex<io::Result<Option<File>>>>;
+
+type Errand = Box<dyn FnOnce() + Send>;
+
+/// Writes in order, off the thread that keeps time. Only a disk that falls this far behind holds
+/// that thread up: the alternative is to hold the outputs in memory after all.
+static WRITER: LazyLock<mpsc::SyncSender<Errand>> = LazyLock::new(|| {
+    let (errands, queue) = mpsc::sync_channel::<Errand>(128);
+    // If it cannot start, each send fails.
+    drop(thread::Builder::new().spawn(|| queue.into_iter().for_each(|errand| errand())));
+    errands
+});
 
 const SHARED_BYTES: usize = 32 << 20;
 /// An output this small is not worth a file.
@@ -41,14 +58,19 @@ const OWN_BYTES: usize = 64 << 10;
 impl Spools {
     pub(crate) fn new(folder: PathBuf) -> Self {
         let memory = Arc::new(Semaphore::new(SHARED_BYTES));
-        Self { folder, memory }
+        Self {
+            folder: folder.into(),
+            memory,
+        }
     }
 
     pub(crate) fn open(&self, limits: Limits) -> Spool {
         Spool {
             content_type: None,
             refusal: None,
-            bytes: tempfile::spooled_tempfile_in(usize::MAX, &self.folder),
+            bytes: Vec::new(),
+            overflow: None,
+            folder: Arc::clone(&self.folder),
             length: 0,
             limits,
             memory: Arc::clone(&self.memory),
@@ -58,13 +80,13 @@ impl Spools {
 }
 
 impl Spool {
-    /// Breaks, with a [`refusal`](Self::refusal), past `max_output` or if the disk fails.
+    /// Breaks, with a [`refusal`](Self::refusal), past `max_output`.
     pub(super) fn push(&mut self, bytes: &[u8]) -> ControlFlow<()> {
         self.length += bytes.len();
         if self.limits.output_bytes() < self.length {
             self.refusal = Some(self.limits.too_large());
-        } else if let Err(error) = self.write(bytes) {
-            self.refusal = Some(format!("the output could not be set aside: {error}"));
+        } else if self.write(bytes).is_err() {
+            self.refusal = Some("no thread could be started to set the output aside".into());
         }
         match self.refusal {
             Some(_) => ControlFlow::Break(()),
@@ -78,13 +100,10 @@ impl Spool {
 
     /// All of it, in UTF-8 if it has a `content_type`. This blocks.
     pub(crate) fn into_bytes(self) -> Result<Vec<u8>, String> {
-        let mut bytes = Vec::new();
-        match self.bytes.into_inner() {
-            SpooledData::InMemory(cursor) => bytes = cursor.into_inner(),
-            SpooledData::OnDisk(mut file) => {
-                let read = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
-                read.map_err(|error| format!("the output could not be read back: {error}"))?;
-            }
+        let mut bytes = self.bytes;
+        if let Some(overflow) = self.overflow {
+            let read = read_back(&overflow, &mut bytes);
+            read.map_err(|error| format!("the output could not be set aside: {error}"))?;
         }
         if let Some(content_type) = self.content_type {
             let decoding = timewindow_http::decode_text(content_type, bytes);
@@ -95,8 +114,9 @@ impl Spool {
         fits.then_some(bytes).ok_or_else(|| self.limits.too_large())
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if OWN_BYTES < self.length && !self.bytes.is_rolled() {
+    fn write(&mut self, bytes: &[u8]) -> Result<(), mpsc::SendError<Errand>> {
+        self.bytes.extend_from_slice(bytes);
+        if OWN_BYTES < self.length && self.overflow.is_none() {
             let wanted = bytes.len().try_into().unwrap_or(u32::MAX);
             match (
                 Arc::clone(&self.memory).try_acquire_many_owned(wanted),
@@ -104,12 +124,32 @@ impl Spool {
             ) {
                 (Ok(more), Some(held)) => held.merge(more),
                 (Ok(first), None) => self.held = Some(first),
-                (Err(_), _) => {
-                    self.bytes.roll()?;
-                    self.held = None;
-                }
+                (Err(_), _) => self.overflow = Some(Arc::new(Mutex::new(Ok(None)))),
             }
         }
-        self.bytes.write_all(bytes)
+        let Some(overflow) = self.overflow.clone() else {
+            return Ok(());
+        };
+        let (bytes, held) = (std::mem::take(&mut self.bytes), self.held.take());
+        let folder = Arc::clone(&self.folder);
+        WRITER.send(Box::new(move || {
+            let mut file = overflow.lock().unwrap_or_else(PoisonError::into_inner);
+            *file = std::mem::replace(&mut *file, Ok(None)).and_then(|file| {
+                let mut file = file.map_or_else(|| tempfile::tempfile_in(folder), Ok)?;
+                file.write_all(&bytes).map(|()| Some(file))
+            });
+            drop(held);
+        }))
     }
+}
+
+fn read_back(overflow: &Overflow, bytes: &mut Vec<u8>) -> io::Result<()> {
+    // Earlier errands are done once this one is dropped.
+    let (last, done) = mpsc::channel::<()>();
+    _ = WRITER.send(Box::new(|| drop(last)));
+    _ = done.recv();
+    let mut file = overflow.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut file = std::mem::replace(&mut *file, Ok(None))?.ok_or(io::ErrorKind::NotFound)?;
+    file.rewind()?;
+    file.read_to_end(bytes).map(drop)
 }
