@@ -1,4 +1,4 @@
-//! What the config's `state` holds: operators' pauses, and on Redis the replicas' claims.
+//! What the config's `state` holds: operators' pauses, and on a server the replicas' claims.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ pub(crate) struct State {
 }
 
 struct Place {
-    redis: Option<Store>,
+    server: Option<Store>,
     location: Location,
     scope: Scope,
     timeout: Duration,
@@ -57,11 +57,11 @@ impl State {
         let location = common.state.locate()?;
         let scope = Scope::new(TOOL, &common.name, FORMAT);
         let connect = || Store::lazy(&location, scope.clone(), timeout);
-        let redis = location.is_redis().then(connect).transpose()?;
+        let server = location.is_shared().then(connect).transpose()?;
         Ok(Self {
-            claims: redis.clone().map(|store| Claims::new(store, timeout)),
+            claims: server.clone().map(|store| Claims::new(store, timeout)),
             place: Arc::new(Place {
-                redis,
+                server,
                 location,
                 scope,
                 timeout,
@@ -128,7 +128,7 @@ impl Known {
 impl Place {
     async fn read(&self) -> Result<Pauses, Error> {
         // A file is opened anew, since the first pause creates it.
-        let store = match &self.redis {
+        let store = match &self.server {
             Some(store) => store.clone(),
             None => Store::open_read_only(&self.location, self.scope.clone(), self.timeout).await?,
         };

@@ -167,7 +167,7 @@ impl Backend for Postgres {
     async fn claim(&self, key: &str, hold: Duration) -> Result<Claim, Error> {
         let row = self.mark(key, Some(&self.claimant), None, hold).await?;
         Ok(match text(&row, "claimant")? {
-            None => Claim::Done,
+            None => Claim::Done(text(&row, "outcome")?.unwrap_or_default()),
             Some(claimant) if claimant == self.claimant => Claim::Won,
             Some(_) => Claim::Held {
                 remaining: remaining(&row)?,
@@ -175,8 +175,8 @@ impl Backend for Postgres {
         })
     }
 
-    async fn settle(&self, key: &str, keep: Duration) -> Result<(), Error> {
-        self.mark(key, None, None, keep).await.map(drop)
+    async fn settle(&self, key: &str, note: &str, keep: Duration) -> Result<(), Error> {
+        self.mark(key, None, Some(note), keep).await.map(drop)
     }
 
     async fn connect(&self) -> Result<(), Error> {
