@@ -43,7 +43,7 @@ Examples:
   bundle check . --platform-cap 10m   Every bundle in a repository")]
     Check(CheckFlags),
 
-    /// Show each section's age, last outcome and durations; exit 1 if one is overdue
+    /// Show how each section stands; exit 1 if one is failing, overdue or has lost a firing
     #[command(after_help = "\
 Examples:
   bundle status

@@ -8,28 +8,30 @@ use std::path::Path;
 use std::time::Duration;
 
 use timewindow::{Budget, Zone, duration};
-use timewindow_cli::Args;
-use timewindow_cli::Common;
+use timewindow_cli::{Args, Common, Policy};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Problems, Table};
 use timewindow_output::text;
 
-pub(crate) use self::section::Job;
-use self::section::{Entry, Inherited};
+pub(crate) use self::section::Command;
+use self::section::{Entry, Inherited, refuse_policy};
 use crate::TOOL;
-use crate::plan::{Cycle, Plan, Section, dependency_order};
+use crate::plan::{Bundle, Cycle, Section, dependency_order};
 
 /// A config that passed every check.
 #[derive(Debug)]
 pub(crate) struct Config {
     pub(crate) common: Common,
-    pub(crate) plan: Plan,
-    /// What each of the plan's sections runs.
-    pub(crate) jobs: Vec<Job>,
+    pub(crate) bundle: Bundle,
+    /// What each of the bundle's sections runs.
+    pub(crate) commands: Vec<Command>,
+    /// Whether the file says how often ticks come.
+    pub(crate) has_tick: bool,
     pub(crate) kill_grace: Duration,
     pub(crate) store_timeout: Duration,
     pub(crate) platform_cap: Option<Duration>,
 }
 
+const DEFAULT_TICK: Duration = Duration::from_mins(5);
 const DEFAULT_KILL_GRACE: Duration = Duration::from_secs(10);
 const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -84,6 +86,13 @@ impl Config {
         let parallel = table
             .get("parallel", "How many sections may run at once. Default: 1.")
             .or(NonZero::<u32>::MIN);
+        let period = table
+            .get(
+                "tick",
+                "How often ticks come. The first owes the firings of this long. Default: 5m.",
+            )
+            .positive();
+        let (has_tick, period) = (period.is_given(), period.or(DEFAULT_TICK));
         let zone = table
             .get("timezone", "The zone of the schedules. Default: UTC.")
             .or(Zone::utc());
@@ -106,6 +115,7 @@ impl Config {
 
         let inherited = Inherited {
             zone,
+            policy: Policy::read(table),
             commands: CommandKeys::read(table),
             budget: budget.unwrap_or_default(),
         };
@@ -122,18 +132,26 @@ impl Config {
                 remedy,
             ));
         }
-        let (sections, jobs) = link(entries)?.into_iter().unzip();
+        let (sections, commands): (Vec<Section>, _) = link(entries)?.into_iter().unzip();
         capped.into_iter().collect::<Checked<()>>()?;
 
-        let plan = Plan::new(sections, budget?, parallel?).map_err(|_| {
+        let policy = inherited.policy?;
+        let scheduled = sections.iter().filter(|section| section.is_scheduled());
+        if scheduled.clone().next().is_none() {
+            refuse_policy(&policy, &table.place(), "no section has a `schedule`")?;
+        }
+        policy.check_cap(scheduled.map(|section| &*section.spec));
+
+        let bundle = Bundle::new(sections, budget?, parallel?, period?).map_err(|_| {
             table
                 .place()
                 .report("the dependencies form a cycle", "remove one of them")
         })?;
         let config = Self {
             common: common?,
-            plan,
-            jobs,
+            bundle,
+            commands,
+            has_tick,
             kill_grace: kill_grace?,
             store_timeout: store_timeout?,
             platform_cap: own_cap?.into_iter().chain(host_cap).min(),
@@ -144,7 +162,7 @@ impl Config {
         {
             table.place().note(format_args!(
                 "`{}` reads Redis keys, so a run needs Redis in `state`, TIMEWINDOW_STATE or --state",
-                section.name
+                section.spec.name
             ));
         }
         Ok(config)
@@ -152,10 +170,10 @@ impl Config {
 
     /// The first enabled section that is judged by Redis keys.
     pub(crate) fn section_with_keys(&self) -> Option<&Section> {
-        self.plan
+        self.bundle
             .sections
             .iter()
-            .find(|section| section.enabled && section.keys.main().is_some())
+            .find(|section| section.spec.enabled && section.keys.main().is_some())
     }
 }
 
@@ -185,7 +203,7 @@ fn check_cap(budget: Option<Budget>, cap: Duration, place: &Place) -> Checked<()
 
 /// Turns the names in `depends_on` into indexes, reporting those that are unknown or circular even
 /// if their sections have other problems.
-fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Job)>> {
+fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
     /// Each suggestion compares the name with every section's.
     const MOST_SUGGESTIONS: usize = 20;
     let index_of: HashMap<_, _> = entries

@@ -1,17 +1,15 @@
 //! Runs jobs inside a time budget, and is never green while they starve.
 //!
-//! This is the body of the `bundle` command: `config` reads the file, `plan` decides, `run` acts,
-//! and `check`, `status` and `simulate` show what `plan` would do.
+//! `config` reads the sections, `job` makes each one a job for the engine, `state` says where their
+//! records are, `plan` decides what runs and in what order, `commands` act, and `report` tells.
 
 mod args;
-mod check;
+mod commands;
 mod config;
+mod job;
 mod plan;
-mod run;
-mod simulate;
+mod report;
 mod state;
-mod status;
-mod words;
 
 use std::process::ExitCode;
 
@@ -19,6 +17,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
+use crate::commands::{check, run, simulate, status};
 use crate::config::Config;
 
 const TOOL: &str = "bundle";
@@ -31,9 +30,9 @@ pub fn main() -> ExitCode {
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     match command {
         Command::Run(flags) => run::run(&Config::load(&shared)?, &flags).await,
-        Command::Check(flags) => check::check(&shared, &flags),
-        Command::Status => status::status(&Config::load(&shared)?).await,
-        Command::Simulate(flags) => simulate::simulate(&Config::load(&shared)?, &flags).await,
+        Command::Check(flags) => check::run(&shared, &flags),
+        Command::Status => status::run(&Config::load(&shared)?).await,
+        Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),
         Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),

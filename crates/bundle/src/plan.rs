@@ -1,13 +1,14 @@
 //! Every decision that a tick makes: what is due, in what order, what fits, and the verdict.
 //!
-//! Nothing here reads a clock or does I/O. A real run, `--dry-run`, `simulate` and the model test
-//! all drive the same [`Tick`].
+//! The engine says which firings a `schedule` owes. Nothing here reads a clock or does I/O: a real
+//! run, `--dry-run`, `simulate` and the model test all drive the same [`Tick`].
 
 mod due;
+mod known;
+mod note;
 mod order;
 mod outcome;
 mod published;
-mod record;
 mod replay;
 mod standing;
 mod tick;
@@ -18,28 +19,33 @@ mod verdict;
 mod tests;
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow::{Budget, Cadence};
+use timewindow_runner::{Obstacle, Spec};
 
 pub(crate) use self::due::{Due, Fault, Judgement};
+pub(crate) use self::known::{Known, Part};
+pub(crate) use self::note::{Miss, Note};
 pub(crate) use self::order::{Cycle, dependency_order};
-pub(crate) use self::outcome::{Exited, Halt, LeftOut, Outcome, Reason, Status};
+pub(crate) use self::outcome::{Exited, LeftOut, Outcome, Reason, Run, Status};
 pub(crate) use self::published::{Keys, Published, Stamp};
-pub(crate) use self::record::{LastError, Record};
 pub(crate) use self::replay::replay;
 pub(crate) use self::standing::Standing;
-pub(crate) use self::tick::{Known, Moment, Part, Step, Tick};
+pub(crate) use self::tick::{Moment, Start, Step, Tick};
 pub(crate) use self::timing::Timing;
-pub(crate) use self::verdict::{Facts, Tally, Verdict};
+pub(crate) use self::verdict::{Facts, Ruling, Tally, Verdict};
 
 /// A bundle, as far as scheduling goes. Sections are referred to by their index.
 #[derive(Clone, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct Bundle {
     /// In the order of the file.
     pub(crate) sections: Vec<Section>,
     pub(crate) budget: Option<Budget>,
     pub(crate) parallel: NonZero<u32>,
+    /// How often ticks are meant to come.
+    pub(crate) period: Duration,
     /// As declared, after dependencies.
     order: Vec<usize>,
 }
@@ -47,19 +53,24 @@ pub(crate) struct Plan {
 /// One job's scheduling.
 #[derive(Clone, Debug)]
 pub(crate) struct Section {
-    pub(crate) name: String,
+    pub(crate) spec: Arc<Spec>,
     pub(crate) cadence: Cadence,
-    pub(crate) timeout: Duration,
     pub(crate) depends_on: Vec<usize>,
     pub(crate) keys: Keys,
-    pub(crate) enabled: bool,
 }
 
-impl Plan {
+impl Section {
+    pub(crate) fn is_scheduled(&self) -> bool {
+        matches!(self.cadence, Cadence::Schedule(_))
+    }
+}
+
+impl Bundle {
     pub(crate) fn new(
         sections: Vec<Section>,
         budget: Option<Budget>,
         parallel: NonZero<u32>,
+        period: Duration,
     ) -> Result<Self, Vec<Cycle>> {
         let needs: Vec<_> = sections
             .iter()
@@ -70,7 +81,50 @@ impl Plan {
             sections,
             budget,
             parallel,
+            period,
             order,
         })
+    }
+
+    /// Whether a run may start after `elapsed`. One that the gate vouches for is let off a late start.
+    pub(crate) fn admit(
+        &self,
+        section: usize,
+        elapsed: Duration,
+        is_vouched_for: bool,
+    ) -> Result<(), Obstacle> {
+        let (timeout, left) = (
+            self.sections[section].spec.timeout,
+            self.allowed(section, elapsed),
+        );
+        let fits = self.budget.is_none_or(|budget| {
+            budget.admits(elapsed, timeout)
+                || is_vouched_for && budget.admits_first(elapsed, timeout)
+        });
+        (fits && !left.is_zero())
+            .then_some(())
+            .ok_or(Obstacle::NoTime { timeout, left })
+    }
+
+    /// How long a run that starts after `elapsed` may take, and still be dead by the budget.
+    pub(crate) fn allowed(&self, section: usize, elapsed: Duration) -> Duration {
+        let left = |budget: Budget| {
+            budget
+                .remaining(elapsed)
+                .saturating_sub(budget.kill_grace())
+        };
+        let timeout = self.sections[section].spec.timeout;
+        self.budget.map_or(timeout, left).min(timeout)
+    }
+
+    /// For each section, the greatest `own` among it and all that it depends on.
+    pub(crate) fn inherit<T: Ord + Copy>(&self, own: impl Fn(usize) -> T) -> Vec<T> {
+        let mut values = Vec::from_iter((0..self.sections.len()).map(own));
+        for &section in &self.order {
+            for &dependency in &self.sections[section].depends_on {
+                values[section] = values[section].max(values[dependency]);
+            }
+        }
+        values
     }
 }

@@ -1,115 +1,149 @@
 //! The bundle's side of the store: where it is, what to ask of it, and what the answers mean.
 
+use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
+
 use jiff::Timestamp;
-use timewindow_cli::Failure;
-use timewindow_store::{Error, Location, Lookup, Scope, Store};
+use serde::Deserialize;
+use timewindow::{Window, timestamp};
+use timewindow_cli::{Failure, Jobs};
+use timewindow_output::env;
+use timewindow_runner::store::{self, Error, Location, Lookup};
+use timewindow_runner::{LastError, Migrated, Plan, Record, State};
 
 use crate::TOOL;
 use crate::config::Config;
-use crate::plan::{Keys, Known, Published, Record, Stamp};
+use crate::plan::{Keys, Known, Miss, Note, Published, Section, Stamp, Status};
 
-/// Where the state is. Refuses one that cannot hold the keys that sections name.
-pub(crate) fn locate(config: &Config) -> Result<Location, Failure> {
-    let location = config.common.state.locate()?;
+/// The sections as the engine's jobs.
+pub(crate) fn jobs(config: &Config) -> Result<Jobs<'_>, Failure> {
+    let (sections, by_name) = (&config.bundle.sections, OnceLock::new());
+    // Sections may share a key, and its value may be large.
+    let wanted = sections.iter().flat_map(|section| lookups(&section.keys));
+    Ok(Jobs {
+        tool: TOOL,
+        common: &config.common,
+        specs: sections.iter().map(|section| &section.spec).collect(),
+        location: config.common.state.locate()?,
+        target: None,
+        period: config.bundle.period,
+        store_timeout: config.store_timeout,
+        lookups: Vec::from_iter(BTreeSet::from_iter(wanted.flatten())),
+        migrate: Box::new(move |name, records| {
+            let named = sections
+                .iter()
+                .map(|section| (&*section.spec.name, section));
+            let section = by_name
+                .get_or_init(|| HashMap::<_, _>::from_iter(named))
+                .get(name);
+            let old = records.get::<Format1>(name)?.zip(records.get(name)?);
+            Ok(old.and_then(|(old, note)| old.migrate(name, note, section.copied())))
+        }),
+    })
+}
+
+/// [`jobs`], for a command that judges sections. Refuses a state that cannot hold their keys.
+pub(crate) fn jobs_with_keys(config: &Config) -> Result<Jobs<'_>, Failure> {
+    let jobs = jobs(config)?;
     match config.section_with_keys() {
-        Some(section) if !location.is_redis() => Err(Failure::usage(format_args!(
+        Some(section) if !jobs.location.is_redis() => Err(Failure::usage(format_args!(
             "`{}` is judged by Redis keys, and the state is not in Redis; point `state` at the Redis that it \
              publishes to, or remove its freshness_key, canonical_key and completion_key",
-            section.name
+            section.spec.name
         ))),
-        _ => Ok(location),
+        _ => Ok(jobs),
     }
 }
 
-pub(crate) fn scope(config: &Config) -> Scope {
-    Scope::new(TOOL, &config.common.name, Record::FORMAT)
+/// Whether there is reason to think that the next tick will know nothing of this one.
+pub(crate) fn has_no_memory(location: &Location, state: &State) -> bool {
+    let on_ci =
+        env::on_github_actions() || env::var("CI").is_some_and(|ci| ci != "false" && ci != "0");
+    !state.remembers() && !location.is_redis() && (on_ci || location.is_throwaway())
 }
 
-/// All that the store knows of a bundle.
-pub(crate) struct State {
-    /// An entry for each section.
-    pub(crate) known: Vec<Known>,
-    pub(crate) heartbeat: Option<Timestamp>,
-}
-
-impl State {
-    /// What a bundle that never ran has.
-    pub(crate) fn blank(config: &Config) -> Self {
-        Self {
-            known: vec![Known::default(); config.plan.sections.len()],
-            heartbeat: None,
-        }
-    }
-
-    /// Reads it without creating or changing anything.
-    pub(crate) async fn peek(config: &Config, location: &Location) -> Result<Self, Error> {
-        Self::read(
-            config,
-            &Store::open_read_only(location, scope(config), config.store_timeout).await?,
-        )
-        .await
-    }
-
-    /// Reads it in one round trip.
-    pub(crate) async fn read(config: &Config, store: &Store) -> Result<Self, Error> {
-        let wanted = Vec::from_iter(
-            config
-                .plan
-                .sections
-                .iter()
-                .map(|section| lookups(&section.keys)),
-        );
-        // Sections may share a key, and its value may be large.
-        let mut distinct = Vec::from_iter(wanted.iter().flatten().flatten().cloned());
-        distinct.sort_unstable();
-        distinct.dedup();
-        let snapshot = store.read(&distinct).await?;
-        let stamps = Vec::from_iter(snapshot.published.iter().map(stamp));
-
-        let known = config
-            .plan
-            .sections
-            .iter()
-            .zip(wanted)
-            .map(|(section, wanted)| {
-                let answer = |lookup: Option<Lookup>| {
-                    stamps.get(distinct.binary_search(&lookup?).ok()?).copied()
-                };
-                let [clock, canonical, completion] = wanted.map(answer);
-                Ok(Known {
-                    record: snapshot.records.get(&section.name)?.unwrap_or_default(),
-                    published: Published {
-                        clock,
-                        canonical,
-                        completion,
-                    },
-                    ..Known::default()
-                })
-            });
-        Ok(Self {
-            known: known.collect::<Result<_, Error>>()?,
-            heartbeat: snapshot.heartbeat,
-        })
-    }
+/// Joins each section's plan with its note and its keys.
+pub(crate) fn known(
+    config: &Config,
+    jobs: &Jobs,
+    state: &State,
+    plans: Vec<Plan>,
+) -> Result<Vec<Known>, Error> {
+    let stamps = Vec::from_iter(state.published.iter().map(stamp));
+    let answer = |lookup: Option<Lookup>| {
+        let place = jobs.lookups.binary_search(&lookup?).ok()?;
+        stamps.get(place).copied()
+    };
+    let join = |(section, plan): (&Section, Plan)| {
+        let [clock, canonical, completion] = lookups(&section.keys).map(answer);
+        let published = Published {
+            clock,
+            canonical,
+            completion,
+        };
+        let note = state.note(&section.spec.name)?.unwrap_or_default();
+        Ok(Known::new(plan, note, published))
+    };
+    config.bundle.sections.iter().zip(plans).map(join).collect()
 }
 
 /// The clock, the canonical key where it need only exist, and the completion key.
 fn lookups(keys: &Keys) -> [Option<Lookup>; 3] {
+    let beside_the_clock = keys.freshness.as_ref().and(keys.canonical.clone());
     [
         keys.clock().map(|key| Lookup::Value(key.to_owned())),
-        keys.freshness
-            .as_ref()
-            .and(keys.canonical.clone())
-            .map(Lookup::Exists),
+        beside_the_clock.map(Lookup::Exists),
         keys.completion.clone().map(Lookup::Value),
     ]
 }
 
-fn stamp(answer: &timewindow_store::Published) -> Stamp {
+fn stamp(answer: &store::Published) -> Stamp {
     match answer {
-        timewindow_store::Published::Missing => Stamp::Missing,
-        timewindow_store::Published::Present => Stamp::Untimed,
-        timewindow_store::Published::Value(value) => Stamp::parse(value),
-        timewindow_store::Published::Ends(start, end) => Stamp::parse_ends(start, end),
+        store::Published::Missing => Stamp::Missing,
+        store::Published::Present => Stamp::Untimed,
+        store::Published::Value(value) => Stamp::parse(value),
+        store::Published::Ends(start, end) => Stamp::parse_ends(start, end),
+    }
+}
+
+/// The part of a record of format 1 that is now the engine's. The rest reads as a [`Note`].
+#[derive(Deserialize)]
+struct Format1 {
+    last_run: Option<LastRun>,
+    last_error: Option<Miss>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct LastRun {
+    started_at: Timestamp,
+    /// `None` if the runner died first.
+    status: Option<Status>,
+}
+
+impl Format1 {
+    fn migrate(self, name: &str, note: Note, section: Option<&Section>) -> Option<Migrated> {
+        // A section that never succeeded was being run for the firing before it was first due.
+        let first_owed = note.due_since.map(|due| {
+            let before = |section: &Section| {
+                let reach = Window::ending_at(due, section.spec.longest_delay());
+                section.spec.timetable.last_own(reach)
+            };
+            section.and_then(before).map_or(due, timestamp::just_before)
+        });
+        let mut record = Record::new(note.last_success.max(note.published).or(first_owed)?);
+        let status = self.last_run.map(|run| run.status);
+        record.last_start = self.last_run.map(|run| run.started_at);
+        record.last_success = note.last_success;
+        record.failures = status.flatten().is_some_and(Status::is_failure).into();
+        record.interrupted = status == Some(None);
+        record.last_error = self.last_error.map(|Miss { at, reason }| LastError {
+            at,
+            message: reason,
+        });
+        Some(Migrated {
+            name: name.to_owned(),
+            record,
+            note: serde_json::value::to_raw_value(&note).ok(),
+        })
     }
 }

@@ -1,19 +1,22 @@
 //! One `[sections.NAME]` table.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use timewindow::{Budget, Cadence, Schedule, Zone};
+use timewindow::{Backoff, Budget, Cadence, Schedule, Zone};
+use timewindow_cli::Policy;
 use timewindow_config::{
     Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Value, Verbatim,
 };
 use timewindow_output::env;
 use timewindow_process::Program;
+use timewindow_runner::{Spec, Timetable};
 
 use crate::plan::{Keys, Section};
 
 /// What a section runs.
 #[derive(Clone, Debug)]
-pub(crate) struct Job {
+pub(crate) struct Command {
     pub(crate) program: Program,
     pub(crate) env: Vec<(String, String)>,
     /// Of each inner list, one must be set.
@@ -23,6 +26,7 @@ pub(crate) struct Job {
 /// What a section takes from the top of the file.
 pub(super) struct Inherited {
     pub(super) zone: Checked<Zone>,
+    pub(super) policy: Checked<Policy>,
     pub(super) commands: CommandKeys,
     /// `None` also if it is unusable, so that the sections are still checked.
     pub(super) budget: Option<Budget>,
@@ -32,14 +36,14 @@ pub(super) struct Inherited {
 pub(super) struct Entry {
     pub(super) name: String,
     pub(super) depends_on: Vec<(String, Place)>,
-    pub(super) body: Checked<(Section, Job)>,
+    pub(super) body: Checked<(Section, Command)>,
 }
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// A name starts every line of its section's output.
 const LONGEST_NAME: usize = 100;
 
-impl Job {
+impl Command {
     /// The requirements that neither the environment nor the section's own `env` meets.
     pub(crate) fn missing_env(&self) -> Vec<String> {
         let unmet = self
@@ -107,6 +111,16 @@ impl Entry {
             .get("enabled", "false switches the section off.")
             .or(true);
         let keys = read_keys(table);
+        let policy = Policy::read(table).and_then(|own| {
+            if matches!(cadence, Ok(Cadence::EveryTick | Cadence::Interval(_))) {
+                let calendar = Policy {
+                    backoff: None,
+                    ..own.clone()
+                };
+                refuse_policy(&calendar, &place, "this section has no `schedule`")?;
+            }
+            Ok(own)
+        });
 
         let (timeout_place, defaulted) = (timeout.place(), !timeout.is_given());
         let timeout = timeout.or(DEFAULT_TIMEOUT).and_then(|timeout| {
@@ -128,17 +142,29 @@ impl Entry {
         let body = named
             .and(depends_on.as_ref().map_err(|reported| *reported))
             .and_then(|_| {
+                let (cadence, policy, file) = (cadence?, policy?, inherited.policy.clone()?);
+                let spec = match &cadence {
+                    Cadence::Schedule(schedule) => {
+                        let timetable = Timetable::new(vec![schedule.clone()], Vec::new());
+                        policy.apply(&file, Spec::new(name, timetable, timeout?))
+                    }
+                    Cadence::EveryTick | Cadence::Interval(_) => Spec {
+                        backoff: policy.backoff.map_or(Backoff::NONE, Backoff::new),
+                        ..Spec::new(name, Timetable::default(), timeout?)
+                    },
+                };
                 let section = Section {
-                    name: name.to_owned(),
-                    cadence: cadence?,
-                    timeout: timeout?,
+                    spec: Arc::new(Spec {
+                        enabled: enabled?,
+                        ..spec
+                    }),
+                    cadence,
                     depends_on: Vec::new(),
                     keys: keys?,
-                    enabled: enabled?,
                 };
                 Ok((
                     section,
-                    Job {
+                    Command {
                         program: program?,
                         env: env.or(Vec::new())?,
                         required_env: required_env.or(Vec::new())?,
@@ -156,8 +182,29 @@ impl Entry {
         !self
             .body
             .as_ref()
-            .is_ok_and(|(section, _)| !section.enabled)
+            .is_ok_and(|(section, _)| !section.spec.enabled)
     }
+}
+
+/// Refuses whichever keys `policy` has, since they are about firings and there are none.
+pub(super) fn refuse_policy(policy: &Policy, place: &Place, why: &str) -> Checked<()> {
+    let keys = [
+        policy.attempts.map(|_| "attempts"),
+        policy.backoff.map(|_| "backoff"),
+        policy.catch_up.map(|_| "catch_up"),
+        policy.cap.as_ref().map(|_| "cap"),
+    ];
+    let refuse = |key| {
+        place.report(
+            format_args!("`{key}` cannot apply, since {why}"),
+            "remove it",
+        )
+    };
+    keys.into_iter()
+        .flatten()
+        .map(refuse)
+        .last()
+        .map_or(Ok(()), Err)
 }
 
 fn check_name(name: &str, place: &Place) -> Checked<()> {
@@ -177,10 +224,7 @@ fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Cadence
     let interval = table
         .get("interval", "It is fresh while its age is under 0.8 × this.")
         .positive();
-    let schedule = table.get::<String>(
-        "schedule",
-        "A cron expression. It is due once a firing follows its last success.",
-    );
+    let schedule = table.get::<String>("schedule", "A cron expression. It is due at each firing.");
     let zone = table
         .get("timezone", "The zone of its schedule. Default: the file's.")
         .optional();

@@ -4,14 +4,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{CLOCK_SKEW, Cadence, Freshness, timestamp};
+use timewindow_runner::CatchUp;
 
-use super::{Published, Record, Section, Stamp, Status};
+use super::{Known, Section, Stamp};
 
 /// A section's standing at one instant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Judgement {
-    /// `None` while it is fresh.
+    /// `None` while it need not run.
     pub(crate) due: Option<Due>,
+    /// What is wrong with its keys, even if that is no reason to run.
+    pub(crate) fault: Option<Due>,
+    /// Its keys show data that is newer than the firings that it owes.
+    pub(crate) is_covered: bool,
+    /// Its data is fit for those that depend on it.
+    pub(crate) is_usable: bool,
     /// When its data was made, if that can be believed.
     pub(crate) made_at: Option<Timestamp>,
     /// Its last run exited 0, and its keys do not show it.
@@ -24,6 +31,7 @@ pub(crate) enum Due {
     Forced,
     EveryTick,
     NeverSucceeded,
+    Firing(Timestamp),
     Stale {
         age: Duration,
     },
@@ -49,50 +57,65 @@ pub(crate) enum Fault {
 }
 
 impl Judgement {
-    pub(crate) fn of(
-        section: &Section,
-        record: &Record,
-        published: &Published,
-        now: Timestamp,
-    ) -> Self {
-        let promised = record
-            .promised
-            .as_ref()
-            .filter(|promise| Some(&*promise.key) == section.keys.main());
-        let before = promised.and_then(|promise| promise.before);
-        match made_at(section, record, published, before, now) {
-            Err(due) => Self {
-                due: Some(due),
-                made_at: None,
-                unpublished: promised.is_some(),
-            },
-            Ok(made_at) => {
-                let freshness = section.cadence.freshness(made_at, now);
-                let due = match freshness {
-                    Freshness::Fresh { .. } => None,
-                    _ if section.cadence == Cadence::EveryTick => Some(Due::EveryTick),
-                    Freshness::Stale { age } => Some(Due::Stale { age }),
-                    Freshness::Missing => Some(Due::NeverSucceeded),
-                    Freshness::Future { ahead_by } => Some(Due::Future { ahead_by }),
-                };
-                Self {
-                    due,
-                    made_at: freshness.age().and(made_at),
-                    unpublished: false,
-                }
+    pub(crate) fn of(section: &Section, known: &Known, now: Timestamp) -> Self {
+        let Known { plan, note, .. } = known;
+        let promised =
+            (note.promised.as_ref()).filter(|promise| Some(&*promise.key) == section.keys.main());
+        let read = made_at(
+            section,
+            known,
+            promised.and_then(|promise| promise.before),
+            now,
+        );
+        let (made_at, fault) = (read.clone().unwrap_or_default(), read.err());
+        let freshness = section.cadence.freshness(made_at, now);
+        let owed = plan.next_attempt().map(|attempt| attempt.slot());
+        // The data of a run for one firing does not stand for others that each need their own.
+        let is_own = plan.spec().catch_up == CatchUp::Each && plan.slot <= plan.record().last_start;
+        let is_covered =
+            owed.is_some() && !is_own && plan.slot <= known.published.clock.and(made_at);
+        let due = match (&section.cadence, &fault, freshness) {
+            (Cadence::Schedule(_), ..) if owed.is_some() => {
+                owed.filter(|_| !is_covered).map(Due::Firing)
             }
+            // A clock that was set back repeats no slot, and nor does a key past its attempts.
+            (
+                Cadence::Schedule(_),
+                Some(Due::Key {
+                    fault: Fault::Future,
+                    ..
+                }),
+                _,
+            ) => None,
+            (Cadence::Schedule(_), ..) => fault.clone().filter(|_| note.spare_attempts != 0),
+            (_, Some(_), _) => fault.clone(),
+            (.., Freshness::Fresh { .. }) => None,
+            (Cadence::EveryTick, ..) => Some(Due::EveryTick),
+            (.., Freshness::Stale { age }) => Some(Due::Stale { age }),
+            (.., Freshness::Missing) => Some(Due::NeverSucceeded),
+            (.., Freshness::Future { ahead_by }) => Some(Due::Future { ahead_by }),
+        };
+        let is_up_to_date =
+            section.spec.enabled && plan.record().lost.is_empty() || freshness.is_fresh();
+        Self {
+            is_usable: due.is_none() && fault.is_none() && is_up_to_date,
+            unpublished: promised.is_some() && fault.is_some(),
+            made_at: freshness.age().and(made_at),
+            due,
+            fault,
+            is_covered,
         }
     }
 }
 
-/// The section's clock, unless one of its keys makes it due. The clock must be past `before`.
+/// The section's clock, unless one of its keys is at fault. The clock must be past `before`.
 fn made_at(
     section: &Section,
-    record: &Record,
-    published: &Published,
+    known: &Known,
     before: Option<Timestamp>,
     now: Timestamp,
 ) -> Result<Option<Timestamp>, Due> {
+    let (record, note, published) = (known.plan.record(), &known.note, &known.published);
     let keys = &section.keys;
     let blame = |key: Option<&str>, fault| Due::Key {
         key: key.unwrap_or_default().to_owned(),
@@ -108,7 +131,7 @@ fn made_at(
     if published.canonical == Some(Stamp::Missing) {
         return Err(blame(keys.canonical.as_deref(), Fault::Missing));
     }
-    let made_at = clock.or(record.last_success);
+    let made_at = clock.or(note.last_success);
     let completed = read(keys.completion.as_deref(), published.completion)?;
     if completed
         .zip(made_at)
@@ -116,15 +139,18 @@ fn made_at(
     {
         return Err(blame(keys.completion.as_deref(), Fault::OlderThanClock));
     }
-    if let Some((clock, run)) = clock.zip(record.last_run) {
+    if let Some((clock, started)) = clock.zip(record.last_start) {
         // A time from during the run is new even if the one before it was a little ahead.
-        if before.is_some_and(|before| clock == before || clock < before.min(run.started_at)) {
+        if before.is_some_and(|before| clock == before || clock < before.min(started)) {
             return Err(blame(keys.clock(), Fault::NotAdvanced));
         }
-        let latest_from_run = timestamp::add(run.started_at, run.took.saturating_add(CLOCK_SKEW));
-        if run.status != Some(Status::Ran)
-            && Some(clock) != record.published
-            && clock <= latest_from_run
+        let ended = match &record.last_error {
+            Some(error) if !record.interrupted => error.at,
+            _ => timestamp::add(started, section.spec.timeout),
+        };
+        if note.last_success != Some(started)
+            && Some(clock) != note.published
+            && clock <= timestamp::add(ended, CLOCK_SKEW)
         {
             return Err(blame(keys.clock(), Fault::FromFailedRun));
         }

@@ -1,9 +1,9 @@
-//! Who goes when: the deferred first, then as declared, after dependencies.
+//! Who goes when: the deferred first, then as declared, after dependencies; the interrupted last.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Plan, Record};
+use super::{Bundle, Known};
 
 /// Sections that each depend on the next, and the last on the first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,15 +73,20 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new<'a>(plan: &Plan, record: impl Fn(usize) -> &'a Record) -> Self {
-        let mut line = plan.order.clone();
-        line.sort_by_key(|&section| Reverse(record(section).seniority()));
+    pub(super) fn new(bundle: &Bundle, known: &[Known]) -> Self {
+        // A run that was cut off may have killed its runner, so the others get their turn before it.
+        let cut_off = bundle.inherit(|section| {
+            let (record, note) = (known[section].plan.record(), &known[section].note);
+            (record.last_start).filter(|_| record.interrupted && !note.queued)
+        });
+        let mut line = bundle.order.clone();
+        line.sort_by_key(|&section| (cut_off[section], Reverse(known[section].note.seniority())));
         let mut place_of = vec![0; line.len()];
         for (place, &section) in line.iter().enumerate() {
             place_of[section] = place;
         }
         let (mut followers, mut awaited) = (vec![Vec::new(); line.len()], vec![0; line.len()]);
-        for (section, &own) in plan.sections.iter().zip(&place_of) {
+        for (section, &own) in bundle.sections.iter().zip(&place_of) {
             for other in section
                 .depends_on
                 .iter()

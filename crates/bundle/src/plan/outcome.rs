@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use timewindow_runner::{End, Ending, Obstacle};
 
 use super::Due;
 
@@ -12,10 +13,16 @@ pub(crate) struct Outcome {
     pub(crate) reason: Reason,
     /// Why it was due, if it was.
     pub(crate) due: Option<Due>,
-    /// Its previous run exited 0 without publishing.
-    pub(crate) unpublished: bool,
+    /// How its keys show that its previous run exited 0 without publishing.
+    pub(crate) unpublished: Option<Due>,
     /// It has gone undone for too long.
     pub(crate) stalled: bool,
+    /// How many of its firings this tick lost.
+    pub(crate) lost: u64,
+    /// One of its runs succeeded, even if it owes more.
+    pub(super) has_succeeded: bool,
+    /// Its data is fit for those that depend on it.
+    pub(super) is_usable: bool,
 }
 
 /// The word for an outcome.
@@ -32,30 +39,28 @@ pub(crate) enum Status {
     Failed,
     TimedOut,
     Disabled,
+    Paused,
 }
 
 /// The cause of an outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     LeftOut(LeftOut),
-    /// Each entry is a variable, or several joined by "or".
-    MissingEnv(Vec<String>),
-    Fresh {
-        age: Duration,
+    /// It lacks what it needs in order to run.
+    Unfit(String),
+    NotDue {
+        age: Option<Duration>,
+        fault: Option<Due>,
     },
+    /// All that it owed was lost before it could be run.
+    Lost(String),
     Blocked {
         dependency: String,
         status: Status,
+        by_pause: bool,
     },
-    NoTime {
-        needed: Duration,
-        left: Duration,
-    },
-    Halted(Halt),
-    Exited {
-        how: Exited,
-        took: Duration,
-    },
+    Held(Obstacle),
+    Ran(Run),
 }
 
 /// Why a section takes no part in a tick.
@@ -66,11 +71,13 @@ pub(crate) enum LeftOut {
     Only,
 }
 
-/// Why a tick starts nothing more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Halt {
-    Signal(i32),
-    LeaseLost,
+/// A run that has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub(crate) how: Exited,
+    pub(crate) took: Duration,
+    /// The end of its stderr.
+    pub(crate) last_words: String,
 }
 
 /// How a child ended.
@@ -88,17 +95,59 @@ pub(crate) enum Exited {
 
 impl Exited {
     /// `EX_TEMPFAIL`: a passing upstream fault, with no data lost.
-    pub(crate) const GRACEFUL: i32 = 75;
+    const GRACEFUL: i32 = 75;
+
+    /// What the engine makes of it.
+    pub(crate) fn end(&self) -> End {
+        match self {
+            Self::Code(0) => End::Done,
+            Self::Code(Self::GRACEFUL) => End::Postponed,
+            Self::Code(_) | Self::Signalled(_) => End::Failed,
+            Self::TimedOut | Self::LeftoversTimedOut => End::TimedOut,
+            // Even with exit 0: a job that tidies up on a signal has not done its work.
+            Self::Stopped(_) => End::Interrupted,
+            Self::NeverStarted(_) => End::Refused,
+        }
+    }
 
     pub(crate) fn status(&self) -> Status {
-        match self {
-            Self::Code(0) => Status::Ran,
-            Self::Code(Self::GRACEFUL) => Status::Graceful,
-            Self::TimedOut | Self::LeftoversTimedOut => Status::TimedOut,
-            Self::Code(_) | Self::Signalled(_) | Self::Stopped(_) | Self::NeverStarted(_) => {
-                Status::Failed
-            }
+        match self.end() {
+            End::Done => Status::Ran,
+            End::Postponed => Status::Graceful,
+            End::TimedOut | End::Abandoned => Status::TimedOut,
+            End::Failed | End::Interrupted | End::Refused => Status::Failed,
         }
+    }
+
+    pub(crate) fn code(&self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(*code),
+            _ => None,
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn silent(how: Exited, took: Duration) -> Self {
+        let last_words = String::new();
+        Self {
+            how,
+            took,
+            last_words,
+        }
+    }
+
+    pub(crate) fn ending(&self) -> Ending {
+        match self.how.end() {
+            End::Done => Ending::done(),
+            end => Ending::new(end, self),
+        }
+    }
+}
+
+impl Status {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
     }
 }
 
@@ -106,19 +155,34 @@ impl Outcome {
     pub(crate) fn status(&self) -> Status {
         match &self.reason {
             Reason::LeftOut(_) => Status::Disabled,
-            Reason::MissingEnv(_) => Status::Failed,
-            Reason::Fresh { .. } => Status::Skipped,
+            // A section that is backing off has failed, and its work is still not done.
+            Reason::Unfit(_) | Reason::Lost(_) | Reason::Held(Obstacle::Backoff(_)) => {
+                Status::Failed
+            }
+            Reason::NotDue { .. } => Status::Skipped,
             Reason::Blocked { .. } => Status::Blocked,
-            Reason::NoTime { .. } | Reason::Halted(_) => Status::Deferred,
-            Reason::Exited { how, .. } => how.status(),
+            Reason::Held(Obstacle::Paused) => Status::Paused,
+            Reason::Held(_) => Status::Deferred,
+            Reason::Ran(run) => run.how.status(),
         }
     }
 
-    /// How long it ran, if it did.
-    pub(crate) fn took(&self) -> Option<Duration> {
-        match self.reason {
-            Reason::Exited { took, .. } => Some(took),
+    pub(crate) fn run(&self) -> Option<&Run> {
+        match &self.reason {
+            Reason::Ran(run) => Some(run),
             _ => None,
         }
+    }
+
+    /// Whether a signal left its work unfinished.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.reason == Reason::Held(Obstacle::Stopping)
+            || (self.run()).is_some_and(|run| run.how.end() == End::Interrupted)
+    }
+
+    /// Whether it is paused, or blocked by a section that is.
+    pub(super) fn waits_for_pause(&self) -> bool {
+        self.status() == Status::Paused
+            || matches!(self.reason, Reason::Blocked { by_pause: true, .. })
     }
 }

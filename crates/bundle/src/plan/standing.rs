@@ -1,7 +1,7 @@
 //! How a section stands between ticks, for a probe.
 
 use jiff::Timestamp;
-use timewindow::Cadence;
+use timewindow::{Cadence, timestamp};
 
 use super::{Due, Judgement, Known, Section};
 
@@ -24,43 +24,33 @@ impl Standing {
         heartbeat: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
-        let Known {
-            record, published, ..
-        } = known;
-        let Judgement {
-            due,
-            made_at: believed,
-            ..
-        } = Judgement::of(section, record, published, now);
-        let made_at = believed.or(record.made_at(section));
-        if !section.enabled {
-            return Self {
-                due: None,
-                made_at,
-                next_due: None,
-                overdue: false,
-            };
-        }
-        if due.is_none() {
-            let next_due = made_at.and_then(|made_at| section.cadence.due_at(made_at));
-            return Self {
-                due,
-                made_at,
-                next_due,
-                overdue: false,
-            };
-        }
-        // A section that no tick has met yet has waited since the last one, if there ever was one.
-        let since = believed.or(record.aging_since(section)).or(heartbeat);
-        let overdue = since.is_none_or(|since| match section.cadence {
-            Cadence::EveryTick => section.cadence.is_stalled(since, record.misses, now),
-            Cadence::Interval(_) | Cadence::Schedule(_) => section.cadence.is_overdue(since, now),
-        });
+        let (judgement, note) = (Judgement::of(section, known, now), &known.note);
+        let (cadence, enabled) = (&section.cadence, section.spec.enabled);
+        let made_at = judgement.made_at.or(note.made_at(section));
+        let due = judgement.due.filter(|_| enabled);
+        let next_due = match (&due, cadence) {
+            (Some(_), _) => Some(now),
+            (None, Cadence::Schedule(schedule)) => schedule.next_after(now),
+            (None, _) => made_at.and_then(|made_at| cadence.due_at(made_at)),
+        };
+        let is_late = match (known.plan.waiting_since, cadence) {
+            _ if judgement.is_covered => false,
+            (Some(slot), _) => {
+                cadence.is_overdue(timestamp::just_before(slot), now)
+                    || timewindow::has_waited_too_long(slot, now)
+            }
+            (None, Cadence::Schedule(_)) => heartbeat.is_none(),
+            // A section that no tick has met yet has waited since the last one, if there was one.
+            (None, _) => {
+                let since = (judgement.made_at.or(note.aging_since(section))).or(heartbeat);
+                due.is_some() && since.is_none_or(|since| cadence.is_overdue(since, now))
+            }
+        };
         Self {
+            overdue: enabled && (is_late || due.is_some() && note.is_stalled(section, now)),
             due,
             made_at,
-            next_due: Some(now),
-            overdue,
+            next_due: next_due.filter(|_| enabled),
         }
     }
 }

@@ -9,12 +9,14 @@ mod tick;
 mod verdict;
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{Budget, Cadence};
+use timewindow::{Backoff, Budget, Cadence, Schedule, Zone};
+use timewindow_runner::{Spec, Timetable};
 
-use super::{Exited, Facts, Keys, Known, Outcome, Plan, Section, Status, Tick, Verdict, replay};
+use super::{Bundle, Exited, Facts, Keys, Known, Outcome, Section, Status, Tick, Verdict, replay};
 
 const NANOSECOND: Duration = Duration::from_nanos(1);
 
@@ -34,24 +36,40 @@ fn budget(limit: u64) -> Budget {
         .with_store_timeout(secs(5))
 }
 
-/// A section that runs on every tick.
-fn section(timeout: u64, depends_on: &[usize]) -> Section {
+fn with_cadence(cadence: Cadence, timeout: u64, depends_on: &[usize]) -> Section {
+    let schedules = match &cadence {
+        Cadence::Schedule(schedule) => vec![schedule.clone()],
+        Cadence::EveryTick | Cadence::Interval(_) => Vec::new(),
+    };
     Section {
-        name: String::new(),
-        cadence: Cadence::EveryTick,
-        timeout: secs(timeout),
+        spec: Arc::new(Spec {
+            backoff: Backoff::NONE,
+            ..Spec::new("", Timetable::new(schedules, Vec::new()), secs(timeout))
+        }),
+        cadence,
         depends_on: depends_on.to_vec(),
         keys: Keys::default(),
-        enabled: true,
     }
+}
+
+/// A section that runs on every tick.
+fn section(timeout: u64, depends_on: &[usize]) -> Section {
+    with_cadence(Cadence::EveryTick, timeout, depends_on)
 }
 
 /// A section with an interval of 1,000 s: fresh for 800 s, overdue after 2,000 s.
 fn periodic(timeout: u64, depends_on: &[usize]) -> Section {
-    Section {
-        cadence: Cadence::Interval(secs(1000)),
-        ..section(timeout, depends_on)
-    }
+    with_cadence(Cadence::Interval(secs(1000)), timeout, depends_on)
+}
+
+/// A section with a timeout of 5 s.
+fn scheduled(expression: &str) -> Section {
+    let schedule = Schedule::parse(expression, &Zone::utc()).unwrap();
+    with_cadence(Cadence::Schedule(schedule), 5, &[])
+}
+
+fn spec(section: &mut Section) -> &mut Spec {
+    Arc::make_mut(&mut section.spec)
 }
 
 fn exit(code: i32, after: u64) -> (Exited, Duration) {
@@ -60,7 +78,7 @@ fn exit(code: i32, after: u64) -> (Exited, Duration) {
 
 /// A bundle, with the state that its ticks leave to one another.
 struct World {
-    plan: Plan,
+    bundle: Bundle,
     known: Vec<Known>,
     preflight: Duration,
 }
@@ -81,15 +99,15 @@ impl World {
         parallel: u32,
         sections: impl IntoIterator<Item = Section>,
     ) -> Self {
-        let named = |(index, section)| Section {
-            name: format!("s{index}"),
-            ..section
-        };
-        let sections = Vec::from_iter(sections.into_iter().enumerate().map(named));
-        let known = vec![Known::default(); sections.len()];
-        let plan = Plan::new(sections, budget, NonZero::new(parallel).unwrap()).unwrap();
+        let mut sections = Vec::from_iter(sections);
+        for (index, section) in sections.iter_mut().enumerate() {
+            spec(section).name = format!("s{index}");
+        }
+        let bundle =
+            Bundle::new(sections, budget, NonZero::new(parallel).unwrap(), secs(300)).unwrap();
+        let known = bundle.first_sight(at(0));
         Self {
-            plan,
+            bundle,
             known,
             preflight: Duration::ZERO,
         }
@@ -105,16 +123,17 @@ impl World {
         began: Timestamp,
         mut child: impl FnMut(usize, Timestamp, Duration) -> (Exited, Duration),
     ) -> Played {
-        let mut tick = Tick::new(&self.plan, std::mem::take(&mut self.known));
+        self.bundle.carry_over(&mut self.known, began);
+        let mut tick = Tick::new(&self.bundle, std::mem::take(&mut self.known));
         let mut starts = Vec::new();
         let took = replay(&mut tick, began, self.preflight, |section, at, allowed| {
             starts.push((section, at.elapsed, allowed));
             child(section, at.now, allowed)
         });
-        let outcomes = Vec::from_iter(tick.outcomes().map(|(_, outcome)| outcome.clone()));
+        let outcomes = Vec::from_iter(tick.outcomes.into_iter().flatten());
         assert_eq!(
             outcomes.len(),
-            self.plan.sections.len(),
+            self.bundle.sections.len(),
             "every section gets an outcome"
         );
         let verdict = Facts {
@@ -123,7 +142,7 @@ impl World {
         }
         .ruling()
         .verdict;
-        self.known = tick.into_known();
+        self.known = tick.known;
         Played {
             starts,
             outcomes,

@@ -1,45 +1,30 @@
-//! One tick as a state machine: it is told the time and how children ended, and says what to do.
+//! One tick as a state machine: it is told the time and how runs ended, and says what to do.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::timestamp;
+use timewindow_runner::{Attempt, Hold, Obstacle, Plan, Trigger};
 
+use super::note::Promise;
 use super::order::Queue;
-use super::record::{LastError, Promise, Run};
-use super::{
-    Due, Exited, Halt, Judgement, LeftOut, Outcome, Plan, Published, Reason, Record, Stamp, Status,
-};
+use super::{Bundle, Due, Judgement, Known, Miss, Note, Outcome, Part, Reason, Run, Stamp, Status};
 
-/// A tick in progress. Call [`next`](Self::next) until it returns `None`, then wait for a child
-/// and report it to [`finish`](Self::finish). With no child left to wait for, the tick is over.
+/// A tick in progress. Call [`next`](Self::next) until it returns `None`, then wait for a run and
+/// report it to [`finish`](Self::finish). With no run left to wait for, the tick is over.
 #[derive(Debug)]
 pub(crate) struct Tick<'a> {
-    plan: &'a Plan,
-    known: Vec<Known>,
-    turns: Vec<Turn>,
+    pub(super) bundle: &'a Bundle,
+    /// An entry for each section.
+    pub(crate) known: Vec<Known>,
+    /// Each section's outcome so far.
+    pub(crate) outcomes: Vec<Option<Outcome>>,
     queue: Queue,
+    /// Sections that have run, and have another firing to run.
+    unfinished: Vec<usize>,
     running: u32,
-    admitted_any: bool,
-    halt: Option<Halt>,
-}
-
-/// What is known of a section when the tick begins.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Known {
-    pub(crate) record: Record,
-    pub(crate) published: Published,
-    pub(crate) part: Part,
-}
-
-/// The part that flags and the environment give a section.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Part {
-    #[default]
-    WhenDue,
-    Forced,
-    LeftOut(LeftOut),
-    MissingEnv(Vec<String>),
+    /// Nothing has been admitted yet.
+    is_first: bool,
 }
 
 /// The time, on both clocks.
@@ -50,286 +35,233 @@ pub(crate) struct Moment {
     pub(crate) elapsed: Duration,
 }
 
-/// What to do about a section. Either way its [record](Tick::record) may have changed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What to do about a section.
+#[derive(Debug)]
 pub(crate) enum Step {
-    /// Start it, and time it out after `allowed`.
-    Start {
-        section: usize,
-        due: Due,
-        allowed: Duration,
-    },
-    /// Nothing: it has its [outcome](Tick::outcome) without running.
-    Settled { section: usize },
+    Start(Box<Start>),
+    /// Nothing: it has its outcome without a further run.
+    Settled(usize),
 }
 
-#[derive(Clone, Debug)]
-enum Turn {
-    Waiting,
-    Running(Judgement),
-    Settled {
-        outcome: Outcome,
-        /// Its data is fit for those that depend on it.
-        usable: bool,
-    },
+/// A run that has been admitted.
+#[derive(Debug)]
+pub(crate) struct Start {
+    pub(crate) section: usize,
+    pub(crate) due: Due,
+    pub(crate) attempt: Attempt,
+    /// To begin and end the attempt on.
+    pub(crate) plan: Plan,
+    /// To store with the start, in case the runner does not live to see the end.
+    pub(crate) note: Note,
+    /// It is the first, so the gate has vouched for it.
+    pub(crate) is_vouched_for: bool,
+    judgement: Judgement,
 }
 
 impl<'a> Tick<'a> {
-    /// `known` has an entry for each section.
-    pub(crate) fn new(plan: &'a Plan, known: Vec<Known>) -> Self {
+    pub(crate) fn new(bundle: &'a Bundle, known: Vec<Known>) -> Self {
         Self {
-            plan,
-            queue: Queue::new(plan, |section| &known[section].record),
-            turns: vec![Turn::Waiting; known.len()],
+            bundle,
+            queue: Queue::new(bundle, &known),
+            outcomes: vec![None; known.len()],
             known,
+            unfinished: Vec::new(),
             running: 0,
-            admitted_any: false,
-            halt: None,
+            is_first: true,
         }
+    }
+
+    /// Makes the first admission as strict as the others, for a tick that began past its headroom.
+    pub(crate) fn forgo_headroom(&mut self) {
+        self.is_first = false;
     }
 
     /// Decides about the next section whose turn it is, if there is room for it to run.
     pub(crate) fn next(&mut self, at: Moment) -> Option<Step> {
-        if self.running == self.plan.parallel.get() {
+        if self.running == self.bundle.parallel.get() {
             return None;
         }
-        let section = self.queue.pop()?;
-        let Known {
-            record,
-            published,
-            part,
-        } = &self.known[section];
-        let mut judgement = Judgement::of(&self.plan.sections[section], record, published, at.now);
-        let fresh = judgement.due.is_none();
-        if *part == Part::Forced {
+        let section = self.unfinished.pop().or_else(|| self.queue.pop())?;
+        let known = &mut self.known[section];
+        let mut judgement = Judgement::of(&self.bundle.sections[section], known, at.now);
+        if !matches!(known.part, Part::LeftOut(_)) {
+            known.observe(&judgement, at.now);
+        }
+        if known.part == Part::Forced {
             judgement.due.get_or_insert(Due::Forced);
         }
-        let decision = match (part, &judgement.due) {
-            (Part::LeftOut(why), _) => {
-                let reason = Reason::LeftOut(*why);
-                self.settle(
-                    section,
-                    Outcome {
-                        reason,
-                        due: None,
-                        unpublished: false,
-                        stalled: false,
-                    },
-                    fresh,
-                );
-                return Some(Step::Settled { section });
-            }
-            (Part::MissingEnv(names), _) => Err(Reason::MissingEnv(names.clone())),
-            (_, None) => Err(Reason::Fresh {
-                age: timestamp::age(judgement.made_at.unwrap_or(at.now), at.now),
-            }),
-            (_, Some(due)) => self
-                .admit(section, at.elapsed)
-                .map(|allowed| (due.clone(), allowed)),
+        let reason = match (&known.part, judgement.due.clone()) {
+            (Part::LeftOut(why), _) => Reason::LeftOut(*why),
+            _ if known.plan.pause.is_some() => Reason::Held(Obstacle::Paused),
+            (Part::Unfit(why), _) => Reason::Unfit(why.clone()),
+            (_, None) => match known.plan.why_lost() {
+                Some(why) => Reason::Lost(why.to_owned()),
+                None => Reason::NotDue {
+                    age: judgement.made_at.map(|made| timestamp::age(made, at.now)),
+                    fault: judgement.fault.clone(),
+                },
+            },
+            (_, Some(due)) => match self.admit(section, due, &judgement, at) {
+                Ok(start) => return Some(Step::Start(Box::new(start))),
+                Err(reason) => reason,
+            },
         };
-        self.note(section, &judgement, at.now);
-        Some(match decision {
-            Ok((due, allowed)) => {
-                self.start(section, judgement, at.now);
-                Step::Start {
-                    section,
-                    due,
-                    allowed,
-                }
+        self.conclude(section, judgement, reason, at.now);
+        Some(Step::Settled(section))
+    }
+
+    /// Takes the run that came of `start`, or what kept it from being made.
+    pub(crate) fn finish(&mut self, start: Start, result: Result<Run, Obstacle>, now: Timestamp) {
+        let (section, mut judgement) = (start.section, start.judgement);
+        let known = &mut self.known[section];
+        known.plan = start.plan;
+        self.running -= 1;
+        let run = match result {
+            Ok(run) => run,
+            Err(obstacle) => return self.conclude(section, judgement, Reason::Held(obstacle), now),
+        };
+        let unspent = std::mem::replace(&mut known.note, start.note).spare_attempts;
+        if run.how.end().is_free() {
+            known.note.spare_attempts = unspent;
+        }
+        known.note.ran(&run, known.plan.record().last_start);
+        judgement.is_usable = run.how.status() == Status::Ran;
+        let key = self.bundle.sections[section].keys.main();
+        known.note.promised = key.filter(|_| judgement.is_usable).map(|key| Promise {
+            key: key.to_owned(),
+            before: known.published.clock.and_then(Stamp::time),
+        });
+        known.has_run = true;
+        if known.plan.next_attempt().is_some() {
+            self.outcome(section, judgement, Reason::Ran(run));
+            self.unfinished.push(section);
+        } else {
+            self.conclude(section, judgement, Reason::Ran(run), now);
+        }
+    }
+
+    fn admit(
+        &mut self,
+        section: usize,
+        due: Due,
+        judgement: &Judgement,
+        at: Moment,
+    ) -> Result<Start, Reason> {
+        let Known { plan, note, .. } = &self.known[section];
+        let (attempt, spare_attempts) = match (plan.next_attempt(), &due) {
+            (Some(attempt), _) => {
+                let allowed = plan.spec().attempts.get();
+                (attempt, allowed.saturating_sub(attempt.number))
             }
-            Err(reason) => {
-                self.conclude(section, judgement, reason, fresh, at.now);
-                Step::Settled { section }
+            (None, Due::Forced) => (plan.unscheduled(Trigger::Demand), note.spare_attempts),
+            (None, _) => {
+                let forced = self.known[section].part == Part::Forced;
+                let trigger = if forced {
+                    Trigger::Demand
+                } else {
+                    Trigger::Interval
+                };
+                (
+                    plan.unscheduled(trigger),
+                    note.spare_attempts.saturating_sub(1),
+                )
             }
+        };
+        self.blocker(section).map_or(Ok(()), Err)?;
+        if let Some(Hold::Backoff { left }) = plan.hold(attempt, at.now) {
+            return Err(Reason::Held(Obstacle::Backoff(left)));
+        }
+        (self.bundle.admit(section, at.elapsed, self.is_first)).map_err(Reason::Held)?;
+        self.running += 1;
+        Ok(Start {
+            section,
+            due,
+            attempt,
+            plan: plan.clone(),
+            note: Note {
+                promised: None,
+                spare_attempts,
+                waits: 0,
+                queued: false,
+                ..note.clone()
+            },
+            is_vouched_for: std::mem::take(&mut self.is_first),
+            judgement: judgement.clone(),
         })
     }
 
-    /// Takes the result of a [`Step::Start`].
-    pub(crate) fn finish(&mut self, section: usize, how: Exited, took: Duration, now: Timestamp) {
-        let Turn::Running(judgement) = self.turns[section].clone() else {
-            return;
-        };
-        self.running -= 1;
-        let status = how.status();
-        let Known {
-            record, published, ..
-        } = &mut self.known[section];
-        record.last_run = record.last_run.map(|run| Run {
-            took,
-            status: Some(status),
-            ..run
-        });
-        if let Status::Ran | Status::TimedOut = status {
-            record.remember(took);
-        }
-        if status == Status::Ran {
-            record.last_success = record.last_run.map(|run| run.started_at);
-            record.promised = self.plan.sections[section].keys.main().map(|key| Promise {
-                key: key.to_owned(),
-                before: published.clock.and_then(Stamp::time),
-            });
-        }
-        self.conclude(
-            section,
-            judgement,
-            Reason::Exited { how, took },
-            status == Status::Ran,
-            now,
-        );
-    }
-
-    /// Starts nothing more. The first reason given stands.
-    pub(crate) fn halt(&mut self, why: Halt) {
-        self.halt.get_or_insert(why);
-    }
-
-    pub(crate) fn record(&self, section: usize) -> &Record {
-        &self.known[section].record
-    }
-
-    /// `None` until the section is settled or finished.
-    pub(crate) fn outcome(&self, section: usize) -> Option<&Outcome> {
-        match &self.turns[section] {
-            Turn::Settled { outcome, .. } => Some(outcome),
-            Turn::Waiting | Turn::Running(_) => None,
-        }
-    }
-
-    /// The outcomes so far, with their sections, in the order of the file.
-    pub(crate) fn outcomes(&self) -> impl Iterator<Item = (usize, &Outcome)> {
-        (0..self.turns.len()).filter_map(|section| Some((section, self.outcome(section)?)))
-    }
-
-    /// What the next tick would know, if no key changed meanwhile.
-    pub(crate) fn into_known(self) -> Vec<Known> {
-        self.known
-    }
-
-    /// How long a due section may run, or why it may not start.
-    fn admit(&self, section: usize, elapsed: Duration) -> Result<Duration, Reason> {
-        if let Some(blocked) = self.blocker(section) {
-            return Err(blocked);
-        }
-        if let Some(why) = self.halt {
-            return Err(Reason::Halted(why));
-        }
-        let timeout = self.plan.sections[section].timeout;
-        let Some(budget) = self.plan.budget else {
-            return Ok(timeout);
-        };
-        let fits = if self.admitted_any {
-            budget.admits(elapsed, timeout)
-        } else {
-            budget.admits_first(elapsed, timeout)
-        };
-        let left = budget.remaining(elapsed);
-        if fits {
-            // A first admission that was let off some time must still be dead by the budget.
-            Ok(timeout.min(left.saturating_sub(budget.kill_grace())))
-        } else {
-            Err(Reason::NoTime {
-                needed: timeout.saturating_add(budget.kill_grace()),
-                left,
-            })
-        }
-    }
-
+    /// The dependency that stands in the way; one that a pause holds, if there is any.
     fn blocker(&self, section: usize) -> Option<Reason> {
-        let queued = self.known[section].record.queued;
-        self.plan.sections[section]
-            .depends_on
-            .iter()
-            .find_map(|&dependency| {
-                let Turn::Settled {
-                    outcome,
-                    usable: false,
-                } = &self.turns[dependency]
-                else {
-                    return None;
-                };
-                let status = outcome.status();
-                // A queued section had what it needed when it was deferred. Only a run that has just
-                // gone wrong can have spoiled that.
-                let spoiled = matches!(status, Status::Failed | Status::TimedOut);
-                (!queued || spoiled).then(|| Reason::Blocked {
-                    dependency: self.plan.sections[dependency].name.clone(),
-                    status,
-                })
-            })
-    }
-
-    /// Records what the section's keys and clock showed.
-    fn note(&mut self, section: usize, judgement: &Judgement, now: Timestamp) {
-        let Known {
-            record, published, ..
-        } = &mut self.known[section];
-        record.published = published.clock.and(judgement.made_at).or(record.published);
-        record.promised.take_if(|_| !judgement.unpublished);
-        if judgement.due.is_some() {
-            record.due_since = Some(record.due_since.map_or(now, |since| since.min(now)));
-        }
-    }
-
-    fn start(&mut self, section: usize, judgement: Judgement, now: Timestamp) {
-        let record = &mut self.known[section].record;
-        let took = self.plan.sections[section].timeout;
-        // Stored before the child can stamp a key, in case the runner does not live to see it end.
-        record.last_run = Some(Run {
-            started_at: now,
-            took,
-            status: None,
+        let Known { note, has_run, .. } = &self.known[section];
+        let dependencies = self.bundle.sections[section].depends_on.iter();
+        let unmet = dependencies.filter_map(|&dependency| {
+            let outcome = self.outcomes[dependency].as_ref()?;
+            // A queued section had what it needed when it was deferred. Only a run that has just
+            // gone wrong can have spoiled that.
+            let had_it = (note.queued || *has_run) && !outcome.status().is_failure();
+            let is_met = !outcome.waits_for_pause() && (outcome.is_usable || had_it);
+            (!is_met).then_some((dependency, outcome))
         });
-        record.promised = None;
-        record.leave_queue();
-        self.turns[section] = Turn::Running(judgement);
-        self.running += 1;
-        self.admitted_any = true;
+        let (dependency, outcome) = unmet.min_by_key(|(_, outcome)| !outcome.waits_for_pause())?;
+        Some(Reason::Blocked {
+            dependency: self.bundle.sections[dependency].spec.name.clone(),
+            status: outcome.status(),
+            by_pause: outcome.waits_for_pause(),
+        })
     }
 
-    /// Gives a section that took part its outcome, and counts a miss if it was one.
-    fn conclude(
-        &mut self,
-        section: usize,
-        judgement: Judgement,
-        reason: Reason,
-        usable: bool,
-        now: Timestamp,
-    ) {
-        let Judgement {
-            due, unpublished, ..
-        } = judgement;
+    /// Gives a section an outcome. Of several runs, a failure stands.
+    fn outcome(&mut self, section: usize, judgement: Judgement, reason: Reason) -> &mut Outcome {
+        let earlier = self.outcomes[section].take();
         let mut outcome = Outcome {
             reason,
-            due,
-            unpublished,
+            due: judgement.due,
+            is_usable: judgement.is_usable,
+            unpublished: judgement.fault.filter(|_| judgement.unpublished),
+            has_succeeded: false,
             stalled: false,
+            lost: self.known[section].plan.tally().lost,
         };
-        let (status, record) = (outcome.status(), &mut self.known[section].record);
-        if status != Status::Skipped {
-            record.last_status = Some(status);
-        }
-        if let Some(reason) = outcome.complaint() {
-            record.last_error = Some(LastError { at: now, reason });
-        }
-        if status == Status::Ran || outcome.due.is_none() {
-            record.owe_nothing();
-        } else {
-            record.misses = record.misses.saturating_add(1);
-            if let Status::Deferred | Status::Blocked = status {
-                record.waits = record.waits.saturating_add(1);
-                record.queued = status == Status::Deferred;
-            } else {
-                record.leave_queue();
+        outcome.has_succeeded = outcome.status() == Status::Ran;
+        if let Some(earlier) = earlier {
+            outcome.has_succeeded |= earlier.has_succeeded;
+            outcome.unpublished.clone_from(&earlier.unpublished);
+            if earlier.status().is_failure() && !outcome.is_stopped() {
+                (outcome.reason, outcome.is_usable) = (earlier.reason, false);
             }
-            let section = &self.plan.sections[section];
-            let since = record.aging_since(section).unwrap_or(now);
-            outcome.stalled = section.cadence.is_stalled(since, record.misses, now);
         }
-        self.settle(section, outcome, usable);
+        self.outcomes[section].insert(outcome)
     }
 
-    fn settle(&mut self, section: usize, outcome: Outcome, usable: bool) {
-        self.turns[section] = Turn::Settled { outcome, usable };
-        self.queue.settle(section);
+    /// Gives a section its last outcome, and counts a miss if it was one.
+    fn conclude(&mut self, index: usize, judgement: Judgement, reason: Reason, now: Timestamp) {
+        let mut outcome = self.outcome(index, judgement, reason).clone();
+        let (status, Known { note, has_run, .. }) = (outcome.status(), &mut self.known[index]);
+        if status == Status::Disabled || outcome.waits_for_pause() {
+            outcome.unpublished = None;
+        }
+        if !matches!(status, Status::Skipped | Status::Disabled | Status::Paused) {
+            note.last_status = Some(status);
+            let is_recorded = matches!(outcome.reason, Reason::Ran(_)) && status != Status::Ran;
+            if let Some(reason) = outcome.complaint().filter(|_| !is_recorded) {
+                note.last_miss = Some(Miss { at: now, reason });
+            }
+        }
+        if status == Status::Disabled {
+            outcome.due = None;
+        } else if outcome.has_succeeded || outcome.due.is_none() || outcome.waits_for_pause() {
+            note.owe_nothing();
+        } else {
+            note.misses = note.misses.saturating_add(1);
+            if matches!(status, Status::Deferred | Status::Blocked) && !*has_run {
+                note.waits = note.waits.saturating_add(1);
+                note.queued = status == Status::Deferred;
+            } else {
+                note.leave_queue();
+            }
+            outcome.stalled = note.is_stalled(&self.bundle.sections[index], now);
+        }
+        self.outcomes[index] = Some(outcome);
+        self.queue.settle(index);
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use timewindow::Budget;
 
-use super::Record;
+use super::Note;
 
 /// A section's recent durations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +20,9 @@ const ROUND: [u64; 12] = [10, 20, 30, 60, 90, 120, 180, 300, 600, 900, 1200, 180
 
 impl Timing {
     /// `None` if no run is on record.
-    pub(crate) fn of(record: &Record) -> Option<Self> {
-        let mut sorted = Vec::from_iter(
-            record
-                .durations_ms
-                .iter()
-                .copied()
-                .map(Duration::from_millis),
-        );
+    pub(crate) fn of(note: &Note) -> Option<Self> {
+        let mut sorted =
+            Vec::from_iter(note.durations_ms.iter().copied().map(Duration::from_millis));
         sorted.sort_unstable();
         Some(Self {
             runs: sorted.len(),

@@ -19,7 +19,7 @@ pub(crate) enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ruling {
     pub(crate) verdict: Verdict,
-    pub(crate) why: &'static str,
+    pub(crate) why: Option<&'static str>,
 }
 
 /// All that the verdict depends on.
@@ -47,14 +47,19 @@ pub(crate) struct Tally {
     pub(crate) graceful: usize,
     pub(crate) blocked: usize,
     pub(crate) disabled: usize,
-    /// These two are counted beside a section's status.
+    pub(crate) paused: usize,
+    /// The rest are counted beside a section's status.
     pub(crate) unpublished: usize,
     pub(crate) stalled: usize,
+    pub(crate) lost: usize,
+    /// Those that ran for some firings, and were deferred for the rest.
+    #[serde(skip)]
+    pub(crate) partly_ran: usize,
 }
 
 type Row = (fn(&Facts) -> bool, Verdict, &'static str);
 
-const TABLE: [Row; 8] = [
+const TABLE: [Row; 9] = [
     (
         |facts| facts.locked,
         Verdict::Locked,
@@ -76,12 +81,19 @@ const TABLE: [Row; 8] = [
         "a section failed or timed out",
     ),
     (
+        |facts| 0 < facts.tally.lost,
+        Verdict::Failed,
+        "a firing was lost",
+    ),
+    (
         |facts| 0 < facts.tally.unpublished,
         Verdict::Failed,
         "a section exited 0 and did not publish",
     ),
     (
-        |Facts { tally, .. }| tally.ran == 0 && 0 < tally.deferred && tally.graceful == 0,
+        |Facts { tally, .. }| {
+            0 < tally.deferred && tally.ran + tally.partly_ran + tally.graceful == 0
+        },
         Verdict::Starved,
         "work was due, and none of it was admitted",
     ),
@@ -101,13 +113,10 @@ const TABLE: [Row; 8] = [
 impl Facts {
     pub(crate) fn ruling(&self) -> Ruling {
         let row = TABLE.iter().find(|(applies, ..)| applies(self));
-        row.map_or(
-            Ruling {
-                verdict: Verdict::Ok,
-                why: "",
-            },
-            |&(_, verdict, why)| Ruling { verdict, why },
-        )
+        Ruling {
+            verdict: row.map_or(Verdict::Ok, |&(_, verdict, _)| verdict),
+            why: row.map(|&(.., why)| why),
+        }
     }
 }
 
@@ -130,8 +139,12 @@ impl<'a> FromIterator<&'a Outcome> for Tally {
                 Status::Graceful => &mut tally.graceful,
                 Status::Blocked => &mut tally.blocked,
                 Status::Disabled => &mut tally.disabled,
+                Status::Paused => &mut tally.paused,
             } += 1;
-            tally.unpublished += usize::from(outcome.unpublished);
+            tally.unpublished += usize::from(outcome.unpublished.is_some());
+            tally.lost += usize::from(outcome.lost != 0);
+            tally.partly_ran +=
+                usize::from(outcome.has_succeeded && outcome.status() == Status::Deferred);
             tally.stalled += usize::from(outcome.stalled);
         }
         tally

@@ -1,6 +1,6 @@
 //! Freshness by the runner's own record, and by published keys.
 
-use super::super::{Due, Fault, Judgement, Part, Published, Record, Stamp};
+use super::super::{Due, Fault, Judgement, Note, Part, Published, Stamp};
 use super::*;
 use Stamp::{At, Missing, Untimed};
 use Status::{Deferred, Ran, Skipped};
@@ -16,6 +16,14 @@ fn keyed() -> Section {
         },
         ..periodic(500, &[])
     }
+}
+
+fn judge(section: Section, note: &Note, published: Published, now: Timestamp) -> Judgement {
+    let World {
+        bundle, mut known, ..
+    } = World::new(None, 1, [section]);
+    (known[0].note, known[0].published) = (note.clone(), published);
+    Judgement::of(&bundle.sections[0], &known[0], now)
 }
 
 fn fault(key: &str, fault: Fault) -> Option<Due> {
@@ -48,11 +56,11 @@ impl Job {
 
 #[test]
 fn the_runners_own_record_is_fresh_under_four_fifths_of_the_interval() {
-    let record = Record {
+    let record = Note {
         last_success: Some(at(1000)),
-        ..Record::default()
+        ..Note::default()
     };
-    let judge = |record, now| Judgement::of(&periodic(5, &[]), record, &Published::default(), now);
+    let judge = |note, now| judge(periodic(5, &[]), note, Published::default(), now);
     assert_eq!(judge(&record, at(1800) - NANOSECOND).due, None);
     assert_eq!(
         judge(&record, at(1800)).due,
@@ -65,7 +73,7 @@ fn the_runners_own_record_is_fresh_under_four_fifths_of_the_interval() {
         (Some(Due::Future { ahead_by: secs(61) }), None)
     );
     assert_eq!(
-        judge(&Record::default(), at(0)).due,
+        judge(&Note::default(), at(0)).due,
         Some(Due::NeverSucceeded)
     );
 }
@@ -118,12 +126,12 @@ fn each_key_can_make_a_section_due() {
             canonical: Some(canonical),
             completion: Some(completion),
         };
-        let own = Record {
+        let own = Note {
             last_success: Some(now),
-            ..Record::default()
+            ..Note::default()
         };
         assert_eq!(
-            Judgement::of(&keyed(), &own, &published, now).due,
+            judge(keyed(), &own, published, now).due,
             due,
             "{published:?}"
         );
@@ -223,7 +231,7 @@ fn a_key_that_goes_missing_after_it_was_seen_is_only_due() {
 fn a_renamed_key_is_not_held_against_the_job() {
     let mut job = Job::new(Missing);
     job.tick(0, 0);
-    job.0.plan.sections[0].keys.freshness = Some("meta:v2".to_owned());
+    job.0.bundle.sections[0].keys.freshness = Some("meta:v2".to_owned());
     assert_eq!(
         job.tick(100, 0),
         (fault("meta:v2", Fault::Missing), Verdict::Ok)
@@ -253,7 +261,7 @@ fn a_time_written_by_a_run_that_then_failed_does_not_count() {
         assert_eq!(job.tick(1100, code).0, fault("meta", Fault::FromFailedRun));
         // This one failed without writing, and the earlier time is no better for it.
         assert_eq!(job.tick(1200, code).0, fault("meta", Fault::FromFailedRun));
-        assert_eq!(job.0.known[0].record.published, Some(at(100)));
+        assert_eq!(job.0.known[0].note.published, Some(at(100)));
     }
 }
 

@@ -88,7 +88,7 @@ fn a_deferred_consumer_is_blocked_only_by_a_producer_that_fails_just_before_it()
     for (code, expected) in [(1, Blocked), (75, Ran), (0, Ran)] {
         let mut world = World::new(None, 1, [section(5, &[]), section(5, &[0])]);
         for known in &mut world.known {
-            (known.record.queued, known.record.waits) = (true, 1);
+            (known.note.queued, known.note.waits) = (true, 1);
         }
         let played = world.tick(0, |section| exit(if section == 0 { code } else { 0 }, 1));
         assert_eq!(played.statuses()[1], expected, "after exit {code}");
@@ -119,7 +119,7 @@ fn parallel_sections_fill_their_places_and_consumers_wait_for_every_producer() {
 #[test]
 fn a_producer_does_not_run_beside_a_consumer_that_went_first() {
     let mut world = World::new(None, 2, [section(60, &[]), section(60, &[0])]);
-    (world.known[1].record.queued, world.known[1].record.waits) = (true, 1);
+    (world.known[1].note.queued, world.known[1].note.waits) = (true, 1);
     assert_eq!(
         world.tick(0, |_| exit(0, 7)).starts,
         [(1, secs(0), secs(60)), (0, secs(7), secs(60))]

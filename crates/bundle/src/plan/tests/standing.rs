@@ -1,11 +1,11 @@
 //! What `status` makes of a record.
 
-use super::super::{Record, Standing, Timing};
+use super::super::{Note, Standing, Timing};
 use super::*;
 
 fn standing(world: &World, heartbeat: Option<u64>, now: Timestamp) -> Standing {
     Standing::of(
-        &world.plan.sections[0],
+        &world.bundle.sections[0],
         &world.known[0],
         heartbeat.map(at),
         now,
@@ -27,7 +27,7 @@ fn old_data_is_overdue_even_if_no_tick_came_to_miss_it() {
     assert_eq!((due.next_due, due.overdue), (Some(at(2000)), false));
     assert!(standing(&world, Some(0), at(2000) + NANOSECOND).overdue);
 
-    world.plan.sections[0].enabled = false;
+    spec(&mut world.bundle.sections[0]).enabled = false;
     assert_eq!(
         standing(&world, Some(0), at(9000)),
         Standing {
@@ -56,9 +56,9 @@ fn a_section_without_a_cadence_is_overdue_at_its_third_miss() {
 }
 
 fn timing(durations_ms: &[u64]) -> Option<Timing> {
-    Timing::of(&Record {
+    Timing::of(&Note {
         durations_ms: durations_ms.iter().copied().collect(),
-        ..Record::default()
+        ..Note::default()
     })
 }
 

@@ -1,8 +1,8 @@
 //! Admission, blocking, stalling, and what a tick records.
 
-use timewindow::{Schedule, Zone};
+use timewindow_runner::{CatchUp, Obstacle};
 
-use super::super::{Due, Halt, LeftOut, Moment, Part, Reason, Record, Step};
+use super::super::{Due, LeftOut, Moment, Note, Part, Reason, Stamp, Step};
 use super::*;
 use Status::{Blocked, Deferred, Disabled, Failed, Graceful, Ran, Skipped, TimedOut};
 
@@ -28,13 +28,18 @@ fn a_short_section_still_runs_behind_a_deferred_one() {
     assert_eq!(played.statuses(), [Ran, Deferred, Ran]);
     assert_eq!(
         played.outcomes[1].reason,
-        Reason::NoTime {
-            needed: secs(310),
-            left: secs(270)
-        }
+        Reason::Held(Obstacle::NoTime {
+            timeout: secs(300),
+            left: secs(260)
+        })
     );
     assert_eq!(
-        Vec::from_iter(played.outcomes.iter().map(Outcome::took)),
+        Vec::from_iter(
+            played
+                .outcomes
+                .iter()
+                .map(|outcome| outcome.run().map(|run| run.took))
+        ),
         [Some(secs(300)), None, Some(secs(1))]
     );
 }
@@ -86,18 +91,18 @@ fn a_consumer_runs_only_after_a_producer_that_succeeded() {
 fn a_producer_that_does_not_run_serves_only_while_it_is_fresh() {
     for (part, producer) in [
         (Part::LeftOut(LeftOut::Skip), Disabled),
-        (Part::MissingEnv(vec!["KEY".into()]), Failed),
+        (Part::Unfit(String::new()), Failed),
     ] {
         let mut world = World::new(None, 1, [periodic(5, &[]), section(5, &[0])]);
         world.tick(0, |_| exit(0, 0));
         world.known[0].part = part;
         assert_eq!(world.tick(799, |_| exit(0, 0)).statuses(), [producer, Ran]);
-        assert_eq!(world.known[0].record.misses, 0);
+        assert_eq!(world.known[0].note.misses, 0);
         assert_eq!(
             world.tick(800, |_| exit(0, 0)).statuses(),
             [producer, Blocked]
         );
-        assert_eq!(world.known[0].record.misses, u32::from(producer == Failed));
+        assert_eq!(world.known[0].note.misses, u32::from(producer == Failed));
     }
 }
 
@@ -107,7 +112,10 @@ fn force_runs_a_fresh_section_and_its_failure_blocks_as_any_other() {
     world.tick(0, |_| exit(0, 0));
     assert_eq!(
         world.tick(1, |_| exit(0, 0)).outcomes[0].reason,
-        Reason::Fresh { age: secs(1) }
+        Reason::NotDue {
+            age: Some(secs(1)),
+            fault: None
+        }
     );
     world.known[0].part = Part::Forced;
     let played = world.tick(2, |_| exit(1, 0));
@@ -120,50 +128,94 @@ fn force_runs_a_fresh_section_and_its_failure_blocks_as_any_other() {
 }
 
 #[test]
-fn a_halt_defers_what_is_due_and_keeps_its_first_reason() {
-    let world = World::new(None, 1, [section(5, &[]), section(5, &[])]);
-    let (mut tick, now) = (
-        Tick::new(&world.plan, world.known),
-        Moment {
-            now: at(0),
-            elapsed: secs(0),
-        },
-    );
+fn a_section_leaves_the_queue_as_it_starts_and_keeps_its_place_if_the_start_is_refused() {
+    let mut world = World::new(None, 1, [section(5, &[])]);
+    (world.known[0].note.queued, world.known[0].note.waits) = (true, 4);
+    let mut tick = Tick::new(&world.bundle, world.known);
+    let Some(Step::Start(start)) = tick.next(Moment {
+        now: at(0),
+        elapsed: secs(0),
+    }) else {
+        panic!("it is due");
+    };
+    assert_eq!((start.note.queued, start.note.waits), (false, 0));
+    tick.finish(*start, Err(Obstacle::Stopping), at(0));
     assert_eq!(
-        tick.next(now),
-        Some(Step::Start {
-            section: 0,
-            due: Due::EveryTick,
-            allowed: secs(5)
-        })
-    );
-    assert_eq!(
-        (
-            tick.next(now),
-            tick.record(0).last_run.map(|run| run.status)
-        ),
-        (None, Some(None))
-    );
-    tick.halt(Halt::LeaseLost);
-    tick.halt(Halt::Signal(15));
-    tick.finish(0, Exited::Code(0), secs(1), at(1));
-    assert_eq!(tick.next(now), Some(Step::Settled { section: 1 }));
-    assert_eq!(
-        tick.outcome(1).unwrap().reason,
-        Reason::Halted(Halt::LeaseLost)
+        (tick.known[0].note.queued, tick.known[0].note.waits),
+        (true, 5)
     );
 }
 
 #[test]
-fn a_section_whose_runner_dies_under_it_has_had_its_turn() {
-    let mut world = World::new(None, 1, [section(5, &[])]);
-    (world.known[0].record.queued, world.known[0].record.waits) = (true, 4);
-    let mut tick = Tick::new(&world.plan, world.known);
-    tick.next(Moment {
-        now: at(0),
-        elapsed: secs(0),
-    });
-    assert_eq!((tick.record(0).queued, tick.record(0).waits), (false, 0));
+fn each_firing_of_a_backlog_is_admitted_and_the_backlog_starves_no_other() {
+    let mut each = scheduled("0 * * * *");
+    (spec(&mut each).catch_up, spec(&mut each).timeout) = (CatchUp::Each, secs(200));
+    let mut world = World::new(Some(budget(570)), 1, [each, section(200, &[])]);
+    let played = world.tick(4 * 3600, |_| exit(0, 200));
+    assert_eq!((played.order(), played.verdict), (vec![0, 0], Verdict::Ok));
+    assert_eq!(played.statuses(), [Deferred, Deferred]);
+    let played = world.tick(4 * 3600 + 600, |_| exit(0, 1));
+    assert_eq!(
+        (played.order(), played.statuses()),
+        (vec![1, 0, 0, 0], vec![Ran, Ran])
+    );
+}
+
+#[test]
+fn a_firing_that_is_given_up_in_a_backlog_is_not_hidden_by_the_next() {
+    let mut each = scheduled("0 * * * *");
+    (spec(&mut each).catch_up, spec(&mut each).attempts) = (CatchUp::Each, NonZero::<u32>::MIN);
+    let (mut world, mut codes) = (World::new(None, 1, [each]), [1, 0].into_iter());
+    let played = world.tick(3600, |_| exit(codes.next().unwrap(), 1));
+    assert_eq!(
+        (played.order(), played.statuses()),
+        (vec![0, 0], vec![Failed])
+    );
+    assert_eq!(played.outcomes[0].lost, 1);
+}
+
+#[test]
+fn a_missing_key_gets_a_schedule_no_more_runs_than_its_slot_has_attempts() {
+    for (expression, code, runs) in [
+        ("0 1 * * *", 0, 1),
+        ("0 1 * * *", 1, 1),
+        ("0 1,13 * * *", 0, 3),
+        ("0 1,13 * * *", 1, 3),
+    ] {
+        let mut section = scheduled(expression);
+        section.keys.freshness = Some("key".to_owned());
+        let mut world = World::new(None, 1, [section]);
+        world.known[0].published.clock = Some(Stamp::Missing);
+        assert_eq!(world.tick(60, |_| exit(code, 1)).statuses(), [Skipped]);
+        let starts = (1..9).map(|hour| world.tick(hour * 3600, |_| exit(code, 1)).starts.len());
+        assert_eq!(starts.sum::<usize>(), runs, "{expression}, exit {code}");
+    }
+}
+
+#[test]
+fn data_from_the_slot_on_skips_a_firing() {
+    for (made, status) in [(at(3600) - NANOSECOND, Ran), (at(3600), Skipped)] {
+        let mut section = scheduled("0 1 * * *");
+        section.keys.freshness = Some("key".to_owned());
+        let mut world = World::new(None, 1, [section]);
+        world.known[0].published.clock = Some(Stamp::At(made));
+        assert_eq!(world.tick(3700, |_| exit(0, 1)).statuses(), [status]);
+        assert_eq!(world.known[0].plan.tally().owed, 0);
+    }
+}
+
+#[test]
+fn work_of_any_cadence_stalls_after_a_day() {
+    use Verdict::{Ok, Stalled};
+    for section in [
+        scheduled("0 0 1 * *"),
+        with_cadence(Cadence::Interval(secs(9_000_000)), 5, &[]),
+    ] {
+        assert_eq!(
+            graceful_ticks(section, None, [0, 86_399, 86_400]),
+            [Ok, Ok, Stalled]
+        );
+    }
 }
 
 /// The verdicts of ticks at `times` on which the section exits 75, after a success at `succeeded`.
@@ -196,11 +248,7 @@ fn stalling_takes_two_misses_and_data_over_twice_its_interval() {
         graceful_ticks(section(5, &[]), Some(0), [1, 2, 3]),
         [Ok, Ok, Stalled]
     );
-    let hourly = Cadence::Schedule(Schedule::parse("0 * * * *", &Zone::utc()).unwrap());
-    let hourly = Section {
-        cadence: hourly,
-        ..section(5, &[])
-    };
+    let hourly = scheduled("0 * * * *");
     assert_eq!(
         graceful_ticks(hourly, Some(0), [3600, 7199, 7200]),
         [Ok, Ok, Stalled]
@@ -246,26 +294,23 @@ fn a_success_is_dated_from_its_start_and_clears_what_was_owed() {
     let mut world = World::new(None, 1, [periodic(50, &[])]);
     world.tick(0, |_| exit(3, 2));
     world.tick(100, |_| exit(0, 40));
-    let record = world.known[0].record.clone();
+    let record = world.known[0].note.clone();
     assert_eq!(
         (record.last_success, record.misses, record.due_since),
         (Some(at(100)), 0, None)
     );
-    assert_eq!(
-        record.last_run.map(|run| (run.took, run.status)),
-        Some((secs(40), Some(Ran)))
-    );
+    assert_eq!(record.last_duration, Some(secs(40)));
     assert_eq!(record.last_status, Some(Ran));
-    let error = record.last_error.as_ref().unwrap();
-    assert_eq!((error.at, &*error.reason), (at(2), "exit 3 after 2s"));
+    let error = world.known[0].plan.record().last_error.clone().unwrap();
+    assert_eq!((error.at, &*error.message), (at(2), "exit 3 after 2s"));
 
     world.tick(200, |_| exit(0, 0));
     assert_eq!(
-        world.known[0].record, record,
+        world.known[0].note, record,
         "a fresh section has nothing to write"
     );
     assert_eq!(
-        serde_json::from_str::<Record>(&serde_json::to_string(&record).unwrap()).unwrap(),
+        serde_json::from_str::<Note>(&serde_json::to_string(&record).unwrap()).unwrap(),
         record
     );
 }
@@ -277,5 +322,5 @@ fn the_latest_successes_and_timeouts_are_the_recorded_durations() {
     world.tick(3000, |_| exit(1, 33));
     world.tick(3100, |_| (Exited::TimedOut, secs(50)));
     let expected = Vec::from_iter((2..=20).chain([50]).map(|seconds| seconds * 1000));
-    assert_eq!(world.known[0].record.durations_ms, expected);
+    assert_eq!(world.known[0].note.durations_ms, expected);
 }

@@ -4,7 +4,7 @@ use super::super::{LeftOut, Part, Tally};
 use super::*;
 
 /// Each fact that can be true of a tick, as a letter.
-const LETTERS: &str = "LSXFrsdfgbiut";
+const LETTERS: &str = "LSXFrsdfgbiutlp";
 
 fn facts(true_of_it: &str) -> Facts {
     let has = |letter| true_of_it.contains(letter);
@@ -34,6 +34,9 @@ fn facts(true_of_it: &str) -> Facts {
             disabled,
             unpublished,
             stalled,
+            lost: usize::from(has('l')),
+            paused: usize::from(has('p')),
+            partly_ran: 0,
         },
     }
 }
@@ -45,26 +48,26 @@ const GREEN: [(&str, &str, &str); 7] = [
         LETTERS,
         "another tick has the work, and is within its worst case",
     ),
-    ("", "Fsi", "nothing was due"),
-    ("r", "Fsi", "all that was due ran"),
+    ("", "Fsip", "nothing was due"),
+    ("r", "Fsip", "all that was due ran"),
     (
         "g",
-        "Frsi",
+        "Frsip",
         "an upstream fault lost no data; if it lasts, the section stalls",
     ),
     (
         "b",
-        "Frsgi",
+        "Frsgip",
         "a consumer waits for a producer that has not failed; if that lasts, it stalls",
     ),
     (
         "rd",
-        "sgbi",
+        "sgbip",
         "the budget went on work, and state that lasts gives the deferred the next turn",
     ),
     (
         "gd",
-        "sbi",
+        "sbip",
         "the budget went on an upstream fault, and the deferred have the next turn",
     ),
 ];
@@ -119,9 +122,9 @@ fn a_tally_counts_each_section_once_and_timeouts_as_failures() {
         section(5, &[]),
     ]);
     let mut world = World::new(Some(budget(570)), 1, sections);
-    world.known[7].record.last_success = Some(at(0));
+    world.known[7].note.last_success = Some(at(0));
     world.known[8].part = Part::LeftOut(LeftOut::Config);
-    world.known[2].record.misses = 2;
+    world.known[2].note.misses = 2;
     let ends = [
         exit(1, 5),
         (Exited::TimedOut, secs(90)),

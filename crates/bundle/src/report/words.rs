@@ -2,12 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use jiff::Timestamp;
+use timewindow::Cadence;
 use timewindow::duration::{approximate, format};
-use timewindow::{Cadence, timestamp};
 use timewindow_output::console::{Line, Tone};
 
-use crate::plan::{Due, Exited, Fault, Halt, LeftOut, Outcome, Reason, Status, Tally, Verdict};
+use crate::plan::{Due, Exited, Fault, LeftOut, Outcome, Reason, Run, Status, Tally, Verdict};
 
 /// How often a section runs.
 pub(crate) fn cadence(cadence: &Cadence) -> String {
@@ -15,15 +14,6 @@ pub(crate) fn cadence(cadence: &Cadence) -> String {
         Cadence::EveryTick => "every tick".to_owned(),
         Cadence::Interval(interval) => format!("every {}", format(*interval)),
         Cadence::Schedule(schedule) => schedule.describe(),
-    }
-}
-
-/// `at`, as seen from `now`.
-pub(crate) fn relative(at: Timestamp, now: Timestamp) -> String {
-    if now < at {
-        format!("in {}", approximate(timestamp::age(now, at)))
-    } else {
-        format!("{} ago", approximate(timestamp::age(at, now)))
     }
 }
 
@@ -48,7 +38,7 @@ impl Outcome {
     pub(crate) fn complaint(&self) -> Option<String> {
         let missed = !matches!(
             self.status(),
-            Status::Ran | Status::Skipped | Status::Disabled
+            Status::Ran | Status::Skipped | Status::Disabled | Status::Paused
         );
         if missed {
             Some(self.reason.to_string())
@@ -59,7 +49,7 @@ impl Outcome {
 
     /// How the previous run failed to publish, if it did.
     pub(crate) fn broken_promise(&self) -> Option<String> {
-        let due = self.due.as_ref().filter(|_| self.unpublished)?;
+        let due = self.unpublished.as_ref()?;
         Some(format!(
             "its previous run exited 0 but did not publish: {due}"
         ))
@@ -72,7 +62,7 @@ impl Status {
             Self::Due => Tone::Active,
             Self::Ran => Tone::Good,
             Self::Skipped | Self::Disabled => Tone::Dim,
-            Self::Deferred | Self::Blocked | Self::Graceful => Tone::Warn,
+            Self::Deferred | Self::Blocked | Self::Graceful | Self::Paused => Tone::Warn,
             Self::Failed | Self::TimedOut => Tone::Bad,
         };
         tone.line(self)
@@ -112,20 +102,19 @@ impl Display for Tally {
             deferred,
             failed,
             graceful,
-            blocked,
-            disabled,
-            unpublished,
-            stalled,
+            ..
         } = *self;
         write!(
             f,
             "ran:{ran} skipped:{skipped} deferred:{deferred} failed:{failed} graceful:{graceful}"
         )?;
         let rare = [
-            ("blocked", blocked),
-            ("disabled", disabled),
-            ("unpublished", unpublished),
-            ("stalled", stalled),
+            ("blocked", self.blocked),
+            ("disabled", self.disabled),
+            ("paused", self.paused),
+            ("unpublished", self.unpublished),
+            ("stalled", self.stalled),
+            ("lost", self.lost),
         ];
         rare.iter()
             .filter(|(_, count)| *count != 0)
@@ -139,6 +128,7 @@ impl Display for Due {
             Self::Forced => f.write_str("--force"),
             Self::EveryTick => f.write_str("it runs on every tick"),
             Self::NeverSucceeded => f.write_str("no success is on record"),
+            Self::Firing(slot) => write!(f, "it fired at {slot}"),
             Self::Stale { age } => write!(f, "its data is {} old", approximate(*age)),
             Self::Future { ahead_by } => write!(
                 f,
@@ -166,51 +156,49 @@ impl Display for Reason {
             Self::LeftOut(LeftOut::Config) => f.write_str("`enabled = false`"),
             Self::LeftOut(LeftOut::Skip) => f.write_str("named by --skip or BUNDLE_SKIP"),
             Self::LeftOut(LeftOut::Only) => f.write_str("not named by --only"),
-            Self::MissingEnv(names) => {
-                write!(f, "`required_env` is not met; set {}", names.join(", and "))
-            }
-            Self::Fresh { age } => write!(f, "fresh, {} old", approximate(*age)),
+            Self::Unfit(why) => f.write_str(why),
+            Self::Lost(why) => write!(f, "what it owed is lost: {why}"),
+            Self::NotDue {
+                fault: Some(fault), ..
+            } => write!(f, "{fault}, and it waits for its next firing"),
+            Self::NotDue { age: Some(age), .. } => write!(f, "not due, {} old", approximate(*age)),
+            Self::NotDue { .. } => f.write_str("no firing is owed"),
             Self::Blocked {
-                dependency,
-                status: Status::Disabled,
+                dependency, status, ..
             } => {
-                write!(
-                    f,
-                    "it depends on `{dependency}`, which is not fresh and was left out of this tick"
-                )
-            }
-            Self::Blocked { dependency, status } => {
-                write!(f, "it depends on `{dependency}` ({status})")
-            }
-            Self::NoTime { needed, left } => write!(
-                f,
-                "its timeout and grace need {}, and {} of the budget is left",
-                format(*needed),
-                approximate(*left)
-            ),
-            Self::Halted(Halt::Signal(number)) => {
-                write!(f, "the tick was stopped by {}", signal(*number))
-            }
-            Self::Halted(Halt::LeaseLost) => f.write_str("the tick lost its lease"),
-            Self::Exited { how, took } => {
-                let took = approximate(*took);
-                match how {
-                    Exited::Code(code) => write!(f, "exit {code} after {took}"),
-                    Exited::Signalled(number) => {
-                        write!(f, "killed by {} after {took}", signal(*number))
+                write!(f, "it depends on `{dependency}`")?;
+                match status {
+                    Status::Disabled => {
+                        f.write_str(", which is not fresh and was left out of this tick")
                     }
-                    Exited::TimedOut => write!(f, "timed out, and was ended after {took}"),
-                    Exited::LeftoversTimedOut => write!(
-                        f,
-                        "exited, but left processes that timed out after {took}; \
-                         set `leftovers = \"kill\"` if they may be ended"
-                    ),
-                    Exited::Stopped(number) => {
-                        write!(f, "stopped by {} after {took}", signal(*number))
-                    }
-                    Exited::NeverStarted(cause) => f.write_str(cause),
+                    Status::Skipped => f.write_str(", which lost a firing or lacks its data"),
+                    _ => write!(f, " ({status})"),
                 }
             }
+            Self::Held(obstacle) => obstacle.fmt(f),
+            Self::Ran(run) => run.fmt(f),
         }
+    }
+}
+
+impl Display for Run {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let took = approximate(self.took);
+        match &self.how {
+            Exited::Code(code) => write!(f, "exit {code} after {took}"),
+            Exited::Signalled(number) => write!(f, "killed by {} after {took}", signal(*number)),
+            Exited::TimedOut => write!(f, "timed out, and was ended after {took}"),
+            Exited::LeftoversTimedOut => write!(
+                f,
+                "exited, but left processes that timed out after {took}; \
+                 set `leftovers = \"kill\"` if they may be ended"
+            ),
+            Exited::Stopped(number) => write!(f, "stopped by {} after {took}", signal(*number)),
+            Exited::NeverStarted(cause) => f.write_str(cause),
+        }?;
+        if self.how.status() == Status::Ran || self.last_words.is_empty() {
+            return Ok(());
+        }
+        write!(f, ": {}", self.last_words)
     }
 }

@@ -12,12 +12,12 @@ use timewindow_output::text;
 use super::next_firings;
 use crate::config::Config;
 use crate::plan::Section;
-use crate::words;
+use crate::report::words;
 
 const BAR_WIDTH: usize = 30;
 
 pub(super) fn lines(file: &Path, config: &Config, now: Timestamp) -> Vec<Line> {
-    let (sections, budget) = (&config.plan.sections, config.plan.budget);
+    let (sections, budget) = (&config.bundle.sections, config.bundle.budget);
     let limit = budget.map_or("no budget".to_owned(), |budget| {
         format!("budget {}", format(budget.limit()))
     });
@@ -46,14 +46,17 @@ pub(super) fn lines(file: &Path, config: &Config, now: Timestamp) -> Vec<Line> {
     for section in sections {
         let fit = budget.map(|budget| {
             match budget
-                .latest_start(section.timeout)
-                .filter(|_| section.enabled)
+                .latest_start(section.spec.timeout)
+                .filter(|_| section.spec.enabled)
             {
-                Some(latest) => [bar(budget, section.timeout), format(latest).into()],
+                Some(latest) => [bar(budget, section.spec.timeout), format(latest).into()],
                 None => Default::default(),
             }
         });
-        let cells = [section.name.as_str().into(), format(section.timeout).into()];
+        let cells = [
+            section.spec.name.as_str().into(),
+            format(section.spec.timeout).into(),
+        ];
         grid.push(
             cells
                 .into_iter()
@@ -102,14 +105,14 @@ fn bar(budget: Budget, timeout: Duration) -> Line {
 }
 
 fn runs(section: &Section, sections: &[Section]) -> Line {
-    if !section.enabled {
+    if !section.spec.enabled {
         return Tone::Dim.line("never: disabled");
     }
     let after = Vec::from_iter(
         section
             .depends_on
             .iter()
-            .map(|&dependency| &*sections[dependency].name),
+            .map(|&dependency| &*sections[dependency].spec.name),
     );
     let line = Line::from(words::cadence(&section.cadence));
     if after.is_empty() {
@@ -131,8 +134,8 @@ fn firings(section: &Section, now: Timestamp) -> Option<Line> {
             .to_string()
     };
     let next = Vec::from_iter(next_firings(section, now).into_iter().map(local));
-    section.enabled.then(|| {
-        Line::from(&*section.name).with(
+    section.spec.enabled.then(|| {
+        Line::from(&*section.spec.name).with(
             Tone::Dim,
             format_args!(" next falls due {}", next.join(", ")),
         )

@@ -6,11 +6,9 @@ use jiff::Timestamp;
 use timewindow::{Budget, timestamp};
 use tokio::time::Instant;
 
-use crate::plan::Moment;
-
 /// Counts from the start of the process. Without a budget there are no deadlines.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock {
+pub(crate) struct Clock {
     started: Instant,
     began: Timestamp,
     budget: Option<Budget>,
@@ -20,7 +18,7 @@ pub(super) struct Clock {
 const MARGIN: Duration = Duration::from_millis(100);
 
 impl Clock {
-    pub(super) fn start(budget: Option<Budget>) -> Self {
+    pub(crate) fn start(budget: Option<Budget>) -> Self {
         let started = Instant::from_std(timewindow_cli::started());
         Self {
             started,
@@ -30,29 +28,17 @@ impl Clock {
     }
 
     /// When the process started.
-    pub(super) fn began(&self) -> Timestamp {
+    pub(crate) fn began(&self) -> Timestamp {
         self.began
     }
 
-    pub(super) fn moment(&self) -> Moment {
-        Moment {
-            now: Timestamp::now(),
-            elapsed: self.started.elapsed(),
-        }
-    }
-
-    pub(super) fn instant(&self, elapsed: Duration) -> Instant {
-        self.started + elapsed
-    }
-
-    /// When all that precedes the first admission must be done.
-    pub(super) fn headroom_end(&self) -> Option<Instant> {
-        self.budget.map(|budget| self.instant(budget.headroom()))
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
     /// `wanted`, or as much of it as the closing write and the monitors can have. Three margins are
     /// kept back: for the children's last lines, for the report and for the exit.
-    pub(super) fn for_closing(&self, wanted: Duration) -> Duration {
+    pub(crate) fn for_closing(&self, wanted: Duration) -> Duration {
         let Some(budget) = self.budget else {
             return wanted;
         };
@@ -61,17 +47,15 @@ impl Clock {
     }
 
     /// When to stop waiting for the reader of the children's output: at the budget's end.
-    pub(super) fn output_end(&self) -> Option<Instant> {
-        self.budget.map(|budget| {
-            self.instant(budget.limit())
-                .max(Instant::now() + margin(budget))
-        })
+    pub(crate) fn output_end(&self) -> Option<Instant> {
+        self.budget
+            .map(|budget| (self.started + budget.limit()).max(Instant::now() + margin(budget)))
     }
 
     /// When to stop waiting for the reader of the report, and exit.
-    pub(super) fn report_end(&self) -> Option<Instant> {
+    pub(crate) fn report_end(&self) -> Option<Instant> {
         self.budget.map(|budget| {
-            self.instant(budget.worst_case() - margin(budget))
+            (self.started + budget.worst_case() - margin(budget))
                 .max(Instant::now() + margin(budget))
         })
     }

@@ -11,11 +11,11 @@ use crate::plan::{LeftOut, Part};
 
 /// Each section's part in this tick.
 pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Failure> {
-    let sections = &config.plan.sections;
-    let names: HashSet<_> = sections.iter().map(|section| &*section.name).collect();
+    let sections = &config.bundle.sections;
+    let names: HashSet<_> = sections.iter().map(|section| &*section.spec.name).collect();
     let known = |source: &str, typed: &str| {
         names.get(typed.trim()).copied().ok_or_else(|| {
-            let remedy = suggest(typed, sections.iter().map(|section| &*section.name));
+            let remedy = suggest(typed, sections.iter().map(|section| &*section.spec.name));
             Failure::usage(format_args!(
                 "{source} names `{}`, which is not a section; {remedy}",
                 typed.trim()
@@ -39,16 +39,19 @@ pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Fail
         .map(|name| known("--only", name))
         .collect::<Result<HashSet<_>, _>>()?;
 
-    let parts = sections.iter().zip(&config.jobs).map(|(section, job)| {
-        let (name, missing) = (&*section.name, job.missing_env());
-        if !section.enabled {
+    let parts = sections.iter().zip(&config.commands).map(|(section, job)| {
+        let (name, missing) = (&*section.spec.name, job.missing_env());
+        if !section.spec.enabled {
             Part::LeftOut(LeftOut::Config)
         } else if skip.contains(name) {
             Part::LeftOut(LeftOut::Skip)
         } else if !only.is_empty() && !only.contains(name) {
             Part::LeftOut(LeftOut::Only)
         } else if !missing.is_empty() {
-            Part::MissingEnv(missing)
+            Part::Unfit(format!(
+                "`required_env` is not met; set {}",
+                missing.join(", and ")
+            ))
         } else if flags.force {
             Part::Forced
         } else {

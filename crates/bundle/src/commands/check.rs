@@ -5,10 +5,9 @@ mod drawing;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde_json::{Value, json};
 use timewindow::{Budget, Cadence};
 use timewindow_cli::{Args, Failure};
 use timewindow_config::{Loaded, Problems};
@@ -16,12 +15,13 @@ use timewindow_output::console::{self, Tone};
 use timewindow_output::text;
 use timewindow_report::Exit;
 
+use crate::TOOL;
 use crate::args::CheckFlags;
 use crate::config::Config;
 use crate::plan::Section;
-use crate::{TOOL, words};
+use crate::report::words;
 
-pub(crate) fn check(args: &Args, flags: &CheckFlags) -> Result<Exit, Failure> {
+pub(crate) fn run(args: &Args, flags: &CheckFlags) -> Result<Exit, Failure> {
     let mut named = Vec::from_iter(args.config.iter().chain(&flags.paths).cloned());
     if named.is_empty() {
         named.push(args.config_path(TOOL));
@@ -59,17 +59,13 @@ pub(crate) fn check(args: &Args, flags: &CheckFlags) -> Result<Exit, Failure> {
         tracing::error!("{refused} of {count} cannot be used");
     }
     if console::wants_json() {
-        let bundles = Vec::from_iter(
-            bundles
-                .iter()
-                .map(|(file, config)| BundleDocument::new(file, config, now)),
+        let bundles = bundles
+            .iter()
+            .map(|(file, config)| document(file, config, now));
+        let bundles = Vec::from_iter(bundles);
+        console::json(
+            &json!({ "ok": ok, "errors": errors, "problems": problems, "bundles": bundles }),
         );
-        console::json(&Document {
-            ok,
-            errors,
-            problems,
-            bundles,
-        });
     }
     Ok(if ok { Exit::Done } else { Exit::Usage })
 }
@@ -99,54 +95,24 @@ fn next_firings(section: &Section, now: Timestamp) -> Vec<Timestamp> {
     }
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    ok: bool,
-    errors: Vec<String>,
-    problems: Problems,
-    bundles: Vec<BundleDocument<'a>>,
-}
-
-#[derive(Serialize)]
-struct BundleDocument<'a> {
-    file: String,
-    name: &'a str,
-    budget_ms: Option<u128>,
-    headroom_ms: u128,
-    kill_grace_ms: u128,
-    largest_timeout_ms: Option<u128>,
-    sections: Vec<SectionDocument<'a>>,
-}
-
-#[derive(Serialize)]
-struct SectionDocument<'a> {
-    name: &'a str,
-    enabled: bool,
-    timeout_ms: u128,
-    cadence: String,
-    next: Vec<Timestamp>,
-}
-
-impl<'a> BundleDocument<'a> {
-    fn new(file: &Path, config: &'a Config, now: Timestamp) -> Self {
-        let (budget, millis) = (config.plan.budget, |duration: Duration| {
-            duration.as_millis()
-        });
-        let sections = config.plan.sections.iter().map(|section| SectionDocument {
-            name: &section.name,
-            enabled: section.enabled,
-            timeout_ms: millis(section.timeout),
-            cadence: words::cadence(&section.cadence),
-            next: next_firings(section, now),
-        });
-        Self {
-            file: file.display().to_string(),
-            name: &config.common.name,
-            budget_ms: budget.map(Budget::limit).map(millis),
-            headroom_ms: millis(timewindow::headroom(config.store_timeout)),
-            kill_grace_ms: millis(config.kill_grace),
-            largest_timeout_ms: budget.and_then(Budget::largest_timeout).map(millis),
-            sections: sections.collect(),
-        }
-    }
+fn document(file: &Path, config: &Config, now: Timestamp) -> Value {
+    let budget = config.bundle.budget;
+    let sections = config.bundle.sections.iter().map(|section| {
+        json!({
+            "name": section.spec.name,
+            "enabled": section.spec.enabled,
+            "timeout_ms": section.spec.timeout.as_millis(),
+            "cadence": words::cadence(&section.cadence),
+            "next": next_firings(section, now),
+        })
+    });
+    json!({
+        "file": file.display().to_string(),
+        "name": config.common.name,
+        "budget_ms": budget.map(|budget| budget.limit().as_millis()),
+        "headroom_ms": timewindow::headroom(config.store_timeout).as_millis(),
+        "kill_grace_ms": config.kill_grace.as_millis(),
+        "largest_timeout_ms": budget.and_then(Budget::largest_timeout).map(|most| most.as_millis()),
+        "sections": Vec::from_iter(sections),
+    })
 }

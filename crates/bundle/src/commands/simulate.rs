@@ -11,26 +11,26 @@ use timewindow_cli::Failure;
 use timewindow_output::console::{self, Grid, Line, Tone};
 use timewindow_output::text;
 use timewindow_report::Exit;
+use timewindow_runner::State;
 
 use crate::args::{Durations, SimulateFlags};
 use crate::config::Config;
-use crate::plan::{Exited, Facts, Known, LeftOut, Part, Status, Tick, Verdict, replay};
-use crate::state::State;
+use crate::plan::{Exited, Facts, Known, Note, Status, Tick, Verdict, replay};
+use crate::state;
 
 const TIMELINE_WIDTH: usize = 40;
 
-pub(crate) async fn simulate(config: &Config, flags: &SimulateFlags) -> Result<Exit, Failure> {
+pub(crate) async fn run(config: &Config, flags: &SimulateFlags) -> Result<Exit, Failure> {
     let (times, span) = flags.ticks.times()?;
     let state = match flags.durations {
-        Durations::Recorded => State::peek(config, &config.common.state.locate()?).await?,
-        Durations::Worst => State::blank(config),
+        Durations::Recorded => state::jobs(config)?.peek().await?.1,
+        Durations::Worst => State::default(),
     };
-    let recorded = Vec::from_iter(
-        state
-            .known
-            .into_iter()
-            .map(|known| Vec::from(known.record.durations_ms)),
-    );
+    let mut recorded = Vec::new();
+    for section in &config.bundle.sections {
+        let note: Note = state.note(&section.spec.name)?.unwrap_or_default();
+        recorded.push(Vec::from(note.durations_ms));
+    }
     let simulation = Simulation::run(config, &times, span.length(), &recorded, flags.durations);
     if console::wants_json() {
         console::json(&simulation);
@@ -48,12 +48,12 @@ struct Simulation<'a> {
     #[serde(rename = "span_ms", serialize_with = "millis")]
     span: Duration,
     verdicts: BTreeMap<Verdict, usize>,
-    sections: Vec<Fortune<'a>>,
+    sections: Vec<Row<'a>>,
 }
 
 /// How one section fared.
 #[derive(Default, Serialize)]
-struct Fortune<'a> {
+struct Row<'a> {
     name: &'a str,
     /// Whether its durations are recorded ones, not its timeout.
     recorded: bool,
@@ -86,7 +86,7 @@ enum Mark {
 }
 
 impl<'a> Simulation<'a> {
-    /// Starts from a blank state, with every section due. Jobs are taken to publish as they start.
+    /// Starts from a blank state. Jobs are taken to publish as they start.
     fn run(
         config: &'a Config,
         times: &[Timestamp],
@@ -94,29 +94,27 @@ impl<'a> Simulation<'a> {
         recorded: &[Vec<u64>],
         durations: Durations,
     ) -> Self {
-        let sections = &config.plan.sections;
+        let sections = &config.bundle.sections;
         let width = times.len().min(TIMELINE_WIDTH);
         let preflight = if durations == Durations::Worst {
             headroom(config.store_timeout)
         } else {
             Duration::ZERO
         };
-        let mut fortunes = Vec::from_iter(sections.iter().zip(recorded).map(
-            |(section, recorded)| Fortune {
-                name: &section.name,
-                recorded: !recorded.is_empty(),
-                timeline: vec![Mark::Idle; width],
-                ..Fortune::default()
-            },
-        ));
-        let mut known = Vec::from_iter(sections.iter().map(|section| Known {
-            part: if section.enabled {
-                Part::WhenDue
-            } else {
-                Part::LeftOut(LeftOut::Config)
-            },
-            ..Known::default()
-        }));
+        let mut rows =
+            Vec::from_iter(
+                sections
+                    .iter()
+                    .zip(recorded)
+                    .map(|(section, recorded)| Row {
+                        name: &section.spec.name,
+                        recorded: !recorded.is_empty(),
+                        timeline: vec![Mark::Idle; width],
+                        ..Row::default()
+                    }),
+            );
+        let first = times.first().copied().unwrap_or_default();
+        let mut known = config.bundle.first_sight(first);
         let (mut verdicts, mut busy_until) = (BTreeMap::new(), Timestamp::MIN);
 
         for (number, &began) in times.iter().enumerate() {
@@ -125,22 +123,23 @@ impl<'a> Simulation<'a> {
                 ..Facts::default()
             };
             if !facts.locked {
-                let mut tick = Tick::new(&config.plan, known);
+                config.bundle.carry_over(&mut known, began);
+                let mut tick = Tick::new(&config.bundle, known);
                 let took = replay(&mut tick, began, preflight, |section, _, allowed| {
-                    let Fortune {
+                    let Row {
                         runs, timed_out, ..
-                    } = fortunes[section];
+                    } = rows[section];
                     let turn = (runs + timed_out).checked_rem(recorded[section].len());
                     match turn.map(|turn| Duration::from_millis(recorded[section][turn])) {
                         Some(took) if allowed <= took => (Exited::TimedOut, allowed),
                         took => (Exited::Code(0), took.unwrap_or(allowed)),
                     }
                 });
-                for (section, fortune) in fortunes.iter_mut().enumerate() {
-                    fortune.observe(&tick, section, began, number * width / times.len());
+                for (section, row) in rows.iter_mut().enumerate() {
+                    row.observe(&tick, section, began, number * width / times.len());
                 }
-                facts.tally = tick.outcomes().map(|(_, outcome)| outcome).collect();
-                (known, busy_until) = (tick.into_known(), timestamp::add(began, took));
+                facts.tally = tick.outcomes.iter().flatten().collect();
+                (known, busy_until) = (tick.known, timestamp::add(began, took));
             }
             *verdicts.entry(facts.ruling().verdict).or_default() += 1;
         }
@@ -150,7 +149,7 @@ impl<'a> Simulation<'a> {
             ticks: times.len(),
             span,
             verdicts,
-            sections: fortunes,
+            sections: rows,
         }
     }
 
@@ -178,9 +177,7 @@ impl<'a> Simulation<'a> {
             "oldest",
             "timeline",
         ]);
-        self.sections
-            .iter()
-            .for_each(|fortune| grid.push(fortune.cells()));
+        self.sections.iter().for_each(|row| grid.push(row.cells()));
         let marks = [
             (Mark::Ran, "ran"),
             (Mark::Waited, "waited"),
@@ -198,13 +195,13 @@ impl<'a> Simulation<'a> {
     }
 }
 
-impl Fortune<'_> {
+impl Row<'_> {
     /// Adds the section's part in a `tick` that is over.
     fn observe(&mut self, tick: &Tick, section: usize, began: Timestamp, column: usize) {
-        let Some(outcome) = tick.outcome(section) else {
+        let Some(outcome) = &tick.outcomes[section] else {
             return;
         };
-        let (status, record) = (outcome.status(), tick.record(section));
+        let (status, Known { plan, note, .. }) = (outcome.status(), &tick.known[section]);
         let (count, mark) = match status {
             Status::Ran => (&mut self.runs, Mark::Ran),
             Status::TimedOut => (&mut self.timed_out, Mark::Red),
@@ -213,22 +210,19 @@ impl Fortune<'_> {
             _ => return,
         };
         *count += 1;
-        let started = record
-            .last_run
-            .filter(|_| mark != Mark::Waited)
-            .map(|run| run.started_at);
+        let started = plan.record().last_start.filter(|_| mark != Mark::Waited);
         let now = started.unwrap_or(began);
         self.longest_wait = self
             .longest_wait
             .max(timestamp::age(self.waiting_since.unwrap_or(now), now));
-        self.longest_wait_ticks = self.longest_wait_ticks.max(record.waits);
+        self.longest_wait_ticks = self.longest_wait_ticks.max(note.waits);
         self.waiting_since = started
             .is_none()
             .then(|| self.waiting_since.unwrap_or(began));
         self.oldest = self
             .oldest
             .max(timestamp::age(self.made_at.unwrap_or(now), now));
-        self.made_at = record.last_success;
+        self.made_at = note.last_success;
         self.timeline[column] =
             self.timeline[column].max(if outcome.stalled { Mark::Red } else { mark });
     }

@@ -1,28 +1,30 @@
-//! What is remembered of a section between ticks.
+//! What bundle remembers of a section, beside the engine's record.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use timewindow::duration;
 
-use super::{Section, Status};
+use super::{Run, Section, Status};
 
-/// A section's stored record. A section that was never seen has the default one.
+/// A section's note. A section that was never seen has the default one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
-    /// When its last successful run started.
+pub(crate) struct Note {
+    /// When its last successful run started, from which its age counts.
     pub(crate) last_success: Option<Timestamp>,
     /// The last time read from its clock key that could be believed.
     pub(crate) published: Option<Timestamp>,
-    pub(crate) last_run: Option<Run>,
     /// What the last tick that found it due made of it.
     pub(crate) last_status: Option<Status>,
-    pub(crate) last_error: Option<LastError>,
+    pub(crate) last_duration: Option<Duration>,
+    /// The latest trouble that was no run's, and so is not in the record.
+    pub(crate) last_miss: Option<Miss>,
     /// Set by a run that exited 0, until a tick sees that it published.
     pub(crate) promised: Option<Promise>,
+    /// What its latest slot has left of its attempts, for runs that its keys call for.
+    pub(crate) spare_attempts: u32,
     /// When a tick first found it due, if it has not succeeded since.
     pub(crate) due_since: Option<Timestamp>,
     /// Ticks in a row on which it was due and did not succeed.
@@ -35,20 +37,9 @@ pub(crate) struct Record {
     pub(crate) durations_ms: VecDeque<u64>,
 }
 
-/// A section's latest run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Run {
-    pub(crate) started_at: Timestamp,
-    /// Its timeout, until it ends.
-    #[serde(with = "duration")]
-    pub(crate) took: Duration,
-    /// `None` until it ends, and for good if the runner died first.
-    pub(crate) status: Option<Status>,
-}
-
-/// Why a section last missed a tick.
+/// Why a section missed a tick.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LastError {
+pub(crate) struct Miss {
     pub(crate) at: Timestamp,
     pub(crate) reason: String,
 }
@@ -62,27 +53,43 @@ pub(crate) struct Promise {
     pub(crate) before: Option<Timestamp>,
 }
 
-impl Record {
-    /// The version of this format.
-    pub(crate) const FORMAT: u32 = 1;
-    pub(crate) const DURATIONS_KEPT: usize = 20;
+impl Note {
+    const DURATIONS_KEPT: usize = 20;
+
+    /// Takes in a `run` that began at `started`.
+    pub(crate) fn ran(&mut self, run: &Run, started: Option<Timestamp>) {
+        let status = run.how.status();
+        (self.last_status, self.last_duration) = (Some(status), Some(run.took));
+        if let Status::Ran | Status::TimedOut = status {
+            let millis = run.took.as_millis().try_into().unwrap_or(u64::MAX);
+            self.durations_ms.push_back(millis);
+            let surplus = self.durations_ms.len().saturating_sub(Self::DURATIONS_KEPT);
+            self.durations_ms.drain(..surplus);
+        }
+        if status == Status::Ran {
+            self.last_success = started;
+            self.owe_nothing();
+        }
+    }
 
     /// When the data was made, as last seen.
     pub(super) fn made_at(&self, section: &Section) -> Option<Timestamp> {
-        section
-            .keys
-            .clock()
-            .and(self.published)
-            .or(self.last_success)
+        let published = section.keys.clock().and(self.published);
+        published.or(self.last_success)
     }
 
     /// The time from which the data's age counts: when it was made, else when it first fell due.
     pub(crate) fn aging_since(&self, section: &Section) -> Option<Timestamp> {
         // Data cannot be newer than the need for it, whatever a wrong clock once wrote.
-        self.made_at(section)
-            .into_iter()
-            .chain(self.due_since)
-            .min()
+        let made_at = self.made_at(section).into_iter();
+        made_at.chain(self.due_since).min()
+    }
+
+    /// Whether ticks have found it due for too long, by its own cadence or by any.
+    pub(super) fn is_stalled(&self, section: &Section, now: Timestamp) -> bool {
+        let since = self.aging_since(section).unwrap_or(now);
+        section.cadence.is_stalled(since, self.misses, now)
+            || timewindow::has_waited_too_long(self.due_since.unwrap_or(now), now)
     }
 
     /// Higher goes first. Ticks spent blocked count too, so that a consumer's wait for its
@@ -98,12 +105,5 @@ impl Record {
     pub(super) fn owe_nothing(&mut self) {
         self.leave_queue();
         (self.due_since, self.misses) = (None, 0);
-    }
-
-    pub(super) fn remember(&mut self, took: Duration) {
-        self.durations_ms
-            .push_back(took.as_millis().try_into().unwrap_or(u64::MAX));
-        let surplus = self.durations_ms.len().saturating_sub(Self::DURATIONS_KEPT);
-        self.durations_ms.drain(..surplus);
     }
 }

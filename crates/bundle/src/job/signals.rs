@@ -2,10 +2,12 @@
 
 use timewindow_cli::{Failure, Shutdown};
 use timewindow_process::{Signal, Stopper};
+use timewindow_runner::Stop;
 use tokio::signal::unix::SignalKind;
 
-/// From now on, a signal that would end the runner goes to the returned stopper instead.
-pub(super) fn forward() -> Result<Stopper, Failure> {
+/// From now on, a signal that would end the runner goes to the returned stopper instead, and
+/// drains `stop`.
+pub(super) fn forward(stop: Stop) -> Result<Stopper, Failure> {
     let hang_up = (!is_ignored(Signal::HUP)).then_some(Signal::HUP);
     let signals = [Signal::INT, Signal::TERM, Signal::QUIT]
         .into_iter()
@@ -18,6 +20,7 @@ pub(super) fn forward() -> Result<Stopper, Failure> {
     tokio::spawn(async move {
         loop {
             forwarder.stop(Signal::from_named_raw(shutdown.next().await).unwrap_or(Signal::TERM));
+            stop.drain();
         }
     });
     Ok(stopper)

@@ -1,5 +1,6 @@
 //! Passing a child's output on, live, with each line under its section's name.
 
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -7,38 +8,79 @@ use timewindow::duration::format;
 use timewindow_output::console::{self, Tone};
 use timewindow_output::log::{self, LogFormat};
 use timewindow_output::terminal::{Lines, Transcript};
+use timewindow_output::text;
 use timewindow_process::{Ending, Sink, Stopper, Stream};
+use timewindow_runner::Spec;
+use timewindow_runner::store::Entry;
 use tracing::Level;
 
 use super::clock::{Clock, reach};
-use crate::plan::Section;
-use crate::words;
+use crate::report::words;
 
 /// The [`Sink`] of one run.
 pub(super) struct Relay<'a> {
-    section: &'a Section,
     grace: Duration,
     streams: [Transcript; 2],
+    printer: Printer<'a>,
 }
 
+/// Prints masked lines, and keeps their end.
+struct Printer<'a> {
+    spec: &'a Spec,
+    output: VecDeque<u8>,
+    last_words: Vec<u8>,
+}
+
+/// In bytes.
+const LONGEST_LAST_WORDS: usize = 300;
+
 impl<'a> Relay<'a> {
-    pub(super) fn new(section: &'a Section, grace: Duration) -> Self {
+    pub(super) fn new(spec: &'a Spec, grace: Duration) -> Self {
         Self {
-            section,
             grace,
             streams: Default::default(),
+            printer: Printer {
+                spec,
+                output: VecDeque::new(),
+                last_words: Vec::new(),
+            },
         }
     }
 
-    /// Prints unfinished lines. Output that is not `whole` may stop in the middle of a secret.
-    pub(super) fn finish(self, whole: bool) {
+    /// Prints unfinished lines, and returns the end of all the output and the last line of stderr.
+    /// Output that is not `whole` may stop in the middle of a secret.
+    pub(super) fn finish(mut self, whole: bool) -> (Option<String>, String) {
         for (stream, transcript) in [Stream::Stdout, Stream::Stderr]
             .into_iter()
             .zip(self.streams)
         {
-            transcript.finish(whole, |lines| print(&self.section.name, stream, &lines));
+            transcript.finish(whole, |lines| self.printer.take(stream, &lines));
+        }
+        let text = |bytes: &[u8]| String::from_utf8_lossy(&text::inert_lines(bytes)).into_owned();
+        let output = text(self.printer.output.make_contiguous());
+        let output = Some(output).filter(|output| !output.is_empty());
+        (output, text(&self.printer.last_words))
+    }
+}
+
+impl Printer<'_> {
+    fn take(&mut self, stream: Stream, lines: &Lines) {
+        print(&self.spec.name, stream, lines);
+        self.output.extend(end_of(lines.text, Entry::OUTPUT_LIMIT));
+        self.output
+            .extend((!lines.text.ends_with(b"\n")).then_some(b'\n'));
+        self.output
+            .drain(..self.output.len().saturating_sub(Entry::OUTPUT_LIMIT));
+        let said = end_of(lines.text.trim_ascii_end(), LONGEST_LAST_WORDS);
+        if matches!(stream, Stream::Stderr) && !said.is_empty() {
+            let line = said.rsplit(|&byte| byte == b'\n').next();
+            self.last_words = line.unwrap_or(said).trim_ascii().to_vec();
         }
     }
+}
+
+fn end_of(bytes: &[u8], limit: usize) -> &[u8] {
+    &bytes[bytes.len().saturating_sub(limit)..]
 }
 
 impl Sink for Relay<'_> {
@@ -47,13 +89,12 @@ impl Sink for Relay<'_> {
     }
 
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
-        self.streams[stream as usize]
-            .push(bytes, |lines| print(&self.section.name, stream, &lines));
+        self.streams[stream as usize].push(bytes, |lines| self.printer.take(stream, &lines));
         ControlFlow::Continue(())
     }
 
     fn ending(&mut self, why: Ending) {
-        let (name, grace) = (&self.section.name, format(self.grace));
+        let (name, grace) = (&self.printer.spec.name, format(self.grace));
         match why {
             Ending::Stopped(signal) => {
                 let signal = words::signal(signal.as_raw());
@@ -62,7 +103,7 @@ impl Sink for Relay<'_> {
                 );
             }
             _ => {
-                let timeout = format(self.section.timeout);
+                let timeout = format(self.printer.spec.timeout);
                 tracing::warn!(
                     "`{name}` reached its timeout of {timeout}; sending SIGTERM, and SIGKILL within {grace}"
                 );

@@ -1,0 +1,6 @@
+//! One module for each thing that the command line can ask for.
+
+pub(crate) mod check;
+pub(crate) mod run;
+pub(crate) mod simulate;
+pub(crate) mod status;

@@ -1,0 +1,174 @@
+//! `bundle run`: one tick, from the lease to the verdict.
+
+mod selection;
+mod work;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::{Budget, duration, headroom};
+use timewindow_cli::{Entry, Failure, Jobs};
+use timewindow_output::console;
+use timewindow_report::{Exit, Monitor};
+use timewindow_runner::store::Error;
+use timewindow_runner::{self as runner, Plan, Session, State};
+use tokio::time::timeout;
+
+use crate::args::RunFlags;
+use crate::config::Config;
+use crate::job::Runner;
+use crate::plan::{Exited, Part, Tick, replay};
+use crate::report::Report;
+use crate::{TOOL, state};
+
+const NO_MEMORY: &str = "no earlier tick is on record and this state may not last, so nothing says which \
+    firings are new; set `state` to a place that lasts, or `tick` to the time between ticks";
+
+pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
+    let parts = selection::parts(config, flags)?;
+    let jobs = state::jobs_with_keys(config)?;
+    if flags.dry_run {
+        return Ok(dry_run(config, &jobs, parts).await);
+    }
+    let mut monitor = Monitor::new(TOOL, &config.common)?;
+    let runner = Runner::start(config)?;
+    let clock = runner.clock;
+    console::detach();
+
+    let mut options = jobs.options(&runner.stop);
+    let worst_case = worst_case(config, |_| 1).saturating_add(headroom(config.store_timeout));
+    let worst_case = config.bundle.budget.map_or(worst_case, Budget::worst_case);
+    options.worst_case = Some(worst_case.saturating_sub(clock.elapsed()));
+    if let Some(budget) = config.bundle.budget {
+        options.patience = budget.remaining(budget.headroom().saturating_add(clock.elapsed()));
+    }
+    let mut report = Report::new(config, &jobs, clock.began());
+    // The holder runs only what is due, so forced work cannot be left to it.
+    let insists = parts.contains(&Part::Forced).then_some("forced");
+    match jobs.enter(&options, insists, &mut report.errors).await {
+        Entry::Locked => report.facts.locked = true,
+        Entry::Barred => report.facts.stopped = report.errors.is_empty(),
+        Entry::Working(session) => {
+            monitor.start();
+            if let Err(error) = tick(&runner, &session, parts, &mut report).await {
+                report.errors.add(error);
+            }
+            let within = clock.for_closing(duration::MAX);
+            if timeout(within, report.errors.close(&session))
+                .await
+                .is_err()
+            {
+                let error = Error::TimedOut(within);
+                report.errors.add(format_args!(
+                    "this tick's records may not be saved: {error}"
+                ));
+            }
+        }
+    }
+    (report.took, report.signal) = (clock.elapsed(), runner.signal());
+
+    // A tick that left the work to another must not vouch for it.
+    if monitor.is_watched() && !report.facts.locked {
+        let within = clock.for_closing(Monitor::PATIENCE);
+        monitor.finish(report.for_monitor(), within).await;
+    }
+    report.dropped_bytes = runner.finish().await;
+    clock
+        .report_end()
+        .inspect(|end| console::give_up_at(end.into_std()));
+    Ok(report.print())
+}
+
+async fn tick(
+    runner: &Runner<'_>,
+    session: &Session,
+    parts: Vec<Part>,
+    report: &mut Report<'_>,
+) -> Result<(), Error> {
+    let (config, jobs) = (runner.config, report.jobs);
+    // As after the wait for a dead holder's lease.
+    let is_late = headroom(config.store_timeout) < runner.clock.elapsed();
+    let parts = heed_memory(&session.state(), parts, report);
+    let moment = runner::Tick::at(session.clock().now(), jobs.period);
+    let plans = session.plan(&jobs.specs, &moment).await?;
+    let has_backlog = plans.iter().any(|plan| 1 < plan.runs_left());
+    if config.bundle.budget.is_none() && (is_late || has_backlog) {
+        session.beat(worst_case(config, |section| plans[section].runs_left()));
+    }
+    let mut tick = open(report, &session.state(), plans, parts)?;
+    if is_late {
+        tick.forgo_headroom();
+    }
+    report.add(work::carry_out(runner, session, tick).await);
+    Ok(())
+}
+
+/// Plans as a tick would if every due section succeeded at once.
+async fn dry_run(config: &Config, jobs: &Jobs<'_>, parts: Vec<Part>) -> Exit {
+    let now = Timestamp::now();
+    let mut report = Report::new(config, jobs, now);
+    report.dry_run = true;
+    let opened = jobs.peek().await.and_then(|(_, state)| {
+        let parts = heed_memory(&state, parts, &mut report);
+        let plans = state.plan(&jobs.specs, &runner::Tick::at(now, jobs.period))?;
+        open(&report, &state, plans, parts)
+    });
+    match opened {
+        Ok(mut tick) => {
+            replay(&mut tick, now, Duration::ZERO, |_, _, _| {
+                (Exited::Code(0), Duration::ZERO)
+            });
+            report.add(tick);
+        }
+        Err(error) => report.errors.add(error),
+    }
+    report.print()
+}
+
+fn open<'a>(
+    report: &Report<'a>,
+    state: &State,
+    plans: Vec<Plan>,
+    parts: Vec<Part>,
+) -> Result<Tick<'a>, Error> {
+    let mut known = state::known(report.config, report.jobs, state, plans)?;
+    for (known, part) in known.iter_mut().zip(parts) {
+        known.part = part;
+    }
+    Ok(Tick::new(&report.config.bundle, known))
+}
+
+/// Where ticks cannot remember each other, only an explicit `tick` says what a schedule owes.
+fn heed_memory(state: &State, mut parts: Vec<Part>, report: &mut Report) -> Vec<Part> {
+    let config = report.config;
+    let has_no_memory = state::has_no_memory(&report.jobs.location, state);
+    let is_unproven = !config.common.state.is_set() && !state.remembers();
+    report.facts.forgetful = !report.dry_run && (has_no_memory || is_unproven);
+    if has_no_memory && !config.has_tick {
+        for (section, part) in config.bundle.sections.iter().zip(&mut parts) {
+            if section.is_scheduled() && *part == Part::WhenDue {
+                *part = Part::Unfit(NO_MEMORY.to_owned());
+            }
+        }
+    }
+    parts
+}
+
+/// How long the work can take without a budget: each section's `runs`, or one, timing out in turn.
+fn worst_case(config: &Config, runs: impl Fn(usize) -> u64) -> Duration {
+    let around = config.kill_grace.saturating_add(config.store_timeout);
+    let sections = config.bundle.sections.iter().enumerate();
+    let turns = sections
+        .filter(|(_, section)| section.spec.enabled)
+        .map(|(index, section)| {
+            let runs = runs(index).max(1).try_into().unwrap_or(u32::MAX);
+            section
+                .spec
+                .timeout
+                .saturating_add(around)
+                .saturating_mul(runs)
+        });
+    turns
+        .fold(config.store_timeout, Duration::saturating_add)
+        .min(duration::MAX)
+}

@@ -1,0 +1,148 @@
+//! The tick as the scheduler's work: starting runs, storing notes, telling the operator.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::duration::format;
+use timewindow_output::console::{self, Line, Tone};
+use timewindow_runner::scheduler::{Work, drive};
+use timewindow_runner::{Job, Obstacle, Session};
+
+use crate::job::Runner;
+use crate::plan::{Known, Moment, Note, Run, Start, Step, Tick};
+use crate::report::announce;
+
+/// Runs `tick` to its end.
+pub(super) async fn carry_out<'a>(
+    runner: &Runner<'_>,
+    session: &Session,
+    tick: Tick<'a>,
+) -> Tick<'a> {
+    let mut work = Sections {
+        runner,
+        session,
+        stored: tick.known.iter().map(|known| known.note.clone()).collect(),
+        tick,
+        running_since: BTreeMap::new(),
+    };
+    drive(&mut work, session.clock(), session.stop()).await;
+    console::progress("");
+    work.tick
+}
+
+struct Sections<'r, 'a> {
+    runner: &'r Runner<'r>,
+    session: &'r Session,
+    tick: Tick<'a>,
+    /// Each section's note as the store has it, so that a fresh one costs no write.
+    stored: Vec<Note>,
+    running_since: BTreeMap<usize, Duration>,
+}
+
+impl<'r, 'a> Work for Sections<'r, 'a> {
+    type Done = (Box<Start>, Result<Run, Obstacle>);
+
+    fn limit(&self) -> usize {
+        self.runner.concurrency()
+    }
+
+    fn next(&mut self, now: Timestamp) -> Option<impl Future<Output = Self::Done> + use<'r, 'a>> {
+        let (runner, session) = (self.runner, self.session);
+        let mut start = loop {
+            let elapsed = runner.clock.elapsed();
+            match self.tick.next(Moment { now, elapsed })? {
+                Step::Start(start) => break start,
+                Step::Settled(section) => {
+                    self.save(section);
+                    self.announce_outcome(section);
+                }
+            }
+        };
+        self.running_since
+            .insert(start.section, runner.clock.elapsed());
+        self.stored[start.section].clone_from(&start.note);
+        Some(async move {
+            let result = run(runner, session, &mut start).await;
+            (start, result)
+        })
+    }
+
+    fn finish(&mut self, (start, result): Self::Done, now: Timestamp) {
+        let (section, name) = (start.section, start.plan.spec().name.clone());
+        self.running_since.remove(&section);
+        if let Ok(run) = &result {
+            announce(run.how.status().line(), &name, run);
+        }
+        let was_held = result.is_err();
+        self.tick.finish(*start, result, now);
+        self.save(section);
+        if was_held {
+            self.announce_outcome(section);
+        }
+    }
+
+    /// Never completes. It keeps a line on the terminal that says who is running.
+    async fn changed(&mut self) {
+        while console::shows_progress() {
+            console::progress(self.progress());
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        std::future::pending().await
+    }
+}
+
+/// Makes the start durable, and only then runs the command.
+async fn run(runner: &Runner<'_>, session: &Session, start: &mut Start) -> Result<Run, Obstacle> {
+    let (job, bundle) = (runner.job(start.section), &runner.config.bundle);
+    session.save_note(&job.spec().name, &start.note);
+    let fits = || bundle.admit(start.section, runner.clock.elapsed(), start.is_vouched_for);
+    let started = session.begin(&mut start.plan, start.attempt, fits).await?;
+    let detail = format_args!("{}; timeout {}", start.due, format(job.spec().timeout));
+    announce(Tone::Active.line("start"), &job.spec().name, detail);
+    let (ending, run) = job.run(&started).await;
+    session.end(&mut start.plan, started, ending);
+    Ok(run)
+}
+
+impl Sections<'_, '_> {
+    fn save(&mut self, section: usize) {
+        let Known { plan, note, .. } = &mut self.tick.known[section];
+        self.session.save(plan);
+        if *note != self.stored[section] {
+            self.session.save_note(&plan.spec().name, note);
+            self.stored[section].clone_from(note);
+        }
+    }
+
+    fn announce_outcome(&self, section: usize) {
+        if let Some(outcome) = &self.tick.outcomes[section] {
+            let name = &self.tick.known[section].plan.spec().name;
+            announce(outcome.status().line(), name, &outcome.reason);
+        }
+    }
+
+    fn progress(&self) -> Line {
+        const SHOWN: usize = 8;
+        let seconds = |duration: Duration| format(Duration::from_secs(duration.as_secs()));
+        let (bundle, elapsed) = (&self.runner.config.bundle, self.runner.clock.elapsed());
+        let mut line = Line::default();
+        for (&section, &since) in self.running_since.iter().take(SHOWN) {
+            let (spec, ran) = (
+                &bundle.sections[section].spec,
+                elapsed.saturating_sub(since),
+            );
+            line = line
+                .with(Tone::Active, format_args!("▶ {}", spec.name))
+                .plain(format_args!(
+                    " {} of {}  ",
+                    seconds(ran),
+                    format(spec.timeout)
+                ));
+        }
+        let left = bundle
+            .budget
+            .map(|budget| seconds(budget.remaining(elapsed)) + " of the budget left");
+        line.with(Tone::Dim, left.unwrap_or_default())
+    }
+}

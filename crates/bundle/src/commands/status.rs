@@ -1,0 +1,169 @@
+//! `bundle status`: why did this not run?
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use timewindow::duration::{approximate, format};
+use timewindow::timestamp;
+use timewindow_cli::{Failure, status};
+use timewindow_output::console::{self, Line, Tone};
+use timewindow_output::text::counted;
+use timewindow_report::Exit;
+use timewindow_runner::{Health, JobView, LastError, Tick};
+
+use crate::config::Config;
+use crate::plan::{Due, Known, Note, Standing, Timing};
+use crate::state;
+
+pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
+    let (jobs, bundle) = (state::jobs_with_keys(config)?, &config.bundle);
+    let (_, state) = jobs.peek().await?;
+    let now = Timestamp::now();
+    let tick = Tick::at(now, jobs.period);
+    let known = state::known(config, &jobs, &state, state.plan(&jobs.specs, &tick)?)?;
+    let mut views = jobs.views(&state, &tick, None)?;
+    let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
+    let mut rows = Vec::new();
+    for (index, (section, Known { note, .. })) in bundle.sections.iter().zip(&known).enumerate() {
+        let mut standing = Standing::of(section, &known[index], state.heartbeat, now);
+        standing.overdue &= !behind_a_pause[index];
+        let (timing, timeout) = (Timing::of(note), section.spec.timeout);
+        let row = Row {
+            note,
+            standing,
+            timing,
+            timeout,
+            suggestion: timing.and_then(|timing| timing.suggestion(timeout, bundle.budget)),
+        };
+        row.amend(&mut views[index]);
+        rows.push(row);
+    }
+    let red = views.iter().filter(|view| view.health.is_red()).count();
+
+    if console::wants_json() {
+        let sections = rows
+            .iter()
+            .zip(&views)
+            .map(|(row, view)| row.document(view, now));
+        console::json(&json!({
+            "name": config.common.name,
+            "ok": red == 0,
+            "last_tick": state.heartbeat,
+            "sections": Vec::from_iter(sections),
+        }));
+    } else {
+        console::say_all(status::lines("section", &views, now, |job| {
+            jobs.remedy_for_loss(job)
+        }));
+        console::say_all(
+            rows.iter()
+                .zip(&views)
+                .flat_map(|(row, view)| row.remarks(&view.name)),
+        );
+        console::say(status::last_tick(
+            state.heartbeat,
+            now,
+            &format!("in {}", jobs.location),
+        ));
+    }
+    if red != 0 {
+        console::say(Tone::Bad.line(format_args!("in trouble: {red} of {}", views.len())));
+    }
+    Ok(Exit::from_success(red == 0))
+}
+
+/// What bundle knows of a section beyond the engine's view.
+struct Row<'a> {
+    note: &'a Note,
+    standing: Standing,
+    timing: Option<Timing>,
+    timeout: Duration,
+    suggestion: Option<Duration>,
+}
+
+impl Row<'_> {
+    /// The engine knows nothing of freshness, dependencies or the budget.
+    fn amend(&self, view: &mut JobView) {
+        use Health::{Disabled, Failing, Lost, Paused};
+        view.health = match view.health {
+            Disabled | Failing | Lost | Paused => view.health,
+            _ if self.standing.overdue => Health::Overdue,
+            _ if self.standing.due.is_some() => Health::Due,
+            _ => Health::Ok,
+        };
+        view.next = self
+            .standing
+            .next_due
+            .filter(|_| self.standing.due.is_none());
+        let recorded = view.last_error.as_ref().map(|error| error.at);
+        if let Some(miss) = self
+            .note
+            .last_miss
+            .clone()
+            .filter(|miss| recorded < Some(miss.at))
+        {
+            view.last_error = Some(LastError {
+                at: miss.at,
+                message: miss.reason,
+            });
+        }
+    }
+
+    fn remarks(&self, name: &str) -> impl Iterator<Item = Line> {
+        let Note { misses, queued, .. } = *self.note;
+        let is_news = |due: &&Due| self.standing.overdue || matches!(due, Due::Key { .. });
+        let due = self
+            .standing
+            .due
+            .as_ref()
+            .filter(|due| misses != 0 || is_news(due));
+        let due = due.map(|due| match (misses, counted(misses, "tick")) {
+            (0, _) => format!("due because {due}"),
+            (_, ticks) if queued => {
+                format!("due because {due}; it has missed {ticks}, and is in line to go first")
+            }
+            (_, ticks) => format!("due because {due}; it has missed {ticks}"),
+        });
+        let advice = self.timing.zip(self.suggestion).map(|(timing, better)| {
+            let (runs, slowest) = (counted(timing.runs, "run"), approximate(timing.slowest));
+            format!(
+                "the slowest of {runs} took {slowest}; consider `timeout = \"{}\"`",
+                format(better)
+            )
+        });
+        let remarks = due.into_iter().chain(advice);
+        remarks.map(move |remark| Tone::Strong.line(name).plain(": ").plain(remark))
+    }
+
+    fn document(&self, view: &JobView, now: Timestamp) -> Value {
+        let Self {
+            note,
+            standing,
+            timing,
+            ..
+        } = self;
+        let error = view.last_error.as_ref();
+        json!({
+            "name": view.name,
+            "state": if view.health == Health::Ok { json!("fresh") } else { json!(view.health) },
+            "overdue": standing.overdue,
+            "due": standing.due.as_ref().map(Due::to_string),
+            "next_due": standing.next_due,
+            "age_ms": standing.made_at.map(|at| timestamp::age(at, now).as_millis()),
+            "last_success": note.last_success,
+            "last_outcome": note.last_status,
+            "last_error": error.map(|error| json!({ "at": error.at, "reason": error.message })),
+            "unfinished_since": view.running_since,
+            "misses": note.misses,
+            "goes_first": note.queued,
+            "lost": view.lost,
+            "pause": view.pause,
+            "runs": timing.map_or(0, |timing| timing.runs),
+            "typical_ms": timing.map(|timing| timing.typical.as_millis()),
+            "slowest_ms": timing.map(|timing| timing.slowest.as_millis()),
+            "timeout_ms": self.timeout.as_millis(),
+            "suggested_timeout_ms": self.suggestion.map(|timeout| timeout.as_millis()),
+        })
+    }
+}

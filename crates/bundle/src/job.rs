@@ -1,0 +1,164 @@
+//! A section as the engine's job: its command, run within its timeout and with its output relayed.
+
+mod clock;
+mod relay;
+mod signals;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use timewindow_cli::Failure;
+use timewindow_output::secrets::{self, Secrets};
+use timewindow_process::{self as process, Deadline, Stopper};
+use timewindow_runner::{Ending, Job, Spec, Started, Stop};
+use tokio::time::Instant;
+
+pub(crate) use self::clock::Clock;
+use self::relay::Relay;
+use crate::config::Config;
+use crate::plan::{Exited, Run};
+
+/// What all the runs of one process share.
+pub(crate) struct Runner<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) clock: Clock,
+    /// Drains at the first signal.
+    pub(crate) stop: Stop,
+    stopper: Stopper,
+}
+
+/// One section's job.
+pub(crate) struct Child<'a> {
+    runner: &'a Runner<'a>,
+    section: usize,
+}
+
+impl<'a> Runner<'a> {
+    /// From now on, signals are passed on to the children, and orphans are reaped.
+    pub(crate) fn start(config: &'a Config) -> Result<Self, Failure> {
+        // A job may print the credentials that the config hands to it.
+        let mut found = Secrets::declaring(&config.common.secrets);
+        for (name, value) in config.commands.iter().flat_map(|command| &command.env) {
+            found.add_variable(name, value, &config.common.folder);
+        }
+        secrets::register_all(&found);
+        let stop = Stop::default();
+        let stopper = signals::forward(stop.clone())?;
+        process::reap_orphans().map_err(Failure::failed)?;
+        Ok(Self {
+            config,
+            clock: Clock::start(config.bundle.budget),
+            stop,
+            stopper,
+        })
+    }
+
+    pub(crate) fn job(&'a self, section: usize) -> Child<'a> {
+        Child {
+            runner: self,
+            section,
+        }
+    }
+
+    /// How many children may run at once. A run that waited for room would spend its timeout.
+    pub(crate) fn concurrency(&self) -> usize {
+        process::room::capacity().min(self.config.bundle.parallel.get() as usize)
+    }
+
+    /// The first signal's number.
+    pub(crate) fn signal(&self) -> Option<i32> {
+        self.stopper.signal().map(process::Signal::as_raw)
+    }
+
+    /// Waits for the reader of the children's output, and returns how many bytes it did not take.
+    pub(crate) async fn finish(&self) -> usize {
+        process::dismiss_guardian().await;
+        relay::drain(&self.clock, &self.stopper).await
+    }
+}
+
+impl Job for Child<'_> {
+    type Detail = Run;
+
+    fn spec(&self) -> &Arc<Spec> {
+        &self.runner.config.bundle.sections[self.section].spec
+    }
+
+    async fn run(&self, started: &Started) -> (Ending, Run) {
+        let Runner {
+            config,
+            clock,
+            stopper,
+            ..
+        } = self.runner;
+        let (job, name) = (&config.commands[self.section], &self.spec().name);
+        let began = Instant::now();
+        let deadline = Deadline {
+            at: began + config.bundle.allowed(self.section, clock.elapsed()),
+            grace: config.kill_grace,
+        };
+        let mut command = job.program.command();
+        command
+            .current_dir(&config.common.folder)
+            .env("PWD", &config.common.folder)
+            .envs(job.env.iter().map(|(name, value)| (name, value)))
+            .envs([
+                (
+                    "BUNDLE_RUN_STARTED_AT_MS",
+                    clock.began().as_millisecond().to_string(),
+                ),
+                ("TIMEWINDOW_SLOT", format!("{:.0}", started.attempt.slot())),
+                ("TIMEWINDOW_ATTEMPT", started.attempt.number.to_string()),
+                ("TIMEWINDOW_RUN_ID", started.id.to_string()),
+            ]);
+        let mut relay = Relay::new(self.spec(), deadline.grace);
+        let run = process::run(
+            command,
+            job.program.leftovers,
+            deadline,
+            stopper,
+            &mut relay,
+        );
+        let outcome = match run.await {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                let cause = format!("cannot start `{}`: {error}", job.program.name());
+                let how = Exited::NeverStarted(secrets::redact(&cause).into_owned());
+                let run = Run::silent(how, Duration::ZERO);
+                return (run.ending(), run);
+            }
+        };
+        let took = began.elapsed();
+        let (output, last_words) = relay.finish(outcome.ended_by_itself());
+        if outcome.leftovers {
+            tracing::warn!("`{name}` exited and left processes running, which were ended");
+        } else if outcome.killed {
+            tracing::warn!("`{name}` did not stop when asked, and got SIGKILL");
+        }
+        if outcome.held_pipes {
+            tracing::warn!("`{name}` started a daemon, which lives on; its output is not relayed");
+        }
+        relay::catch_up(clock, stopper).await;
+
+        let how = match outcome.ending {
+            process::Ending::Exited(code) => Exited::Code(code),
+            process::Ending::Signalled(number) => Exited::Signalled(number),
+            process::Ending::Stopped(signal) => Exited::Stopped(signal.as_raw()),
+            process::Ending::TimedOut if outcome.leftovers => Exited::LeftoversTimedOut,
+            // The relay refuses nothing.
+            process::Ending::TimedOut | process::Ending::Refused => Exited::TimedOut,
+        };
+        let run = Run {
+            how,
+            took,
+            last_words,
+        };
+        (
+            Ending {
+                output,
+                ..run.ending()
+            },
+            run,
+        )
+    }
+}
