@@ -58,6 +58,9 @@ Examples:
   bundle simulate --durations worst               Every run takes its whole timeout")]
     Simulate(SimulateFlags),
 
+    #[command(flatten)]
+    Operate(timewindow_cli::operate::Command),
+
     /// Write a commented config, unless the file exists
     Init,
 

@@ -2,5 +2,6 @@
 
 pub(crate) mod check;
 pub(crate) mod run;
+pub(crate) mod serve;
 pub(crate) mod simulate;
 pub(crate) mod status;

@@ -33,6 +33,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Check(flags) => check::run(&shared, &flags),
         Command::Status => status::run(&Config::load(&shared)?).await,
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
+        Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),
         Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),

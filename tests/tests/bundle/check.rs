@@ -208,7 +208,7 @@ fn an_untidy_file_means_the_same_as_a_tidy_one() {
     );
     tick(
         &project,
-        "",
+        "--force",
         0,
         "ok inventory:ran summary:ran disk:ran host:ran",
     );
@@ -219,7 +219,7 @@ fn init_writes_a_config_that_runs_and_never_overwrites() {
     let project = Project::new(&[]);
     project.run("bundle run").exits(2).says("init");
     project.run("bundle init").exits(0);
-    tick(&project, "", 0, "ok fetch:ran report:ran");
+    tick(&project, "--force", 0, "ok fetch:ran report:ran");
     project.write("bundle.toml", "mine");
     project.run("bundle init").exits(2);
     assert_eq!(project.read("bundle.toml"), "mine");

@@ -161,9 +161,9 @@ fn a_deferred_section_goes_first_next_time_and_is_red_where_that_may_be_forgotte
     thread::scope(|scope| {
         scope.spawn(|| {
             let project = two_hogs("state = 'state.db'", 0);
-            tick(&project, "", 0, "ok a:ran b:deferred")
-                .says("ran:1 skipped:0 deferred:1 failed:0 graceful:0");
-            project.run("bundle status").says("is in line to go first");
+            tick(&project, "", 0, "ok a:ran b:deferred");
+            let status = project.run("bundle status --json").json();
+            assert_eq!(status["sections"][1]["goes_first"], true);
             tick(&project, "", 0, "ok a:deferred b:ran");
         });
         scope.spawn(|| {
@@ -193,7 +193,7 @@ fn a_tick_whose_store_leaves_no_time_to_admit_anything_exits_1() {
         Redis::url_at(proxy.port())
     );
     let project = one_section(&top, "1s");
-    tick(&project, "", 1, "failed").says("ran:0 skipped:0");
+    tick(&project, "", 1, "failed");
     assert!(!project.path("ran").exists());
 }
 

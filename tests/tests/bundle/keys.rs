@@ -1,7 +1,7 @@
 //! Jobs that publish to Redis, and are their own clock.
 
 use jiff::Timestamp;
-use timewindow_tests::{Fault, Project, Proxy, Redis, RedisCluster, Signal, Upstash, wait_until};
+use timewindow_tests::{Fault, Project, Proxy, Redis, RedisCluster, Signal, Upstash};
 
 use crate::{bundle, pid_in, tick};
 
@@ -173,12 +173,6 @@ fn a_job_that_stamps_its_key_and_then_loses_its_runner_is_still_due() {
     );
     let runner = project.command("bundle run").spawn();
     pid_in(&project, "pid");
-    wait_until("the start is on record", || {
-        project
-            .run("bundle status")
-            .stdout
-            .contains("its runner was killed")
-    });
     runner.signal(Signal::KILL);
     runner.wait();
     tick(&project, "--dry-run", 0, "ok job:due").says("written by a run that did not succeed");

@@ -5,6 +5,7 @@ mod children;
 mod descendants;
 mod gate;
 mod keys;
+mod life;
 mod monitoring;
 mod output;
 mod signals;

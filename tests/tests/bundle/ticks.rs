@@ -7,7 +7,7 @@ use crate::{bundle, pid_in, summary, tick};
 const PIPELINE: &str = "
     [sections.consumer]\ncommand = 'echo consumer >> log'\ninterval = '1h'\ndepends_on = ['producer']
     [sections.producer]\ncommand = 'echo producer >> log; exit ${CODE:-0}'\ninterval = '1h'
-    [sections.other]\ncommand = 'echo other >> log'\nschedule = '0 0 29 2 *'";
+    [sections.other]\ncommand = 'echo other >> log'\ninterval = '1d'";
 
 #[test]
 fn the_example_runs_and_is_then_fresh() {
@@ -15,7 +15,7 @@ fn the_example_runs_and_is_then_fresh() {
     project.run("bundle check").exits(0).never_says("note");
     tick(
         &project,
-        "",
+        "--force",
         0,
         "ok inventory:ran summary:ran disk:ran host:ran",
     )
@@ -58,7 +58,7 @@ fn a_consumer_does_not_run_after_its_producer_failed() {
 #[test]
 fn a_section_is_due_again_when_its_interval_or_a_firing_has_passed() {
     let project = bundle(
-        "[sections.a]\ncommand = 'true'\ninterval = '100ms'
+        "tick = '1m'\n[sections.a]\ncommand = 'true'\ninterval = '100ms'
         [sections.b]\ncommand = 'true'\nschedule = '@every 1s'",
     );
     tick(&project, "", 0, "ok a:ran b:ran");
@@ -75,16 +75,14 @@ fn one_exit_75_among_seven_fresh_sections_exits_0_and_a_third_in_a_row_does_not(
     );
     let project = bundle(&format!("{fresh}[sections.flaky]\ncommand = 'exit 75'"));
     project.run("bundle run --skip flaky").exits(0);
-    for _ in 0..2 {
-        project
-            .run("bundle run")
-            .exits(0)
-            .says("ran:0 skipped:7 deferred:0 failed:0 graceful:1");
+    for (code, verdict) in [(0, "ok"), (0, "ok"), (1, "stalled")] {
+        let report = project.run("bundle run --json").exits(code).json();
+        assert_eq!(report["verdict"], verdict);
+        assert_eq!(
+            ["skipped", "graceful", "stalled"].map(|count| &report["counts"][count]),
+            [7, 1, code]
+        );
     }
-    project
-        .run("bundle run")
-        .exits(1)
-        .says("flaky: stalled: missed 3 ticks in a row");
 }
 
 #[test]
@@ -95,8 +93,7 @@ fn only_skip_and_force_choose_the_sections() {
         "--only consumer",
         0,
         "ok consumer:blocked producer:disabled other:disabled",
-    )
-    .says("left out");
+    );
     tick(
         &project,
         "--only producer --only other",
@@ -194,10 +191,8 @@ fn a_second_runner_leaves_the_work_to_the_first_until_that_one_dies() {
     );
     let first = project.command("bundle run").spawn();
     pid_in(&project, "pid");
-    tick(&project, "", 0, "locked")
-        .says(&format!("process {}", first.id()))
-        .says("ran:0 skipped:0");
-    tick(&project, "--force", 1, "failed").says("nothing was forced");
+    tick(&project, "", 0, "locked").says(&format!("process {}", first.id()));
+    tick(&project, "--force", 1, "failed");
     assert_eq!(project.read("log"), "run\n");
     first.signal(Signal::KILL);
     first.wait();

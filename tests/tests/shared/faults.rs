@@ -42,7 +42,7 @@ fn no_fault_at_any_step_gives_exit_0_or_prints_the_password() {
                             .says("store")
                             .never_says(Redis::PASSWORD);
                         assert!(
-                            from == STEPS || ticks.done().is_empty(),
+                            ticks.done().is_empty(),
                             "{tool:?} worked without its records"
                         );
                     });
@@ -168,10 +168,10 @@ fn with_every_store_step_slow_a_section_at_the_gates_limit_still_runs() {
 }
 
 #[test]
-fn the_first_admission_takes_the_headrooms_round_trips_for_3_sections_or_1000() {
+fn the_first_run_takes_the_headrooms_round_trips_and_its_durable_start_for_3_sections_or_1000() {
     let Some(redis) = Redis::start() else { return };
     for sections in [3, 1000] {
-        for (allowed, starts) in [(STEPS - 1, false), (STEPS, true)] {
+        for (allowed, starts) in [(STEPS, false), (STEPS + 1, true)] {
             let proxy = Proxy::start(redis.port(), move |trip| {
                 if trip < allowed {
                     Fault::None

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, duration, headroom};
-use timewindow_cli::{Entry, Failure, Jobs};
+use timewindow_cli::{Entry, Failure, Jobs, OnStateError};
 use timewindow_output::console;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::store::Error;
@@ -86,8 +86,18 @@ async fn tick(
     report: &mut Report<'_>,
 ) -> Result<(), Error> {
     let (config, jobs) = (runner.config, report.jobs);
-    // As after the wait for a dead holder's lease.
-    let is_late = headroom(config.store_timeout) < runner.clock.elapsed();
+    let headroom = headroom(config.store_timeout);
+    let is_late = headroom < runner.clock.elapsed();
+    // Only on Redis is a dead holder's lease waited out, which may take any part of the budget.
+    if is_late && config.bundle.budget.is_some() && !jobs.location.is_redis() {
+        report.errors.add(format_args!(
+            "start-up and the store took over the headroom of {}; raise `store_timeout` if this is usual",
+            duration::format(headroom)
+        ));
+        if config.common.on_state_error == OnStateError::Fail {
+            return Ok(());
+        }
+    }
     let parts = heed_memory(&session.state(), parts, report);
     let moment = runner::Tick::at(session.clock().now(), jobs.period);
     let plans = session.plan(&jobs.specs, &moment).await?;

@@ -53,19 +53,14 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
             "sections": Vec::from_iter(sections),
         }));
     } else {
-        console::say_all(status::lines("section", &views, now, |job| {
-            jobs.remedy_for_loss(job)
-        }));
+        console::say_all(status::lines("section", &views, now, &jobs));
         console::say_all(
             rows.iter()
                 .zip(&views)
                 .flat_map(|(row, view)| row.remarks(&view.name)),
         );
-        console::say(status::last_tick(
-            state.heartbeat,
-            now,
-            &format!("in {}", jobs.location),
-        ));
+        let place = format!("in {}", jobs.location);
+        console::say_all(status::last_tick(state.heartbeat, now, &place, &jobs));
     }
     if red != 0 {
         console::say(Tone::Bad.line(format_args!("in trouble: {red} of {}", views.len())));
