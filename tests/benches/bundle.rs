@@ -173,7 +173,7 @@ fn growth() {
             let needs = if n.is_multiple_of(5) { String::new() } else { format!("'s{}'", n - 1) };
             format!("[sections.s{n}]\ncommand = ['/bin/true']\ntimeout = '{}s'\n{cadence}\ndepends_on = [{needs}]\n", 10 + n % 400)
         };
-        let config = format!("budget = '570s'\n{}", String::from_iter((0..size).map(section)));
+        let config = format!("budget = '570s'\ntick = '5m'\n{}", String::from_iter((0..size).map(section)));
         let project = Project::new(&[("bundle.toml", &config)]);
         for file in 0..size {
             project.write(&format!("repository/{}/b{file}.toml", file % 10), String::from_iter((0..5).map(section)));

@@ -17,11 +17,12 @@ fn has_faketime() -> bool {
     require("faketime", "apt-get install faketime").is_some()
 }
 
-/// `bundle` with `words`, under a clock that starts at `time` in 2030.
+/// `bundle` with `words`, under a clock that starts at `time` in 2025. The kernel's timers keep
+/// the real time, so a wait for a later year would not end.
 fn command_at(project: &Project, time: &str, words: &str) -> Run {
     project
         .program("faketime")
-        .args([format!("2030-{time} UTC").as_str()])
+        .args([format!("2025-{time} UTC").as_str()])
         .arg(timewindow_tests::binary("bundle"))
         .args(words.split(' '))
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
@@ -49,10 +50,10 @@ fn a_new_schedule_owes_the_last_tick_and_nothing_earlier() {
     tick_at(&project, "01-15 12:00", 0, "ok job:skipped");
     assert_eq!(
         status_at(&project, "01-15 12:01", 0)["next_due"],
-        "2030-02-01T03:00:00Z"
+        "2025-02-01T03:00:00Z"
     );
     tick_at(&project, "02-01 09:00", 0, "ok job:ran");
-    assert_eq!(project.read("log"), "2030-02-01T03:00:00Z 1\n");
+    assert_eq!(project.read("log"), "2025-02-01T03:00:00Z 1\n");
 
     let forgetful = bundle(&config("state = 'none'", "0 3 1 * *", ""));
     tick_at(&forgetful, "02-01 03:04", 0, "ok job:ran");
@@ -96,7 +97,7 @@ fn a_slot_is_run_once_by_a_tick_that_is_early_and_whatever_the_clock_does_next()
     for time in ["01-10 01:58:30", "01-10 01:59:30", "01-10 02:00:30"] {
         tick_at(&project, time, 0, "ok job:skipped");
     }
-    assert_eq!(project.read("log"), "2030-01-10T02:00:00Z 1\n");
+    assert_eq!(project.read("log"), "2025-01-10T02:00:00Z 1\n");
 }
 
 #[test]
