@@ -61,6 +61,9 @@ Examples:
     #[command(flatten)]
     Operate(timewindow_cli::operate::Command),
 
+    #[command(flatten)]
+    Recover(timewindow_cli::operate::Recovery),
+
     /// Write a commented config, unless the file exists
     Init,
 

@@ -17,7 +17,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
-use crate::commands::{check, run, simulate, status};
+use crate::commands::{check, operate, run, simulate, status};
 use crate::config::Config;
 
 const TOOL: &str = "bundle";
@@ -34,6 +34,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Status => status::run(&Config::load(&shared)?).await,
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
         Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
+        Command::Recover(command) => operate::recover(Config::load(&shared)?, &command).await,
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),
         Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),

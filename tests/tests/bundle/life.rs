@@ -319,3 +319,39 @@ fn a_stop_defers_the_rest_and_they_go_before_the_section_that_it_cut_off() {
     tick(&project, "", 0, "ok a:ran b:ran");
     assert_eq!(project.read("log"), "a\nb\na\n");
 }
+
+#[test]
+fn a_lost_firing_is_retried_with_its_slot_and_its_dependant_then_runs() {
+    if !has_faketime() {
+        return;
+    }
+    let after = "[sections.after]\ncommand = 'true'\ninterval = '1d'\ndepends_on = 'job'";
+    let project = bundle(&format!(
+        "{}\n{after}",
+        config("", "0 2 * * *", "[ -e mended ]")
+    ));
+    tick_at(
+        &project,
+        "01-10 02:01",
+        1,
+        "failed job:failed after:blocked",
+    );
+    tick_at(&project, "01-10 02:06", 0, "ok job:skipped after:blocked");
+    project.write("mended", "");
+    command_at(&project, "01-10 03:00", "retry")
+        .output()
+        .exits(0);
+    assert_eq!(
+        project.read("log").matches("2025-01-10T02:00:00Z").count(),
+        2
+    );
+    tick_at(&project, "01-10 03:05", 0, "ok job:skipped after:ran");
+    let status = status_at(&project, "01-10 03:06", 0);
+    assert!(
+        status["last_success"]
+            .as_str()
+            .unwrap()
+            .starts_with("2025-01-10T03:0"),
+        "{status}"
+    );
+}

@@ -44,17 +44,18 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const LONGEST_NAME: usize = 100;
 
 impl Command {
-    /// The requirements that neither the environment nor the section's own `env` meets.
-    pub(crate) fn missing_env(&self) -> Vec<String> {
+    /// What to say if neither the environment nor the section's own `env` meets a requirement.
+    pub(crate) fn unmet_env(&self) -> Option<String> {
         let unmet = self
             .required_env
             .iter()
             .filter(|any| any.iter().all(|name| self.var(name).is_none()));
-        unmet.map(|any| any.join(" or ")).collect()
+        let names = Vec::from_iter(unmet.map(|any| any.join(" or "))).join(", and ");
+        (!names.is_empty()).then(|| format!("`required_env` is not met; set {names}"))
     }
 
     /// The variable as the child gets it, trimmed. An empty one is unset.
-    pub(crate) fn var(&self, name: &str) -> Option<String> {
+    fn var(&self, name: &str) -> Option<String> {
         match self.env.iter().find(|(own, _)| own == name) {
             Some((_, value)) => Some(value.trim().to_owned()).filter(|value| !value.is_empty()),
             None => env::var(name),

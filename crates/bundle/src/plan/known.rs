@@ -27,7 +27,13 @@ pub(crate) enum Part {
 }
 
 impl Known {
-    pub(crate) fn new(plan: Plan, note: Note, published: Published) -> Self {
+    pub(crate) fn new(plan: Plan, mut note: Note, published: Published) -> Self {
+        // A retry or backfill leaves its success in the record alone.
+        let record = plan.record();
+        let last_error = record.last_error.as_ref().map(|error| error.at);
+        if last_error < record.last_start && record.last_start <= record.last_success {
+            note.last_success = record.last_start;
+        }
         let part = if plan.spec().enabled {
             Part::WhenDue
         } else {

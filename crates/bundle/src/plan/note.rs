@@ -57,7 +57,7 @@ impl Note {
     const DURATIONS_KEPT: usize = 20;
 
     /// Takes in a `run` that began at `started`.
-    pub(crate) fn ran(&mut self, run: &Run, started: Option<Timestamp>) {
+    pub(super) fn ran(&mut self, run: &Run, started: Option<Timestamp>) {
         let status = run.how.status();
         (self.last_status, self.last_duration) = (Some(status), Some(run.took));
         if let Status::Ran | Status::TimedOut = status {

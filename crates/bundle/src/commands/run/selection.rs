@@ -40,18 +40,15 @@ pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Fail
         .collect::<Result<HashSet<_>, _>>()?;
 
     let parts = sections.iter().zip(&config.commands).map(|(section, job)| {
-        let (name, missing) = (&*section.spec.name, job.missing_env());
+        let name = &*section.spec.name;
         if !section.spec.enabled {
             Part::LeftOut(LeftOut::Config)
         } else if skip.contains(name) {
             Part::LeftOut(LeftOut::Skip)
         } else if !only.is_empty() && !only.contains(name) {
             Part::LeftOut(LeftOut::Only)
-        } else if !missing.is_empty() {
-            Part::Unfit(format!(
-                "`required_env` is not met; set {}",
-                missing.join(", and ")
-            ))
+        } else if let Some(why) = job.unmet_env() {
+            Part::Unfit(why)
         } else if flags.force {
             Part::Forced
         } else {
