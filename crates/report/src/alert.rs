@@ -167,7 +167,6 @@ impl Told {
             _ if !whole => return Vec::new(),
             _ if self.lost.is_some() => Some("its loss was dismissed"),
             Health::Mirrored => Some("the mirror has taken it over"),
-            _ if self.failing && job.pause.is_none() => Some("no failure is on record any more"),
             _ => return Vec::new(),
         };
         let since = self.well_since.map_or(now, |since| since.min(now));
