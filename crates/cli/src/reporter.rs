@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use timewindow::duration;
 use timewindow_report::{Look, Monitor, Report};
-use timewindow_runner::{Session, Tick};
+use timewindow_runner::store::Error;
+use timewindow_runner::{JobView, Session, Tick};
 use tokio::time::timeout;
 
 use crate::{Entry, Errors, Failure, Jobs};
@@ -48,8 +50,20 @@ impl<'a> Reporter<'a> {
         self.monitor.start();
     }
 
-    /// Sends the alerts, closes the session if there is one, and waits for the jobs' pings.
-    pub async fn close(&self, entry: &Entry, now: Timestamp, errors: &mut Errors) {
+    /// Pings a job's own monitor of a failure that was no run's.
+    pub fn failed(&self, job: &str, why: &str) {
+        self.monitor.jobs.ended(job, Some(why));
+    }
+
+    /// Sends the alerts, closes the session if there is one, and waits for the jobs' pings. `amend`
+    /// adds to the jobs' views what only their tool knows.
+    pub async fn close(
+        &self,
+        entry: &Entry,
+        now: Timestamp,
+        errors: &mut Errors,
+        amend: impl FnOnce(&mut [JobView]),
+    ) {
         let session = match entry {
             Entry::Working(session) => Some(&**session),
             // It was stopped, and has learnt nothing.
@@ -57,85 +71,111 @@ impl<'a> Reporter<'a> {
             Entry::Barred | Entry::Locked => None,
         };
         let close = async {
-            let closing = session.map_or(Duration::ZERO, |_| self.jobs.store_timeout);
-            alert(
-                self.jobs,
-                &self.monitor,
+            let alerts = Alerts {
+                jobs: self.jobs,
+                monitor: &self.monitor,
                 session,
-                now,
-                errors,
-                self.time(closing),
-            )
-            .await;
-            if let Some(session) = session {
-                errors.close(session).await;
+            };
+            // The other half is for the closing write.
+            let within = (self.left() / 2).min(Monitor::PATIENCE);
+            alerts.send_amended(now, errors, amend, within).await;
+            let left = self.left();
+            if let Some(session) = session
+                && timeout(left, errors.close(session)).await.is_err()
+            {
+                let error = Error::TimedOut(left);
+                errors.add(format_args!(
+                    "this tick's records may not be saved: {error}"
+                ));
             }
         };
-        tokio::join!(close, self.monitor.jobs.finish(self.time(Duration::ZERO)));
+        let pings = self
+            .monitor
+            .jobs
+            .finish((self.left() / 2).min(Monitor::PATIENCE));
+        tokio::join!(close, pings);
     }
 
     /// Tells the file's `ping_url`, the metrics file and the step summary how the tick went.
     pub async fn finish(&mut self, report: impl FnOnce() -> Report) {
         if self.monitor.is_watched() {
-            let within = self.time(Duration::ZERO);
+            let within = self.left().min(Monitor::PATIENCE);
             self.monitor.finish(report(), within).await;
         }
     }
 
-    /// The time for one step that must leave `reserve` for the next.
-    fn time(&self, reserve: Duration) -> Duration {
-        let left = (self.deadline).map(|at| at.saturating_duration_since(Instant::now()));
-        (left.unwrap_or(Duration::MAX).saturating_sub(reserve)).min(Monitor::PATIENCE)
+    fn left(&self) -> Duration {
+        let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
+        self.deadline.map_or(duration::MAX, left)
     }
 }
 
-/// Tells `[notify]` what has changed, `within` that time. Says whether nothing is left to send.
-pub(crate) async fn alert(
-    jobs: &Jobs<'_>,
-    monitor: &Monitor,
-    session: Option<&Session>,
-    now: Timestamp,
-    errors: &[String],
-    within: Duration,
-) -> bool {
-    let Some(notifier) = &monitor.notifier else {
-        return true;
-    };
-    let (began, mut errors) = (Instant::now(), errors.to_vec());
-    let (mut views, mut stored) = (Vec::new(), None);
-    if let Some(session) = session {
-        // A store that takes no writes could not remember this alert, and each tick would repeat it.
-        let is_kept = match timeout(within / 2, session.flush()).await {
-            Ok(Ok(is_kept)) => is_kept,
-            Ok(Err(error)) => {
-                errors.push(error.to_string());
-                false
-            }
-            Err(_slow) => errors.is_empty(),
-        };
-        let (state, tick) = (
-            session.state(),
-            Tick::at(session.clock().now(), jobs.period),
-        );
-        match jobs.views(&state, &Tick { now, ..tick }, None) {
-            Ok(found) => {
-                views = found;
-                stored = is_kept.then(|| state.note(ALERTS).ok().flatten().unwrap_or_default());
-            }
-            Err(error) => errors.push(error.to_string()),
-        }
+/// The way from a session's state to `[notify]`.
+pub(crate) struct Alerts<'a> {
+    pub(crate) jobs: &'a Jobs<'a>,
+    pub(crate) monitor: &'a Monitor,
+    /// `None` if the lease could not be had.
+    pub(crate) session: Option<&'a Session>,
+}
+
+impl Alerts<'_> {
+    /// Tells what has changed by now. Says whether nothing is left to send.
+    pub(crate) async fn send(&self, errors: &[String]) -> bool {
+        (self.send_amended(Timestamp::now(), errors, |_| {}, Monitor::PATIENCE)).await
     }
-    let look = Look {
-        now,
-        jobs: &views,
-        errors: &errors,
-        target: jobs.target.as_deref(),
-        command: &|verb, job| match verb {
-            "retry" | "dismiss" => jobs.step(verb, job),
-            _ => format!("`{}`", jobs.command_line(verb, job)),
-        },
-    };
-    let store = |memory: &_| _ = session.inspect(|session| session.save_note(ALERTS, memory));
-    let left = within.saturating_sub(began.elapsed());
-    notifier.tell(&look, stored, store, left).await
+
+    async fn send_amended(
+        &self,
+        now: Timestamp,
+        errors: &[String],
+        amend: impl FnOnce(&mut [JobView]),
+        within: Duration,
+    ) -> bool {
+        let Self {
+            jobs,
+            monitor,
+            session,
+        } = *self;
+        let Some(notifier) = &monitor.notifier else {
+            return true;
+        };
+        let (began, mut errors) = (Instant::now(), errors.to_vec());
+        let (mut views, mut stored) = (Vec::new(), None);
+        if let Some(session) = session {
+            // A store that takes no writes could not remember this alert, and each tick would repeat it.
+            let is_kept = match timeout(within / 2, session.flush()).await {
+                Ok(Ok(is_kept)) => is_kept,
+                Ok(Err(error)) => {
+                    errors.push(error.to_string());
+                    false
+                }
+                Err(_slow) => errors.is_empty(),
+            };
+            let (state, tick) = (
+                session.state(),
+                Tick::at(session.clock().now(), jobs.period),
+            );
+            match jobs.views(&state, &Tick { now, ..tick }, None) {
+                Ok(found) => {
+                    views = found;
+                    amend(&mut views);
+                    stored = is_kept.then(|| state.note(ALERTS).ok().flatten().unwrap_or_default());
+                }
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        let look = Look {
+            now,
+            jobs: &views,
+            errors: &errors,
+            target: jobs.target.as_deref(),
+            command: &|verb, job| match verb {
+                "retry" | "dismiss" => jobs.step(verb, job),
+                _ => format!("`{}`", jobs.command_line(verb, job)),
+            },
+        };
+        let store = |memory: &_| _ = session.inspect(|session| session.save_note(ALERTS, memory));
+        let left = within.saturating_sub(began.elapsed());
+        notifier.tell(&look, stored, store, left).await
+    }
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use timewindow::headroom;
 use timewindow_output::text::counted;
 use timewindow_output::{console, log};
@@ -17,7 +16,7 @@ use tokio::signal::unix::SignalKind;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::reporter::alert;
+use crate::reporter::Alerts;
 use crate::site::Site;
 use crate::{Args, Errors, Failure, Jobs, Listen, Served, Shutdown, Stopping};
 
@@ -186,8 +185,14 @@ impl<T: Watched> Owner<'_, T> {
                 (Session::unrecorded(&options), false)
             }
             Err(error) => {
-                let (now, errors) = (Timestamp::now(), [error.to_string()]);
-                alert(jobs, &first.monitor, None, now, &errors, Monitor::PATIENCE).await;
+                let (monitor, session) = (&first.monitor, None);
+                Alerts {
+                    jobs,
+                    monitor,
+                    session,
+                }
+                .send(&[error.to_string()])
+                .await;
                 return Err(error.into());
             }
         };
@@ -228,16 +233,12 @@ impl<T: Watched> Owner<'_, T> {
             shown.borrow().errors.clone(),
         );
         let close = async {
-            let now = Timestamp::now();
-            alert(
-                &jobs,
+            let alerts = Alerts {
+                jobs: &jobs,
                 monitor,
-                Some(session),
-                now,
-                &troubles,
-                Monitor::PATIENCE,
-            )
-            .await;
+                session: Some(session),
+            };
+            alerts.send(&troubles).await;
             errors.close(session).await;
         };
         tokio::join!(close, monitor.jobs.finish(Monitor::PATIENCE));
@@ -348,16 +349,13 @@ async fn keep_alerting<T: Watched>(
             due = Instant::now() + RESEND;
             continue;
         }
-        let (jobs, began, now) = (loaded.tool.jobs()?, Instant::now(), Timestamp::now());
-        let alerted = alert(
-            &jobs,
-            &loaded.monitor,
-            Some(session),
-            now,
-            &troubles,
-            Monitor::PATIENCE,
-        );
-        if alerted.await {
+        let (jobs, began) = (loaded.tool.jobs()?, Instant::now());
+        let alerts = Alerts {
+            jobs: &jobs,
+            monitor: &loaded.monitor,
+            session: Some(session),
+        };
+        if alerts.send(&troubles).await {
             (due, took) = (began + jobs.period, began.elapsed().min(GATHER));
         } else {
             sleep(RESEND.min(jobs.period)).await;

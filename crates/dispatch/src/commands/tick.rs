@@ -120,7 +120,9 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
             }
         }
     }
-    reporter.close(&entry, tick.now, &mut report.errors).await;
+    reporter
+        .close(&entry, tick.now, &mut report.errors, |_| {})
+        .await;
 
     let exit = report.finish(report.exit(stopping.signal()));
     // A tick that left the work to another, or saw only one route, must not vouch for the rest.
