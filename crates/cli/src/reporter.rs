@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use timewindow::duration;
+use timewindow::{duration, headroom};
 use timewindow_report::{Look, Monitor, Report};
 use timewindow_runner::store::Error;
-use timewindow_runner::{JobView, Session, Tick};
+use timewindow_runner::{JobView, Opened, Options, Session, Stop, Tick};
 use tokio::time::timeout;
 
 use crate::{Entry, Errors, Failure, Jobs};
@@ -94,6 +94,27 @@ impl<'a> Reporter<'a> {
             .jobs
             .finish((self.left() / 2).min(Monitor::PATIENCE));
         tokio::join!(close, pings);
+    }
+
+    /// Sends one message for the work of sessions that are closed. If another has taken the lease
+    /// since, that is left to it.
+    pub(crate) async fn catch_up(&self, stop: &Stop) {
+        let options = Options {
+            worst_case: Some(self.worst_case() + headroom(self.jobs.store_timeout)),
+            patience: Duration::ZERO,
+            ..self.jobs.options(stop)
+        };
+        let open = async {
+            Session::open(&self.jobs.connect().await?, &options, &self.jobs.migrate).await
+        };
+        if self.monitor.notifier.is_some()
+            && let Ok(Opened::Ours(session)) = open.await
+        {
+            let (entry, errors) = (Entry::Working(session), &mut Errors::default());
+            self.close(&entry, Timestamp::now(), errors, |_| {}).await;
+        } else {
+            self.monitor.jobs.finish(Monitor::PATIENCE).await;
+        }
     }
 
     /// Tells the file's `ping_url`, the metrics file and the step summary how the tick went.

@@ -126,6 +126,54 @@ fn a_lost_firing_is_one_message_and_a_pause_is_no_recovery() {
 }
 
 #[test]
+fn a_retry_says_that_it_recovered_and_a_watch_turns_green_at_a_dismissal() {
+    on_each_store(|state| {
+        let (pings, yearly) = (App::ok(), "'@every 365d'");
+        let config = format!(
+            "mirror = false\ntick = '1h'\nping_url = '{0}/all'\n[routes]\n'/a' = {yearly}\n'/b' = {yearly}\n\
+             '/c' = {{ schedule = {yearly}, ping_url = '{0}/c' }}",
+            pings.url()
+        );
+        let rig = Rig::new("dispatch", state, &config);
+        let first = rig.project.command("dispatch");
+        first
+            .env("CRON_SINCE", "2020-01-01T00:00Z")
+            .output()
+            .exits(1);
+        assert_eq!(rig.told().len(), 1);
+        rig.site.set(200);
+        rig.project.run("dispatch retry /a /b").exits(0);
+        assert_eq!(rig.told(), ["recovered /a, recovered /b"]);
+
+        let was_pinged = |path: &str| pings.calls().iter().any(|call| call.path == path);
+        let _watch = rig.project.command("dispatch watch").spawn();
+        wait_until("the watch is red", || was_pinged("/all/1"));
+        pings.take_calls();
+        rig.project.run("dispatch dismiss /c").exits(0);
+        wait_until("it is green", || was_pinged("/all") && was_pinged("/c"));
+        assert_eq!(rig.next_told(), ["recovered /c"]);
+    });
+}
+
+#[test]
+fn a_stuck_holder_is_told_once() {
+    let config = "tick = '100ms'\nstore_timeout = '500ms'\n[routes]\n'/a' = '@every 1s'";
+    let rig = Rig::new("dispatch", "state.db", config);
+    rig.site.set(200);
+    let watch = rig.project.command("dispatch watch").spawn();
+    wait_until("it works", || !rig.site.app.calls().is_empty());
+    watch.signal(Signal::STOP);
+    wait_until("it is overdue", || {
+        !rig.project.run("dispatch").status.success()
+    });
+    rig.project.run("dispatch").exits(1);
+    assert_eq!(rig.told(), ["failing -"]);
+    drop(watch);
+    rig.project.run("dispatch").exits(0);
+    assert_eq!(rig.told(), ["recovered -"]);
+}
+
+#[test]
 fn an_alert_that_cannot_be_sent_changes_no_exit_code_and_is_sent_later() {
     on_each_store(|state| {
         let rig = Rig::new("dispatch", state, "[routes]\n'/a' = '* * * * *'");

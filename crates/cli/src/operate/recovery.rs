@@ -11,11 +11,11 @@ use timewindow_output::console::{self, Tone};
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
 use timewindow_runner::store::Store;
-use timewindow_runner::{Ending, Job, Plan, Request, Spec, State, Tick};
+use timewindow_runner::{Ending, Job, Plan, Request, Session, Spec, State, Tick};
 
 use super::work::Work;
 use super::{check_names, peek, range};
-use crate::{Failure, Jobs, Stopping};
+use crate::{Failure, Jobs, Reporter, Stopping};
 
 /// More is a slip in `--since`.
 const MOST_SLOTS: u64 = 1_000_000;
@@ -102,6 +102,12 @@ impl Recovery {
 
         let stopping = Stopping::listen(grace)?;
         console::detach();
+        // The monitors' secrets may not be at hand, and the next tick has them.
+        let (reporter, mut has_worked) = (Reporter::new(jobs, None), false);
+        let mut follow = |session: &mut Session| {
+            has_worked = true;
+            reporter.iter().for_each(|it| it.follow(session));
+        };
         let mut entries = Vec::new();
         for spec in specs {
             let request = backfill.map_or(Ok(Request::Retry), |args| args.request(spec, &tick))?;
@@ -113,7 +119,7 @@ impl Recovery {
                 entry.slots = Some(slots(plan));
             } else {
                 let mut work = Work::new(jobs, spec, &request, entry.planned, &stopping.stop);
-                match work.carry_out(&state, &make).await {
+                match work.carry_out(&state, &make, &mut follow).await {
                     Err(Failure::Failed(error)) => entry.error = Some(error),
                     other => other?,
                 }
@@ -121,6 +127,11 @@ impl Recovery {
             }
             entry.say(&request);
             entries.push(entry);
+        }
+        match reporter {
+            Ok(reporter) if has_worked => reporter.catch_up(&stopping.stop).await,
+            Err(failure) if has_worked => tracing::warn!("no monitor was told: {failure}"),
+            _ => {}
         }
         if entries.is_empty() {
             console::say("nothing is lost, so there is nothing to retry");

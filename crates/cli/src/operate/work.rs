@@ -72,6 +72,7 @@ impl<'a> Work<'a> {
         &mut self,
         state: &State,
         make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+        mut follow: impl FnMut(&mut Session),
     ) -> Result<(), Failure> {
         self.check(state)?;
         if self.planned == 0 {
@@ -84,9 +85,10 @@ impl<'a> Work<'a> {
             (Ok(Some(_)), _) | (_, Some(_)) => Request::withdraw(&store, &self.spec.name).await,
             _ => Ok(()),
         };
-        let Some(session) = waited? else {
+        let Some(mut session) = waited? else {
             return Ok(());
         };
+        follow(&mut session);
         let worked = async { withdrawn.map(|()| self.work(&session, make))?.await }.await;
         let faults = session.close().await;
         worked.and(faults.into_iter().try_for_each(|fault| Err(fault.into())))
