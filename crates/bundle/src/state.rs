@@ -59,7 +59,7 @@ pub(crate) fn jobs_with_keys(config: &Config) -> Result<Jobs<'_>, Failure> {
 pub(crate) fn has_no_memory(location: &Location, state: &State) -> bool {
     let on_ci =
         env::on_github_actions() || env::var("CI").is_some_and(|ci| ci != "false" && ci != "0");
-    !state.remembers() && !location.is_redis() && (on_ci || location.is_throwaway())
+    !state.remembers() && !location.is_shared() && (on_ci || location.is_throwaway())
 }
 
 /// Joins each section's plan with its note and its keys.

@@ -88,8 +88,8 @@ async fn tick(
     let (config, jobs) = (runner.config, report.jobs);
     let headroom = headroom(config.store_timeout);
     let is_late = headroom < runner.clock.elapsed();
-    // Only on Redis is a dead holder's lease waited out, which may take any part of the budget.
-    if is_late && config.bundle.budget.is_some() && !jobs.location.is_redis() {
+    // Only on a server is a dead holder's lease waited out, which may take any part of the budget.
+    if is_late && config.bundle.budget.is_some() && !jobs.location.is_shared() {
         report.errors.add(format_args!(
             "start-up and the store took over the headroom of {}; raise `store_timeout` if this is usual",
             duration::format(headroom)
