@@ -52,7 +52,7 @@ impl Page {
         let (mut troubled, mut others): (Vec<_>, Vec<_>) =
             rows.partition(|row| row.job.view.health.is_red());
         troubled.sort_by_key(|row| row.job.view.health);
-        others.sort_by_key(|row| row.job.view.health != Health::Paused);
+        others.sort_by_key(|row| (row.job.view.pause.is_none(), row.timeline.is_calm()));
         let mut healths = Vec::from_iter(self.jobs.iter().map(|job| job.view.health));
         healths.sort();
         let tally = healths.chunk_by(PartialEq::eq);

@@ -106,6 +106,11 @@ impl Axis {
 }
 
 impl Timeline {
+    /// Whether it shows no trouble.
+    pub(crate) fn is_calm(&self) -> bool {
+        self.stretches.iter().all(|it| it.mark < Mark::Unrun)
+    }
+
     pub(crate) fn of(job: &Job, axis: Axis, now: Timestamp) -> Self {
         let mut cells = [const { (None, BTreeMap::new()) }; CELLS];
         let mut earlier_trouble = 0;
