@@ -31,6 +31,8 @@ pub struct Page {
     pub last_tick: Option<Timestamp>,
     /// What is wrong with the whole, whatever each job's health.
     pub problems: Vec<String>,
+    /// What else there is to say of the whole.
+    pub notes: Vec<String>,
     /// From when on the jobs have all their rows, if history holds more.
     pub all_since: Option<Timestamp>,
     /// Likewise for the rows of trouble, which may reach further back.

@@ -94,11 +94,15 @@ impl Axis {
         cell.ok().map(|cell| cell.min(CELLS - 1))
     }
 
-    /// The cells in which `job` fires within `window`.
+    /// The cells in which `job` fires within `window`. With no schedule, that may be any.
     fn firing(self, job: &Job, window: Window) -> impl Iterator<Item = usize> {
         let from = move |cell| {
             let before = timewindow::timestamp::just_before(self.time(cell));
-            let next = job.spec.timetable.next_after(before.max(window.since()));
+            let (before, timetable) = (before.max(window.since()), &job.spec.timetable);
+            let next = match timetable.schedules() {
+                [] => Some(self.time(cell).max(before)),
+                _ => timetable.next_after(before),
+            };
             self.cell(next.filter(|&at| at <= window.until() && cell < CELLS)?)
         };
         std::iter::successors(from(0), move |&cell| from(cell + 1))

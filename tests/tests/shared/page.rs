@@ -24,6 +24,16 @@ fn dispatch(keys: &str) -> (App, Project) {
     (app, project)
 }
 
+/// The same two jobs as commands, under `table`.
+fn commands(tool: &str, keys: &str, table: &str) -> Project {
+    let config = format!(
+        "{keys}\n[{table}]\nfine.command = 'true'\n\
+         '<img/src=x>'.command = 'cat output; cat output >&2; exit 3'"
+    );
+    let output = format!("{HOSTILE}\nsent {SECRET}\nthe last words");
+    Project::new(&[(&format!("{tool}.toml"), &config), ("output", &output)]).env("API_TOKEN", SECRET)
+}
+
 /// Checks the page of a job that works, and one that has a hostile name and output, and fails.
 fn check(page: &str) {
     let (problems, others) = page.split_once(r#"id="others""#).expect(page);
