@@ -183,7 +183,10 @@ fn commands(view: &JobView, line: impl Fn(&str) -> String) -> Vec<(&'static str,
 fn mask(page: &mut Page) {
     let clean = |text: &mut String| *text = text::clean(text).into_owned();
     let heading = page.problems.iter_mut().chain(&mut page.target);
-    heading.chain(&mut page.notes).chain([&mut page.name]).for_each(clean);
+    heading
+        .chain(&mut page.notes)
+        .chain([&mut page.name])
+        .for_each(clean);
     for job in &mut page.jobs {
         let view = &mut job.view;
         let error = view.last_error.iter_mut().map(|error| &mut error.message);

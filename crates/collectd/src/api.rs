@@ -1,7 +1,6 @@
-//! The HTTP API: its routes here, and around them the token and the client.
+//! The HTTP API: its routes here, and beside them its client.
 
 mod client;
-mod token;
 
 use std::sync::Arc;
 
@@ -17,15 +16,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use timewindow_archive::{Export, Snapshot, Status};
-use timewindow_cli::Failure;
+use timewindow_cli::{Failure, Token, serve_page};
 use timewindow_output::{console, text};
 use timewindow_report::Metrics;
 use timewindow_serve::at_most;
 
 pub(crate) use self::client::{Client, ClientError};
-pub(crate) use self::token::Token;
 use crate::collector::{Collector, Refusal};
-use crate::snapshot;
+use crate::{history, snapshot};
 
 /// The answer to `POST /collect/now`, and the document of `now --json`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,6 +46,7 @@ impl Demanded {
 pub(crate) fn routes(collector: Arc<Collector>, token: &Token) -> Router {
     let open = Router::new().route("/health", get(health));
     let guarded = Router::new()
+        .route("/", at_most(1, get(page)))
         .route("/status", at_most(8, get(status)))
         .route("/metrics", at_most(8, get(metrics)))
         // Each holds a whole snapshot.
@@ -71,6 +70,11 @@ async fn health(State(collector): Shared) -> Response {
         (false, None) => (StatusCode::OK, "ok"),
     };
     answer(code, to_json(&json!({ "status": status })))
+}
+
+async fn page(State(collector): Shared) -> Result<Response, Problem> {
+    let (report, stored) = (collector.report(|report| report).await?, collector.stored());
+    Ok(serve_page(async move || history::page(&stored, &report).await).await)
 }
 
 async fn status(State(collector): Shared) -> Result<Response, Problem> {

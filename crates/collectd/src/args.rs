@@ -49,7 +49,7 @@ Examples:
 Examples:
   collectd status
   collectd status --json | jq '.sources[] | select(.health != \"ok\")'")]
-    Status,
+    Status(timewindow_cli::page::Html),
 
     #[command(flatten)]
     Operate(timewindow_cli::operate::Command),

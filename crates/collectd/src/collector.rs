@@ -26,7 +26,7 @@ use self::intake::Intake;
 pub(crate) use self::jobs::select;
 use self::jobs::{Demand, Job, Jobs};
 use self::work::Task;
-use crate::config::Config;
+use crate::config::{Config, Stored};
 use crate::plan::{Action, Event, Planner, Record, Step};
 use crate::report::{Daemon, Live, Report};
 use crate::source::{Limits, Sources, Spools};
@@ -77,6 +77,7 @@ pub(crate) enum Refusal {
 struct Inner {
     planner: Planner,
     jobs: Jobs,
+    stored: Arc<Stored>,
     daemon: Daemon,
     tasks: VecDeque<Task>,
 }
@@ -94,6 +95,7 @@ impl Collector {
         let inner = Inner {
             planner: Planner::new(archive.seed()),
             jobs: Jobs::new(),
+            stored: Arc::new(config.into()),
             daemon: Daemon::running(clock.now()),
             tasks: VecDeque::new(),
         };
@@ -123,6 +125,7 @@ impl Collector {
         let changes = {
             let inner = &mut *self.inner();
             inner.jobs.replace(config, sources);
+            inner.stored = Arc::new(config.into());
             let cadences = config.sources.iter().map(|it| (&it.name, &it.cadence));
             let mut steps = inner.planner.load(cadences, &records, self.clock.now());
             steps.retain(|step| {
@@ -191,6 +194,11 @@ impl Collector {
     /// Closes the database, and gives up its lock.
     pub(crate) async fn close(&self) {
         self.archive.close().await;
+    }
+
+    /// What the reading commands would find in the config that is loaded.
+    pub(crate) fn stored(&self) -> Arc<Stored> {
+        Arc::clone(&self.inner().stored)
     }
 
     /// How the process itself is doing.

@@ -9,7 +9,7 @@ mod stored;
 mod tests;
 mod values;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,8 +18,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use timewindow_archive::Retention;
 use timewindow_cli::Common;
-use timewindow_cli::{Args, Failure};
+use timewindow_cli::{Args, Failure, Listen};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Problems, Table};
+use timewindow_runner::{Spec, Timetable};
 use timewindow_store::STATE_FOLDER;
 
 use self::cadence::CadenceKeys;
@@ -27,8 +28,9 @@ pub(crate) use self::definitions::Definitions;
 pub(crate) use self::source::SourceConfig;
 use self::source::{DEFAULT_LIMITS, Inherited, read_limits};
 pub(crate) use self::stored::Stored;
-use self::values::{Listen, Size};
+use self::values::Size;
 use crate::TOOL;
+use crate::plan::Cadence;
 use crate::source::Sources;
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -37,7 +39,7 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Debug)]
 pub(crate) struct Config {
     pub common: Common,
-    pub listen: SocketAddr,
+    pub listen: Listen,
     pub data: PathBuf,
     pub retention: Retention,
     pub concurrency: NonZero<u32>,
@@ -71,6 +73,17 @@ impl Config {
 
     pub(crate) fn schema() -> serde_json::Value {
         config::schema(TOOL, |table| Self::read(table, &Args::default(), None))
+    }
+
+    pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {
+        let spec = |source: &SourceConfig| {
+            let timetable = match &source.cadence {
+                Cadence::Schedule(it, _) => Timetable::new(vec![it.clone()], Vec::new()),
+                Cadence::Interval(_) => Timetable::default(),
+            };
+            Arc::new(Spec::new(&*source.name, timetable, source.limits.timeout))
+        };
+        self.sources.iter().map(spec).collect()
     }
 
     pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -152,7 +165,7 @@ impl Config {
         inherited.cadence?;
         Ok(Self {
             common: common?,
-            listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?.0,
+            listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?,
             data: data.or(default_data(file.folder(), file.path()))?,
             retention: Retention {
                 // A month would leave a monthly source no past.

@@ -10,6 +10,7 @@ mod collector;
 mod commands;
 mod config;
 mod data;
+mod history;
 mod holder;
 mod plan;
 mod report;
@@ -37,7 +38,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     match command {
         Command::Run => commands::run(&shared).await,
         Command::Now { sources } => commands::now(Config::load(&shared)?, &sources).await,
-        Command::Status => commands::status(&stored()?).await,
+        Command::Status(html) => commands::status(&stored()?, &html).await,
         Command::Operate(command) => commands::operate(&shared, &command).await,
         Command::Show(flags) => commands::show(&stored()?, &flags),
         Command::Export(flags) => commands::export(&stored()?, flags),

@@ -31,7 +31,8 @@ fn commands(tool: &str, keys: &str, table: &str) -> Project {
          '<img/src=x>'.command = 'cat output; cat output >&2; exit 3'"
     );
     let output = format!("{HOSTILE}\nsent {SECRET}\nthe last words");
-    Project::new(&[(&format!("{tool}.toml"), &config), ("output", &output)]).env("API_TOKEN", SECRET)
+    Project::new(&[(&format!("{tool}.toml"), &config), ("output", &output)])
+        .env("API_TOKEN", SECRET)
 }
 
 /// Checks the page of a job that works, and one that has a hostile name and output, and fails.
@@ -181,4 +182,24 @@ fn a_watch_on_redis_takes_its_token_from_the_environment_and_writes_none() {
     check(&served_page(&project, port, token));
     assert!(!project.path(".timewindow").exists());
     project.run("dispatch watch").exits(1);
+}
+
+#[test]
+fn collectd_writes_and_serves_it_and_takes_no_form_from_another_site() {
+    let port = free_port();
+    let keys = format!("listen = '127.0.0.1:{port}'\nschedule = '0 0 1 1 *'");
+    let project = commands("collectd", &keys, "sources");
+    project.run("collectd now").exits(1);
+    check(&project.run("collectd status --html -").exits(1).stdout);
+
+    let _daemon = project.command("collectd run").spawn();
+    wait_for_health(&project, port, "ok");
+    let token = project.read(".timewindow/collectd.snapshots.db.token");
+    check(&served_page(&project, port, &token));
+    let post = ["-XPOST", "-u", &format!(":{token}"), "-H"];
+    for (header, code) in [("Accept: */*", "200"), ("Origin: null", "401")] {
+        let flags = [&post[..], &[header]].concat();
+        let (head, _) = ask(&project, port, "/collect/now?source=fine", &flags);
+        assert!(head.starts_with(&format!("http/1.1 {code}")), "{head}");
+    }
 }

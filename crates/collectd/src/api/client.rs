@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use timewindow_cli::Failure;
+use timewindow_archive::beside;
+use timewindow_cli::{Failure, Token};
 use timewindow_http::{Error, Method, Request, StatusCode, Url, header};
 
-use super::{Demanded, Token};
+use super::Demanded;
+use crate::TOOL;
 use crate::report::Report;
 
 /// The daemon at one address.
@@ -44,7 +46,7 @@ impl Client {
     pub(crate) fn new(address: SocketAddr, data: &Path) -> Result<Self, Failure> {
         Ok(Self {
             address,
-            token: Token::from_environment()?.or_else(|| Token::stored(data)),
+            token: Token::from_environment(TOOL)?.or_else(|| Token::stored(&beside(data, "token"))),
         })
     }
 
@@ -92,7 +94,7 @@ impl Client {
         let authorization = self
             .token
             .as_ref()
-            .and_then(Token::header)
+            .and_then(|token| timewindow_http::bearer(token.as_str()))
             .map(|value| (header::AUTHORIZATION, value));
         let condition = tag.and_then(|tag| Some((header::IF_MATCH, tag.parse().ok()?)));
         let request = Request::new(method, url, timeout)

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use timewindow_archive::Lock;
-use timewindow_cli::{Args, Failure, Shutdown, Stopping, systemd};
+use timewindow_archive::{Lock, beside};
+use timewindow_cli::{Args, Failure, Shutdown, Stopping, Token, systemd};
 use timewindow_clock::Clock;
 use timewindow_output::{console, log, text};
 use timewindow_report::{Exit, Monitor};
-use timewindow_serve::Server;
 use tokio::signal::unix::SignalKind;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::monitor::Monitoring;
 use crate::TOOL;
-use crate::api::{self, Token};
+use crate::api;
 use crate::collector::{Collector, Mode};
 use crate::config::Config;
 use crate::holder::Holder;
@@ -33,7 +32,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         monitor,
     } = Prepared::read(args)?;
     let state = State::new(&config.common, config.store_timeout)?;
-    let token = Token::from_environment()?;
+    let token = Token::from_environment(TOOL)?;
 
     let stopping = Stopping::listen(Duration::MAX)?;
     let asked_to_stop = stopping.stop.draining();
@@ -46,13 +45,11 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         lock = lock(&config) => lock?,
         () = asked_to_stop.cancelled() => return Ok(Exit::Done),
     };
-    let server = Server::bind(config.listen).await.map_err(|error| {
-        Failure::failed(format_args!(
-            "cannot listen on {}: {error}; set `listen` to a free address",
-            config.listen
-        ))
-    })?;
-    let token = token.map_or_else(|| Token::stored_or_generated(&config.data), Ok)?;
+    let server = config.listen.bind().await?;
+    let token = token.map_or_else(
+        || Token::stored_or_generated(&beside(&config.data, "token")),
+        Ok,
+    )?;
     let address = server.address();
     let holder = Holder::Daemon {
         pid: std::process::id(),
@@ -142,7 +139,7 @@ impl Fixed {
     fn of(config: &Config) -> Self {
         Self([
             ("data", config.data.display().to_string()),
-            ("listen", config.listen.to_string()),
+            ("listen", config.listen.0.to_string()),
             ("name", config.common.name.clone()),
             (
                 "state",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow_cli::Failure;
+use timewindow_cli::page::Html;
 use timewindow_output::console;
 use timewindow_report::Exit;
 
@@ -12,10 +13,13 @@ use crate::api::{Client, ClientError};
 use crate::config::Stored;
 use crate::holder::Holder;
 use crate::report::{Daemon, Live, Presence, Report};
-use crate::state;
+use crate::{history, state};
 
-pub(crate) async fn status(config: &Stored) -> Result<Exit, Failure> {
+pub(crate) async fn status(config: &Stored, html: &Html) -> Result<Exit, Failure> {
     let report = report(config).await?;
+    if html.write(history::page(config, &report)).await? {
+        return Ok(report.exit());
+    }
     if console::wants_json() {
         console::json(&report);
     } else {

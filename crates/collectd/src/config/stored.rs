@@ -7,6 +7,7 @@ use std::time::Duration;
 use timewindow_archive::Reader;
 use timewindow_cli::{Args, Common, Failure};
 use timewindow_config as config;
+use timewindow_runner::Spec;
 use toml::de::DeTable;
 
 use super::{Config, STORE_TIMEOUT, default_data};
@@ -20,14 +21,17 @@ pub(crate) struct Stored {
     pub store_timeout: Duration,
     /// The config's sources; `None` if it is not usable.
     pub sources: Option<Vec<Arc<str>>>,
+    /// Their schedules and timeouts.
+    pub specs: Vec<Arc<Spec>>,
 }
 
-impl From<Config> for Stored {
-    fn from(config: Config) -> Self {
+impl From<&Config> for Stored {
+    fn from(config: &Config) -> Self {
         Self {
             sources: Some(config.source_names().cloned().collect()),
-            common: config.common,
-            data: config.data,
+            specs: config.specs(),
+            common: config.common.clone(),
+            data: config.data.clone(),
             store_timeout: config.store_timeout,
         }
     }
@@ -37,7 +41,7 @@ impl Stored {
     /// A config's problems are only printed, so long as it still leads to a file of snapshots.
     pub(crate) fn find(args: &Args) -> Result<Self, Failure> {
         let problems = match Config::load_in_zone(args, None) {
-            Ok(loaded) => return Ok(loaded.config.into()),
+            Ok(loaded) => return Ok(Self::from(&loaded.config)),
             Err(problems) => problems,
         };
         let Some(stored) = Self::despite_problems(args) else {
@@ -81,6 +85,7 @@ impl Stored {
             data: Some(data).filter(|data| data.is_file())?,
             store_timeout: STORE_TIMEOUT,
             sources: None,
+            specs: Vec::new(),
         })
     }
 }

@@ -1,7 +1,5 @@
 //! The kinds of value that only this tool's config has.
 
-use std::net::SocketAddr;
-
 use bytesize::ByteSize;
 use serde_json::json;
 use timewindow_config::{Checked, Node, Value};
@@ -9,10 +7,6 @@ use timewindow_config::{Checked, Node, Value};
 /// A positive number of bytes, written with a unit.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size(pub(super) ByteSize);
-
-/// An address and port.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Listen(pub(super) SocketAddr);
 
 impl Value for Size {
     fn read(node: &Node) -> Checked<Self> {
@@ -33,29 +27,5 @@ impl Value for Size {
 
     fn schema() -> serde_json::Value {
         json!({ "type": "string", "examples": ["500MB", "1GiB"] })
-    }
-}
-
-impl Value for Listen {
-    fn read(node: &Node) -> Checked<Self> {
-        let word = node.as_word().unwrap_or_default().to_ascii_lowercase();
-        let address: SocketAddr = word
-            .replacen("localhost:", "127.0.0.1:", 1)
-            .parse()
-            .map_err(|_| {
-                node.place().report(
-                    "this is not an address and port",
-                    "write one such as \"127.0.0.1:8081\" or \"[::]:8081\"",
-                )
-            })?;
-        if !address.ip().is_loopback() {
-            node.place()
-                .note("the API has no TLS, so its token crosses the network in the clear");
-        }
-        Ok(Self(address))
-    }
-
-    fn schema() -> serde_json::Value {
-        json!({ "type": "string", "examples": ["127.0.0.1:8081"] })
     }
 }

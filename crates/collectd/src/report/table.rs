@@ -19,6 +19,16 @@ impl Report {
 }
 
 impl Daemon {
+    /// What the page says of it: the lines that fail `status`, or else those that only inform.
+    pub(crate) fn concerns(&self, now: Timestamp, jobs: &Jobs) -> (Vec<String>, Vec<String>) {
+        let lines = Vec::from_iter(self.lines(now, jobs).iter().map(Line::to_string));
+        if self.state == Presence::Unresponsive || self.storage_error.is_some() {
+            (lines, Vec::new())
+        } else {
+            (Vec::new(), lines)
+        }
+    }
+
     fn lines(&self, now: Timestamp, jobs: &Jobs) -> Vec<Line> {
         let pid = self.pid.unwrap_or_default();
         let state = match (self.state, self.started_at) {

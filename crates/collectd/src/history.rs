@@ -1,0 +1,107 @@
+//! The archive as a history of runs, for `history`, `logs` and the status page.
+
+use jiff::Timestamp;
+use timewindow::{Window, timestamp};
+use timewindow_archive::{self as archive, Past, Reader, Search, Status, Which};
+use timewindow_cli::operate::Archive;
+use timewindow_cli::page::{self, Page};
+use timewindow_cli::{Failure, Jobs};
+use timewindow_runner::store::Query;
+use timewindow_runner::{Outcome, Run, Trigger};
+
+use crate::config::Stored;
+use crate::report::Report;
+use crate::{data, snapshot, state};
+
+pub(crate) struct History(pub Reader);
+
+pub(crate) async fn page(config: &Stored, report: &Report) -> Result<Page, Failure> {
+    let jobs = Jobs {
+        specs: config.specs.iter().collect(),
+        ..state::jobs(&config.common)
+    };
+    let mut page = jobs.outline("source", &report.views(), report.at);
+    (page.problems, page.notes) = report.daemon.concerns(report.at, &jobs);
+    for job in (page.jobs.iter_mut()).filter(|job| job.view.health.is_red()) {
+        let now = jobs.command_line("now", Some(&job.view.name));
+        job.commands.push(("Collect it now", now));
+    }
+    let mut page = page::complete(page, &History(config.open()?)).await?;
+    // A gap is stored with its last slot alone. It began after the row before it.
+    for job in &mut page.jobs {
+        let mut before = None;
+        for run in job.runs.iter_mut().rev() {
+            let slot = run.slot().unwrap_or(run.started_at);
+            if let Some(before) = before.replace(slot).filter(|_| 1 < run.firings) {
+                run.window = Some(Window::new(before.min(slot), slot));
+            }
+        }
+    }
+    Ok(page)
+}
+
+impl Archive for History {
+    async fn runs(&self, query: &Query) -> Result<Vec<(String, Run)>, Failure> {
+        let search = Search {
+            sources: query.jobs.clone(),
+            since: query.since,
+            until: query.until,
+            failed: query.failed,
+            limit: query.limit,
+        };
+        let rows = self.0.history(&search).map_err(Failure::failed)?;
+        Ok(rows.into_iter().map(run).collect())
+    }
+
+    async fn output(&self, source: &str, id: u64) -> Result<Option<String>, Failure> {
+        let entry = self.0.snapshot(source, Which::Id(id.cast_signed()));
+        let data = entry.map_err(Failure::failed)?.and_then(|entry| entry.data);
+        Ok(data.map(|json| {
+            serde_json::from_str(&json)
+                .unwrap_or_else(|_| Vec::from_iter(data::indented(&json)).join("\n"))
+        }))
+    }
+}
+
+fn run(row: Past) -> (String, Run) {
+    let up_to = |slot: Timestamp| Window::new(timestamp::just_before(slot), slot);
+    match row {
+        Past::Snapshot(it) => {
+            let ran = it.status != Status::Skipped;
+            let run = Run {
+                id: it.id.unwrap_or_default().cast_unsigned(),
+                window: it.slot.map(up_to),
+                firings: it.slot.is_some().into(),
+                attempt: ran.then_some(1),
+                trigger: match it.trigger {
+                    archive::Trigger::Schedule => Trigger::Schedule,
+                    archive::Trigger::Start | archive::Trigger::Interval => Trigger::Interval,
+                    archive::Trigger::Demand => Trigger::Demand,
+                },
+                started_at: it.started_at,
+                duration_ms: ran.then_some(it.duration_ms),
+                outcome: snapshot::outcome(&it),
+                reason: it.error,
+            };
+            (it.source, run)
+        }
+        Past::Gap { id, source, gap } => {
+            let run = Run {
+                id: id.cast_unsigned(),
+                window: Some(up_to(gap.last)),
+                firings: gap.slots,
+                attempt: None,
+                trigger: Trigger::Schedule,
+                started_at: gap.last,
+                duration_ms: None,
+                outcome: if gap.paused {
+                    Outcome::Paused
+                } else {
+                    Outcome::Missed
+                },
+                reason: gap.reason,
+            };
+            (source, run)
+        }
+    }
+}
