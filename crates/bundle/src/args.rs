@@ -48,7 +48,7 @@ Examples:
 Examples:
   bundle status
   bundle status --json --state \"$REDIS_URL\"")]
-    Status,
+    Status(timewindow_cli::page::Html),
 
     /// Replay ticks through the planner, and show who waits how long
     #[command(after_help = "\

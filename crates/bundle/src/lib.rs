@@ -31,7 +31,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     match command {
         Command::Run(flags) => run::run(&Config::load(&shared)?, &flags).await,
         Command::Check(flags) => check::run(&shared, &flags),
-        Command::Status => status::run(&Config::load(&shared)?).await,
+        Command::Status(html) => status::run(&Config::load(&shared)?, &html).await,
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
         Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
         Command::Recover(command) => operate::recover(Config::load(&shared)?, &command).await,

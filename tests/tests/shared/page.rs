@@ -203,3 +203,22 @@ fn collectd_writes_and_serves_it_and_takes_no_form_from_another_site() {
         assert!(head.starts_with(&format!("http/1.1 {code}")), "{head}");
     }
 }
+
+#[test]
+fn bundle_writes_it_with_the_exit_code_of_status() {
+    let project = commands("bundle", "", "sections");
+    project.run("bundle run").exits(1);
+    check(&project.run("bundle status --html -").exits(1).stdout);
+
+    project.write(
+        "bundle.toml",
+        "sections.fine = { command = 'true', interval = '1h' }",
+    );
+    project.run("bundle run").exits(0);
+    project.run("bundle status --html page.html").exits(0);
+    assert!(
+        project
+            .read("page.html")
+            .contains(r#"<header class="green">"#)
+    );
+}

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use timewindow::duration::{approximate, format};
 use timewindow::timestamp;
+use timewindow_cli::page::Html;
 use timewindow_cli::{Failure, status};
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_output::text::counted;
@@ -16,13 +17,13 @@ use crate::config::Config;
 use crate::plan::{Due, Known, Note, Standing, Timing};
 use crate::state;
 
-pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
+pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
     let (jobs, bundle) = (state::jobs_with_keys(config)?, &config.bundle);
-    let (_, state) = jobs.peek().await?;
+    let stored @ (_, state) = &jobs.peek().await?;
     let now = Timestamp::now();
     let tick = Tick::at(now, jobs.period);
-    let known = state::known(config, &jobs, &state, state.plan(&jobs.specs, &tick)?)?;
-    let mut views = jobs.views(&state, &tick, None)?;
+    let known = state::known(config, &jobs, state, state.plan(&jobs.specs, &tick)?)?;
+    let mut views = jobs.views(state, &tick, None)?;
     let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
     let mut rows = Vec::new();
     for (index, (section, Known { note, .. })) in bundle.sections.iter().zip(&known).enumerate() {
@@ -41,6 +42,12 @@ pub(crate) async fn run(config: &Config) -> Result<Exit, Failure> {
     }
     let red = views.iter().filter(|view| view.health.is_red()).count();
 
+    if html
+        .write(jobs.page("section", stored, &views, now))
+        .await?
+    {
+        return Ok(Exit::from_success(red == 0));
+    }
     if console::wants_json() {
         let sections = rows
             .iter()
