@@ -201,11 +201,8 @@ pub(super) fn refuse_policy(policy: &Policy, place: &Place, why: &str) -> Checke
             "remove it",
         )
     };
-    keys.into_iter()
-        .flatten()
-        .map(refuse)
-        .last()
-        .map_or(Ok(()), Err)
+    let refused = Vec::from_iter(keys.into_iter().flatten().map(refuse));
+    refused.first().copied().map_or(Ok(()), Err)
 }
 
 fn check_name(name: &str, place: &Place) -> Checked<()> {
