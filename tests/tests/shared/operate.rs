@@ -75,6 +75,22 @@ fn a_retry_that_fails_leaves_the_loss_and_a_dismissal_is_on_the_record_at_once()
 }
 
 #[test]
+fn a_retry_that_succeeds_tells_of_the_recovery() {
+    for night in Night::of_each_tool() {
+        night.configure("\n[notify]\ncommand = 'cat >> alerts'");
+        night.fail(1);
+        night.tick().output().exits(1);
+        night.work("retry").output().exits(0);
+        let alerts = night.project.read("alerts");
+        let alerts = alerts
+            .lines()
+            .map(|line| line.parse::<serde_json::Value>().unwrap());
+        let firsts = Vec::from_iter(alerts.map(|alert| alert["events"][0]["event"].clone()));
+        assert_eq!(firsts, ["failing", "recovered"]);
+    }
+}
+
+#[test]
 fn a_backfill_resumes_after_a_failure_a_signal_and_a_kill() {
     each(|night| {
         night.tick().output().exits(0);

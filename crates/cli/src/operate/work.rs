@@ -136,7 +136,7 @@ impl<'a> Work<'a> {
             self.ask(store, &state).await?;
             sleep(LOOK_EVERY).await;
         }
-        Err(self.unfinished("stopped by a signal"))
+        Err(unfinished("stopped by a signal"))
     }
 
     /// Leaves the request for the holder, unless another is in the way. One just like it, whose
@@ -181,8 +181,8 @@ impl<'a> Work<'a> {
         }
         match self.follow(&session.state())? {
             true => Ok(()),
-            false if session.is_held() => Err(self.unfinished("stopped by a signal")),
-            false => Err(self.unfinished("the lease was lost")),
+            false if session.is_held() => Err(unfinished("stopped by a signal")),
+            false => Err(unfinished("the lease was lost")),
         }
     }
 
@@ -197,7 +197,10 @@ impl<'a> Work<'a> {
             Some(Verdict::Done) => return Ok(true),
             Some(Verdict::Failed(why)) => {
                 self.check(state)?;
-                return Err(self.unfinished(why));
+                let parts = [why.clone()]
+                    .into_iter()
+                    .chain(self.jobs.remedy_for_failure(job));
+                return Err(Failure::Failed(Vec::from_iter(parts).join("; ")));
             }
             Some(Verdict::Dropped) => return Ok(false),
             None => {}
@@ -230,12 +233,8 @@ impl<'a> Work<'a> {
             None => Ok(()),
         }
     }
+}
 
-    fn unfinished(&self, why: &str) -> Failure {
-        let parts = [why, "the same command goes on from here"].map(str::to_owned);
-        let parts = parts
-            .into_iter()
-            .chain(self.jobs.remedy_for_failure(&self.spec.name));
-        Failure::Failed(Vec::from_iter(parts).join("; "))
-    }
+fn unfinished(why: &str) -> Failure {
+    Failure::failed(format_args!("{why}; the same command goes on from here"))
 }

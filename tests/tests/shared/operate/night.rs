@@ -7,15 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use timewindow_tests::{App, Output, Project, Redis, Reply, Run, Running, wait_until};
 
-use crate::ticks::Tool;
+use crate::ticks::{TOOLS, Tool};
 
 pub const SECRET: &str = "s3cr3t-Zq81-token-Xw47";
 
 const SCRIPT: &str = r#"echo >> runs; n=$(($(wc -l < runs)))
 while [ -e hang-$n ]; do sleep 0.02; done
 [ ! -e fail-$n ] || { printf 'disk full \033[2J %s\n' "$CRON_SECRET"; exit 1; }"#;
-
-const TOOLS: [Tool; 1] = [Tool::Dispatch];
 
 pub struct Night {
     pub project: Project,
@@ -89,6 +87,12 @@ impl Night {
             "bundle.toml",
             format!("{top}\n[sections.{name}]\n{section}"),
         );
+    }
+
+    /// Adds `text` to the end of the config.
+    pub fn configure(&self, text: &str) {
+        let file = format!("{}.toml", self.name());
+        self.project.write(&file, self.project.read(&file) + text);
     }
 
     /// A command that is given no secret.
