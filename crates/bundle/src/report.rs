@@ -90,6 +90,13 @@ impl<'a> Report<'a> {
             let bytes = self.dropped_bytes;
             tracing::warn!("dropped {bytes} bytes of output that the reader did not take in time");
         }
+        for (section, _, known) in &self.sections {
+            let name = &section.spec.name;
+            if let Some(pause) = known.plan.pause.as_ref().map(status::pause) {
+                let remedy = self.jobs.remedy_for_pause(Some(name));
+                tracing::warn!("{name}: {pause}; {remedy}");
+            }
+        }
         self.alarms().for_each(|alarm| tracing::error!("{alarm}"));
         console::say(self.headline());
         if console::wants_json() {
@@ -119,16 +126,22 @@ impl<'a> Report<'a> {
     fn alarms(&self) -> impl Iterator<Item = String> {
         self.sections.iter().flat_map(|(section, outcome, Known { plan, note, .. })| {
             let name = &section.spec.name;
-            let failed = outcome.status().is_failure().then(|| outcome.reason.to_string());
+            let see = |alarm, verb| format!("{alarm}; see {}", self.jobs.command(verb, name));
+            let failed = match &outcome.reason {
+                // It says what to set, or is followed by the line for the loss.
+                reason @ (Reason::Unfit(_) | Reason::Lost(_)) => Some(reason.to_string()),
+                reason => outcome.status().is_failure().then(|| see(reason.to_string(), "logs")),
+            };
             let stalled = note.aging_since(section).filter(|_| outcome.stalled).map(|since| {
                 let (misses, since) = (note.misses, status::relative(since, self.began));
-                format!("stalled: missed {misses} ticks in a row, and has had no new data since {since}")
+                see(format!("stalled: missed {misses} ticks in a row, and has had no new data since {since}"), "history")
             });
             let lost = match plan.record().lost_firings() {
-                0 => plan.why_lost().map(|why| format!("an earlier firing was lost: {why}")),
+                0 => plan.why_lost().map(|why| see(format!("an earlier firing was lost: {why}"), "history")),
                 count => Some(format!("lost {}; {}", counted(count, "firing"), self.jobs.remedy_for_loss(name))),
             };
-            let alarms = [outcome.broken_promise(), failed, stalled, lost].into_iter().flatten();
+            let unpublished = outcome.broken_promise().map(|alarm| see(alarm, "logs"));
+            let alarms = [unpublished, failed, stalled, lost].into_iter().flatten();
             alarms.map(move |alarm| format!("{name}: {alarm}"))
         })
     }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use timewindow::duration::{approximate, format};
 use timewindow::timestamp;
 use timewindow_cli::page::Html;
-use timewindow_cli::{Failure, status};
-use timewindow_output::console::{self, Line, Tone};
+use timewindow_cli::{Failure, Jobs, status};
+use timewindow_output::console::{self, Tone};
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
 use timewindow_runner::{Health, JobView, LastError, Tick};
@@ -60,12 +60,8 @@ pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
             "sections": Vec::from_iter(sections),
         }));
     } else {
-        console::say_all(status::lines("section", &views, now, &jobs));
-        console::say_all(
-            rows.iter()
-                .zip(&views)
-                .flat_map(|(row, view)| row.remarks(&view.name)),
-        );
+        let own = |place: usize| rows[place].remarks(&jobs);
+        console::say_all(status::lines_with("section", &views, now, &jobs, own));
         let place = format!("in {}", jobs.location);
         console::say_all(status::last_tick(state.heartbeat, now, &place, &jobs));
     }
@@ -112,7 +108,7 @@ impl Row<'_> {
         }
     }
 
-    fn remarks(&self, name: &str) -> impl Iterator<Item = Line> {
+    fn remarks(&self, jobs: &Jobs) -> Vec<status::Remark> {
         let Note { misses, queued, .. } = *self.note;
         let is_news = |due: &&Due| self.standing.overdue || matches!(due, Due::Key { .. });
         let due = self
@@ -134,8 +130,12 @@ impl Row<'_> {
                 format(better)
             )
         });
-        let remarks = due.into_iter().chain(advice);
-        remarks.map(move |remark| Tone::Strong.line(name).plain(": ").plain(remark))
+        let tick = self
+            .standing
+            .overdue
+            .then(|| jobs.command_line("run", None));
+        let due = due.map(|due| (due, tick)).into_iter();
+        due.chain(advice.map(|advice| (advice, None))).collect()
     }
 
     fn document(&self, view: &JobView, now: Timestamp) -> Value {
