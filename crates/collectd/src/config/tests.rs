@@ -10,7 +10,7 @@ fn parse(text: &str) -> Result<Config, Problems> {
 #[test]
 fn the_defaults() {
     let config = parse("sources.a.command = 'true'").unwrap();
-    assert_eq!(config.listen.to_string(), "127.0.0.1:8081");
+    assert_eq!(config.listen.0.to_string(), "127.0.0.1:8081");
     assert_eq!(
         config.data,
         Path::new("/etc/app/.timewindow/stats.snapshots.db")
