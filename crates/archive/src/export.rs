@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use zstd::bulk::Decompressor;
 
 use crate::error::{Cause, Error};
-use crate::file::{COLUMNS, Condition, JOIN, unpack};
+use crate::file::{Condition, JOIN, columns_with_data, unpack};
 use crate::read::Reader;
 use crate::snapshot::Entry;
 
@@ -25,6 +25,7 @@ pub struct Filter {
 /// with no error is complete.
 pub struct Export {
     reader: Reader,
+    columns: String,
     /// The SQL condition for the chosen sources' snapshots that come after `?1, ?2`.
     wanted: String,
     /// The start and id of the last snapshot that was read by time.
@@ -99,6 +100,7 @@ impl Export {
             (Ok(left), _) => (Stage::ByTime { index, left }, None),
         };
         Ok(Self {
+            columns: columns_with_data(&reader.db),
             reader,
             wanted,
             after,
@@ -111,9 +113,9 @@ impl Export {
 
     fn read_by_time(&mut self, index: &'static str, mut left: u64) -> Result<Stage, Cause> {
         let mut query = self.reader.db.prepare_cached(&format!(
-            "SELECT {COLUMNS} FROM snapshots INDEXED BY {index} {JOIN}
+            "SELECT {} FROM snapshots INDEXED BY {index} {JOIN}
              WHERE {} AND +snapshots.id <= {} ORDER BY started_at, snapshots.id",
-            self.wanted, self.newest
+            self.columns, self.wanted, self.newest
         ))?;
         let (mut rows, mut bytes) = (query.query(self.after)?, 0);
         while bytes < PAGE_BYTES {
@@ -139,9 +141,9 @@ impl Export {
     /// that cannot.
     fn salvage(&mut self, after: i64) -> Result<Stage, Cause> {
         let mut query = self.reader.db.prepare_cached(&format!(
-            "SELECT {COLUMNS}, {} FROM snapshots NOT INDEXED {JOIN}
+            "SELECT {}, {} FROM snapshots NOT INDEXED {JOIN}
              WHERE ?3 <= snapshots.id ORDER BY snapshots.id LIMIT 1",
-            self.wanted
+            self.columns, self.wanted
         ))?;
         let mut seek = |from: i64| {
             let mut rows = query.query((self.after.0, self.after.1, from)).ok()?;
@@ -149,7 +151,7 @@ impl Export {
                 return Some((from, Stage::Done, None));
             };
             let id = row.get(0).ok().filter(|id| from <= *id)?;
-            let wanted = id <= self.newest && row.get(11) != Ok(false);
+            let wanted = id <= self.newest && row.get(12) != Ok(false);
             let entry = wanted.then(|| unpack(row, &mut self.decompressor));
             Some((from, Stage::Salvage(id), entry))
         };

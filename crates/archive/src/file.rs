@@ -1,11 +1,13 @@
 //! The file's format: its tables, opening it, and how a snapshot lies in a row.
 
+use std::hash::Hasher;
 use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+use siphasher::sip::SipHasher13;
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::error::Cause;
@@ -47,8 +49,9 @@ pub(crate) const SCHEMA: &str = "
 /// The condition of the index of failures.
 pub(crate) const FAILED: &str = "status IN ('failed', 'timed_out')";
 
-/// The columns that [`unpack`] reads, given [`JOIN`].
-pub(crate) const COLUMNS: &str = "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning, size, data";
+/// The columns that [`describe`] reads, given [`JOIN`].
+pub(crate) const COLUMNS: &str =
+    "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning";
 pub(crate) const JOIN: &str = "LEFT JOIN sources ON sources.id = source";
 
 /// How a file was found.
@@ -147,10 +150,49 @@ pub(crate) fn pack(data: &str, compressor: &mut Compressor) -> io::Result<Packed
     })
 }
 
-/// Reads a row of [`COLUMNS`].
+/// The columns that [`unpack`] reads.
+pub(crate) fn columns_with_data(db: &Connection) -> String {
+    let checksum = if has_checksums(db) {
+        "checksum"
+    } else {
+        "NULL"
+    };
+    format!("{COLUMNS}, size, data, {checksum}")
+}
+
+/// The column comes with a file's first new snapshot. Older snapshots have no value in it.
+pub(crate) fn has_checksums(db: &Connection) -> bool {
+    db.column_exists(None, "snapshots", "checksum") == Ok(true)
+}
+
+/// Of all but the id and the data, which has a checksum of its own.
+pub(crate) fn checksum(it: &Snapshot) -> u32 {
+    let mut hasher = SipHasher13::new();
+    for time in [it.slot.unwrap_or(Timestamp::MIN), it.started_at] {
+        hasher.write(&time.as_microsecond().to_le_bytes());
+    }
+    hasher.write(&it.duration_ms.to_le_bytes());
+    let [error, warning] = [&it.error, &it.warning].map(|text| text.as_deref().unwrap_or("\0"));
+    for text in [
+        &it.source,
+        it.trigger.name(),
+        it.status.name(),
+        error,
+        warning,
+    ] {
+        hasher.write(text.as_bytes());
+        hasher.write_u8(0xff);
+    }
+    hasher.finish() as u32
+}
+
+/// Reads a row of [`columns_with_data`].
 pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry, Cause> {
     let (id, snapshot) = (row.get(0)?, describe(row)?);
     let unpack = || {
+        if (row.get::<_, Option<u32>>(11)?).is_some_and(|stored| stored != checksum(&snapshot)) {
+            return Err(io::Error::other("it fails its checksum").into());
+        }
         let (size, packed) = (row.get::<_, u32>(9)? as usize, row.get_ref(10)?);
         let data = match packed.as_blob_or_null().map_err(rusqlite::Error::from)? {
             None if size == 0 => None,
@@ -167,7 +209,7 @@ pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry
     unpack().map_err(|cause| Cause::Snapshot(id, Box::new(cause)))
 }
 
-/// Reads a row of [`COLUMNS`], but for its data.
+/// Reads a row of [`COLUMNS`].
 pub(crate) fn describe(row: &Row) -> Result<Snapshot, Cause> {
     let id = row.get(0)?;
     let describe = || {

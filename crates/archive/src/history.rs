@@ -87,9 +87,8 @@ fn snapshots(db: &Connection, scope: &str, search: &Search) -> Result<Vec<Past>,
     // The plus keeps SQLite from the index by source, where failures may lie far apart.
     let failed = format!("+{scope} AND {FAILED}");
     let wanted = if search.failed { &failed } else { scope };
-    let columns = COLUMNS.replace(", data", ", NULL");
     let query = format!(
-        "SELECT {columns} FROM snapshots {JOIN} WHERE {wanted} AND started_at BETWEEN ? AND ?
+        "SELECT {COLUMNS} FROM snapshots {JOIN} WHERE {wanted} AND started_at BETWEEN ? AND ?
          ORDER BY started_at DESC, snapshots.id DESC LIMIT ?"
     );
     find(db, &query, search, |row| {

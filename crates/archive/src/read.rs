@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use zstd::bulk::Decompressor;
 
 use crate::error::{Cause, Error};
-use crate::file::{self, COLUMNS, Condition, JOIN, SCHEMA};
+use crate::file::{self, Condition, JOIN, SCHEMA};
 use crate::lock;
 use crate::snapshot::Entry;
 
@@ -100,8 +100,9 @@ impl Reader {
             Which::Id(id) => &format!("SELECT id FROM snapshots WHERE id = {id} AND source = ?1"),
         };
         self.if_whole(|db| {
+            let columns = file::columns_with_data(db);
             let query =
-                format!("SELECT {COLUMNS} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");
+                format!("SELECT {columns} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");
             let mut query = db.prepare(&query)?;
             let mut rows = query.query([self.source_id(source)?])?;
             rows.next()?

@@ -252,6 +252,9 @@ impl<R: Record> Writer<R> {
                 history::add_gap(&transaction, &change.source, gap)?;
             }
         }
+        if !rows.is_empty() && !file::has_checksums(&transaction) {
+            transaction.execute_batch("ALTER TABLE snapshots ADD COLUMN checksum INTEGER")?;
+        }
         let mut ids = vec![None; writes.len()];
         for (index, snapshot, packed) in rows {
             ids[index] = Some(insert(&transaction, snapshot, packed)?);
@@ -344,8 +347,8 @@ fn save<R: Record>(db: &Connection, records: &Records<R>) -> Result<(), Cause> {
 fn insert(db: &Connection, snapshot: &Snapshot, packed: Option<Packed>) -> rusqlite::Result<i64> {
     let id = db
         .prepare_cached(
-            "INSERT INTO snapshots (source, trigger, slot, started_at, duration_ms, status, error, warning, size, data)
-             VALUES ((SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO snapshots (source, trigger, slot, started_at, duration_ms, status, error, warning, size, data, checksum)
+             VALUES ((SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?
         .insert(params![
             snapshot.source,
@@ -358,6 +361,7 @@ fn insert(db: &Connection, snapshot: &Snapshot, packed: Option<Packed>) -> rusql
             snapshot.warning,
             packed.as_ref().map_or(0, |packed| packed.size),
             packed.map(|packed| packed.bytes),
+            file::checksum(snapshot),
         ])?;
     if snapshot.status == Status::Ok {
         db.prepare_cached("UPDATE sources SET last_good = ? WHERE name = ?")?

@@ -348,6 +348,9 @@ fn a_newer_or_foreign_database_is_refused_untouched() {
 #[tokio::test]
 async fn damaged_data_is_an_error_and_not_a_wrong_snapshot() {
     for damage in [
+        "duration_ms = 13",
+        "status = 'failed'",
+        "started_at = started_at + 1",
         "data = unhex(replace(hex(data), hex('1234'), hex('1235')))",
         "data = NULL",
         "size = size + 1",
@@ -400,7 +403,10 @@ async fn whatever_part_of_the_file_is_lost_the_rest_is_exported_with_an_error() 
         .chain([1, 50, file.len() - 200])
     {
         let good = readable(&file[..length]);
-        assert!(length < file.len() / 2 || 15 <= good, "{good} in {length}");
+        assert!(
+            length < file.len() / 2 + PAGE || 15 <= good,
+            "{good} in {length}"
+        );
     }
     let mut fatal = 0;
     for page in 0..file.len() / PAGE {

@@ -1,12 +1,12 @@
 //! What the config's `state` holds: operators' pauses, and on a server the replicas' claims.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use timewindow_cli::{Common, Failure, Jobs};
 use timewindow_runner::store::{Error, Location, Scope, Store};
 use timewindow_runner::{Claims, Controls, FORMAT};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 use crate::TOOL;
 
@@ -14,7 +14,6 @@ use crate::TOOL;
 pub(crate) struct State {
     pub claims: Option<Claims>,
     place: Arc<Place>,
-    known: watch::Sender<Known>,
 }
 
 struct Place {
@@ -22,9 +21,12 @@ struct Place {
     location: Location,
     scope: Scope,
     timeout: Duration,
+    known: Mutex<Known>,
+    /// It wakes in the order of asking, so sources keep their order.
+    reading_ended: Notify,
 }
 
-/// What the readings so far have found. The end of each is a change.
+/// What the readings so far have found.
 #[derive(Default)]
 struct Known {
     pauses: Pauses,
@@ -65,26 +67,24 @@ impl State {
                 location,
                 scope,
                 timeout,
+                known: Mutex::default(),
+                reading_ended: Notify::new(),
             }),
-            known: watch::Sender::default(),
         })
     }
 
     /// Reads the pauses. All who ask during a reading share it, however many sources are due.
     pub(crate) async fn pauses(&self) -> Pauses {
-        let (mut ended, mut joins) = (self.known.subscribe(), false);
-        self.known.send_if_modified(|known| {
-            joins = std::mem::replace(&mut known.is_reading, true);
-            false
-        });
-        if !joins {
-            let (place, known) = (Arc::clone(&self.place), self.known.clone());
+        let ended = self.place.reading_ended.notified();
+        if !std::mem::replace(&mut self.place.known().is_reading, true) {
+            let place = Arc::clone(&self.place);
             tokio::spawn(async move {
                 let read = place.read().await;
-                known.send_modify(|known| known.take_in(read));
+                place.known().take_in(read);
+                place.reading_ended.notify_waiters();
             });
         }
-        _ = ended.changed().await;
+        ended.await;
         self.known_pauses()
     }
 
@@ -94,7 +94,7 @@ impl State {
             read_at,
             is_failing,
             ..
-        } = *self.known.borrow();
+        } = *self.place.known();
         if is_failing || read_at.is_some_and(|at| at.elapsed() <= age) {
             return self.known_pauses();
         }
@@ -108,7 +108,7 @@ impl State {
     }
 
     pub(crate) fn known_pauses(&self) -> Pauses {
-        self.known.borrow().pauses.clone()
+        self.place.known().pauses.clone()
     }
 }
 
@@ -126,6 +126,10 @@ impl Known {
 }
 
 impl Place {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn read(&self) -> Result<Pauses, Error> {
         // A file is opened anew, since the first pause creates it.
         let store = match &self.server {

@@ -26,7 +26,9 @@ fn ids(snapshots: &[Value]) -> Vec<u64> {
 
 /// Moves the snapshots that match `condition` by some days.
 fn shift(project: &Project, days: i64, condition: &str) {
-    let sql = format!("UPDATE snapshots SET started_at = started_at + ? WHERE {condition}");
+    let sql = format!(
+        "UPDATE snapshots SET checksum = NULL, started_at = started_at + ? WHERE {condition}"
+    );
     database(project)
         .execute(&sql, [days * DAY_MICROS])
         .unwrap();
