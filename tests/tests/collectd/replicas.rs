@@ -231,7 +231,11 @@ fn a_standby_reports_the_outcome_of_the_replica_that_collects() {
     wait_until("it has stood by", || 2 <= count(&standby, "elsewhere"));
     daemon.stop();
     assert_eq!(status(&standby)["health"], "failing");
-    let paths = BTreeSet::from_iter(pings.calls().into_iter().map(|call| call.path));
+    let mut paths = BTreeSet::from_iter(pings.calls().into_iter().map(|call| call.path));
+    // On a busy machine, a skipped slot may be reported before the first failure.
+    if count(&active, "skipped") + count(&standby, "skipped") != 0 {
+        paths.remove("/key");
+    }
     assert_eq!(paths, ["/key/1".to_owned()].into());
 
     shared.write("fixed", "");
