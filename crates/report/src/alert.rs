@@ -1,6 +1,8 @@
 //! What is worth an alert: a pure decision, from how the jobs stand and what was last told.
 
+mod local;
 mod message;
+mod replicas;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +15,7 @@ use timewindow::{duration, timestamp};
 use timewindow_output::text;
 use timewindow_runner::{Health, JobView, LastError};
 
+pub(crate) use self::local::Local;
 pub(crate) use self::message::message;
 
 /// Stands for the tick as a whole. No job's name is empty.
@@ -46,7 +49,7 @@ pub struct Look<'a> {
     /// What the jobs act on, if one config has several.
     pub target: Option<&'a str>,
     /// How to do a verb, to a job if there is one: as a rule, a command line in backticks.
-    pub command: &'a dyn Fn(&str, Option<&str>) -> String,
+    pub command: &'a (dyn Fn(&str, Option<&str>) -> String + Sync),
 }
 
 /// What has been told, and what is yet to be sent. It is empty while all is well.
@@ -66,6 +69,9 @@ struct Alert {
     job: Option<String>,
     slot: Option<Timestamp>,
     reason: Option<String>,
+    /// Its job's recent recoveries, which tell it apart from a like event before it.
+    #[serde(default)]
+    recoveries: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,7 +117,12 @@ impl Memory {
             }
             present.insert(&job.name);
             let mut told = self.told.remove(&job.name).unwrap_or_default();
-            self.unsent.extend(told.update(job, look.now, whole));
+            let recoveries = told.recoveries;
+            let alerts = told.update(job, look.now, whole).into_iter();
+            (self.unsent).extend(alerts.map(|alert| Alert {
+                recoveries,
+                ..alert
+            }));
             if told != Told::default() {
                 self.told.insert(job.name.clone(), told);
             }
@@ -234,6 +245,7 @@ impl Alert {
             job: (job != TICK).then(|| job.to_owned()),
             slot,
             reason: reason.filter(|reason| !reason.is_empty()).map(excerpt),
+            recoveries: 0,
         }
     }
 }

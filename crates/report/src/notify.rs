@@ -1,19 +1,18 @@
 //! `[notify]`: sending alerts to a URL or a command, and keeping those that could not be sent.
 
-use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use timewindow_config::{Checked, CommandKeys, Table, Template};
 use timewindow_http::{Client, HeaderValue, Method, Request, Url, header};
 use timewindow_output::text;
 use timewindow_process::{Deadline, Ending, Program, Sink, Stopper, Stream};
+use timewindow_runner::store::Store;
 use uuid::Uuid;
 
-use crate::alert::message;
-use crate::{Look, Memory, UrlError, file, url};
+use crate::alert::{Local, message};
+use crate::{Look, Memory, UrlError, url};
 
 const KEY: &str = "notify.url";
 
@@ -30,6 +29,7 @@ pub struct Notifier {
     tool: &'static str,
     name: String,
     client: Client,
+    local: Local,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +79,7 @@ impl Notifier {
             tool,
             name: name.to_owned(),
             client: client.clone(),
+            local: Local::default(),
         })
     }
 
@@ -93,42 +94,76 @@ impl Notifier {
         store: impl Fn(&Memory),
         within: Duration,
     ) -> bool {
-        let (files, whole) = (self.files(look), stored.is_some());
-        let local = files.iter().find_map(|path| read_own(path));
-        let (mut kept, mut memory) = match (stored, local) {
-            (Some(stored), Some(local)) => {
-                files.iter().for_each(|path| _ = fs::remove_file(path));
-                let mut both = stored.clone();
-                both.absorb(local);
-                (stored, both)
-            }
-            (stored, local) => {
-                let memory = stored.or(local).unwrap_or_default();
-                (memory.clone(), memory)
-            }
-        };
-        let mut keep = |memory: &Memory| {
-            if kept != *memory {
-                kept.clone_from(memory);
-                if whole {
-                    store(memory)
-                } else {
-                    write_own(&files, memory)
-                }
-            }
+        let (files, whole) = (
+            self.files(self.folder.join(".timewindow"), look),
+            stored.is_some(),
+        );
+        let local = self.local.read(&files);
+        let mut kept = stored.or(local.clone()).unwrap_or_default();
+        let mut memory = kept.clone();
+        if let Some(local) = local.filter(|_| whole) {
+            self.local.forget(&files);
+            memory.absorb(local);
+        }
+        let mut keep = |memory: &Memory| match std::mem::replace(&mut kept, memory.clone()) {
+            before if before == *memory => {}
+            _ if whole => store(memory),
+            _ => self.local.write(&files, memory),
         };
         memory.update(look, whole);
         keep(&memory);
-        if memory.has_unsent() {
-            let message = message(&memory, self.tool, &self.name, look);
-            if let Err(error) = self.send(message, within).await {
-                tracing::warn!("`notify` {error}; the alert is kept for later");
-                return false;
-            }
+        if self.deliver(&memory, look, within).await {
             memory.mark_sent();
             keep(&memory);
         }
-        true
+        !memory.has_unsent()
+    }
+
+    /// Like [`tell`](Self::tell), for a process that has no lease and remembers in `folder`. Of the
+    /// replicas that share a store, one sends each event.
+    pub async fn tell_as_replica(
+        &self,
+        look: &Look<'_>,
+        folder: PathBuf,
+        shared: Option<&Store>,
+        within: Duration,
+    ) -> bool {
+        let files = self.files(folder, look);
+        let before = self.local.read(&files).unwrap_or_default();
+        let mut memory = before.clone();
+        memory.update(look, true);
+        if memory != before {
+            self.local.write(&files, &memory);
+        }
+        if !memory.has_unsent() {
+            return true;
+        }
+        let ours = match shared {
+            Some(store) => memory.claim(store, within / 5).await,
+            None => {
+                let ours = memory.clone();
+                memory.mark_sent();
+                ours
+            }
+        };
+        if !self.deliver(&ours, look, within).await {
+            return false;
+        }
+        self.local.write(&files, &memory);
+        if let Some(store) = shared {
+            ours.settle(store, within / 5).await;
+        }
+        !memory.has_unsent()
+    }
+
+    /// Sends what `memory` has not, if anything.
+    async fn deliver(&self, memory: &Memory, look: &Look<'_>, within: Duration) -> bool {
+        if !memory.has_unsent() {
+            return true;
+        }
+        let sent = self.send(message(memory, self.tool, &self.name, look), within);
+        let warn = |error: &_| tracing::warn!("`notify` {error}; the alert is kept for later");
+        sent.await.inspect_err(warn).is_ok()
     }
 
     async fn send(&self, message: String, within: Duration) -> Result<(), String> {
@@ -178,11 +213,11 @@ impl Notifier {
         Ok(run.await?.ending)
     }
 
-    /// Where this host may keep its memory. The config's folder is often read-only.
-    fn files(&self, look: &Look) -> [PathBuf; 2] {
-        let owner = format!("{:?}", (self.tool, &self.name, &self.folder, look.target));
+    /// Where this host may keep its memory: `folder` may be read-only or full.
+    fn files(&self, folder: PathBuf, look: &Look) -> [PathBuf; 2] {
+        let owner = format!("{:?}", (self.tool, &self.name, &folder, look.target));
         let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, owner.as_bytes());
-        [self.folder.join(".timewindow"), std::env::temp_dir()]
+        [folder, std::env::temp_dir()]
             .map(|folder| folder.join(format!("timewindow-alerts-{id}.json")))
     }
 }
@@ -199,19 +234,5 @@ impl Sink for Said {
     fn write(&mut self, _: Stream, bytes: &[u8]) -> std::ops::ControlFlow<()> {
         self.0.extend(bytes.iter().take(Self::BYTES - self.0.len()));
         std::ops::ControlFlow::Continue(())
-    }
-}
-
-/// Another user's file could silence an alert, or make one up.
-fn read_own(path: &Path) -> Option<Memory> {
-    let owner = fs::symlink_metadata(path).ok()?.uid();
-    let text = (owner == rustix::process::geteuid().as_raw()).then(|| fs::read(path));
-    serde_json::from_slice(&text?.ok()?).ok()
-}
-
-fn write_own(files: &[PathBuf], memory: &Memory) {
-    let json = serde_json::to_string(memory).expect("it is plain data");
-    if !(files.iter()).any(|path| file::replace(path, &json, 0o600).is_ok()) {
-        tracing::warn!("no file can remember this alert, so it may be sent again");
     }
 }

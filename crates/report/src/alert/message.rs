@@ -34,9 +34,9 @@ pub(crate) fn message(memory: &Memory, tool: &str, name: &str, look: &Look) -> S
         let status = escaped(&(look.command)("status", None));
         text += &format!("\n…and {unlisted} more. See {status}.");
     }
-    let events = memory.unsent.iter().map(|alert| Alert {
-        job: alert.job.as_deref().map(|job| text::clean(job).into()),
-        ..alert.clone()
+    let events = memory.unsent.iter().map(|alert| {
+        let job = alert.job.as_deref().map(text::clean);
+        json!({ "event": alert.event, "job": job, "slot": alert.slot, "reason": alert.reason })
     });
     let (name, events) = (text::clean(name), Vec::from_iter(events));
     json!({ "text": text, "tool": tool, "name": name, "events": events }).to_string()
