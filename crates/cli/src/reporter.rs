@@ -188,6 +188,7 @@ impl Alerts<'_> {
         let look = Look {
             now,
             jobs: &views,
+            is_whole: stored.is_some(),
             errors: &errors,
             target: jobs.target.as_deref(),
             command: &|verb, job| match verb {

@@ -1,5 +1,6 @@
 //! The running collector: its sources, its plan and its archive.
 
+mod alerts;
 mod collect;
 mod intake;
 mod jobs;
@@ -19,6 +20,7 @@ use timewindow_clock::Clock;
 use timewindow_http::Client;
 use timewindow_output::text;
 use timewindow_process::{Signal, Stopper};
+use timewindow_report::JobPings;
 use timewindow_runner::Stop;
 use tokio::sync::{Notify, oneshot, watch};
 
@@ -80,6 +82,7 @@ struct Inner {
     stored: Arc<Stored>,
     daemon: Daemon,
     tasks: VecDeque<Task>,
+    pings: Option<JobPings>,
 }
 
 impl Collector {
@@ -98,6 +101,7 @@ impl Collector {
             stored: Arc::new(config.into()),
             daemon: Daemon::running(clock.now()),
             tasks: VecDeque::new(),
+            pings: None,
         };
         Ok(Arc::new(Self {
             mode,
@@ -217,6 +221,11 @@ impl Collector {
     /// Records why the last reload failed, or that it did not.
     pub(crate) fn set_reload_error(&self, error: Option<String>) {
         self.inner().daemon.reload_error = error;
+    }
+
+    /// From now on, tells the sources' own monitors of their collections.
+    pub(crate) fn set_pings(&self, pings: &JobPings) {
+        self.inner().pings = Some(pings.clone());
     }
 
     /// Changes whenever a source's work is done.

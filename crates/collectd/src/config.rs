@@ -20,6 +20,7 @@ use timewindow_archive::Retention;
 use timewindow_cli::Common;
 use timewindow_cli::{Args, Failure, Listen};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Problems, Table};
+use timewindow_report::PingUrl;
 use timewindow_runner::{Spec, Timetable};
 use timewindow_store::STATE_FOLDER;
 
@@ -145,14 +146,18 @@ impl Config {
             folder: file.folder().into(),
             postgres_connections: postgres::read_connections(table),
         };
-        let mut listed = false;
+        let (mut listed, mut job_pings) = (false, Vec::new());
         let sources = table.entries(
             "sources",
             "What to collect, by name.",
             None,
             |name, table| {
                 listed = true;
-                SourceConfig::read(name, table, &inherited)
+                let ping_url = PingUrl::read(table);
+                let source = SourceConfig::read(name, table, &inherited)?;
+                let ping = source.as_ref().zip(ping_url?);
+                job_pings.extend(ping.map(|(source, url)| (source.name.to_string(), url)));
+                Ok(source)
             },
         );
         if !listed && sources.is_ok() {
@@ -163,9 +168,11 @@ impl Config {
         }
 
         inherited.cadence?;
+        let mut common = common?;
+        common.monitor.job_pings = job_pings;
         Ok(Self {
-            common: common?,
             listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?,
+            common,
             data: data.or(default_data(file.folder(), file.path()))?,
             retention: Retention {
                 // A month would leave a monthly source no past.

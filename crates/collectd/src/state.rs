@@ -73,6 +73,11 @@ impl State {
         })
     }
 
+    /// The store that replicas share, if there is one.
+    pub(crate) fn shared(&self) -> Option<&Store> {
+        self.place.redis.as_ref()
+    }
+
     /// Reads the pauses. All who ask during a reading share it, however many sources are due.
     pub(crate) async fn pauses(&self) -> Pauses {
         let ended = self.place.reading_ended.notified();

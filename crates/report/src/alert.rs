@@ -42,8 +42,10 @@ const REASON_CHARACTERS: usize = 300;
 pub struct Look<'a> {
     /// The moment.
     pub now: Timestamp,
-    /// Every job; where the state cannot be had, those of which something is known.
+    /// The jobs.
     pub jobs: &'a [JobView],
+    /// Whether they are all, with their past. If not, only a success ends a job's alarm.
+    pub is_whole: bool,
     /// What fails the tick as a whole.
     pub errors: &'a [String],
     /// What the jobs act on, if one config has several.
@@ -98,8 +100,9 @@ struct Told {
 }
 
 impl Memory {
-    /// Queues what has changed. Unless `look` is `whole`, only a success ends a job's alarm.
-    pub(crate) fn update(&mut self, look: &Look, whole: bool) {
+    /// Queues what has changed.
+    pub(crate) fn update(&mut self, look: &Look) {
+        let whole = look.is_whole;
         let tick = JobView {
             name: TICK.to_owned(),
             failures: (!look.errors.is_empty()).into(),

@@ -1,7 +1,7 @@
 //! `[notify]`: sending alerts to a URL or a command, and keeping those that could not be sent.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use timewindow_config::{Checked, CommandKeys, Table, Template};
@@ -95,7 +95,7 @@ impl Notifier {
         within: Duration,
     ) -> bool {
         let (files, whole) = (
-            self.files(self.folder.join(".timewindow"), look),
+            self.files(&self.folder.join(".timewindow/state"), look),
             stored.is_some(),
         );
         let local = self.local.read(&files);
@@ -110,7 +110,7 @@ impl Notifier {
             _ if whole => store(memory),
             _ => self.local.write(&files, memory),
         };
-        memory.update(look, whole);
+        memory.update(look);
         keep(&memory);
         if self.deliver(&memory, look, within).await {
             memory.mark_sent();
@@ -119,19 +119,19 @@ impl Notifier {
         !memory.has_unsent()
     }
 
-    /// Like [`tell`](Self::tell), for a process that has no lease and remembers in `folder`. Of the
+    /// Like [`tell`](Self::tell), for a process that has no lease and remembers beside its `data`. Of the
     /// replicas that share a store, one sends each event.
     pub async fn tell_as_replica(
         &self,
         look: &Look<'_>,
-        folder: PathBuf,
+        data: &Path,
         shared: Option<&Store>,
         within: Duration,
     ) -> bool {
-        let files = self.files(folder, look);
+        let files = self.files(data, look);
         let before = self.local.read(&files).unwrap_or_default();
         let mut memory = before.clone();
-        memory.update(look, true);
+        memory.update(look);
         if memory != before {
             self.local.write(&files, &memory);
         }
@@ -213,11 +213,11 @@ impl Notifier {
         Ok(run.await?.ending)
     }
 
-    /// Where this host may keep its memory: `folder` may be read-only or full.
-    fn files(&self, folder: PathBuf, look: &Look) -> [PathBuf; 2] {
-        let owner = format!("{:?}", (self.tool, &self.name, &folder, look.target));
+    /// Where this host may keep its memory: the folder `beside` a file may be read-only or full.
+    fn files(&self, beside: &Path, look: &Look) -> [PathBuf; 2] {
+        let owner = format!("{:?}", (self.tool, &self.name, beside, look.target));
         let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, owner.as_bytes());
-        [folder, std::env::temp_dir()]
+        [beside.with_file_name(""), std::env::temp_dir()]
             .map(|folder| folder.join(format!("timewindow-alerts-{id}.json")))
     }
 }

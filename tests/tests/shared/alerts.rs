@@ -72,6 +72,14 @@ impl Rig {
         Vec::from_iter(calls.iter().map(|call| events(&call.body)))
     }
 
+    /// The pings that the site has had, other than starts.
+    fn ends_pinged(&self) -> Vec<String> {
+        let calls = self.site.app.take_calls();
+        let paths = calls.iter().filter_map(|call| call.path.split('?').next());
+        let ends = paths.filter(|path| path.starts_with("/k") && !path.ends_with("/start"));
+        ends.map(str::to_owned).collect()
+    }
+
     fn next_told(&self) -> Vec<String> {
         wait_until("an alert arrives", || !self.hook.app.calls().is_empty());
         self.told()
@@ -301,4 +309,41 @@ fn notify_needs_one_usable_receiver() {
             .exits(code)
             .never_says("Zq81Xw47");
     }
+}
+
+#[test]
+fn collectd_now_tells_each_change_once_and_pings_its_source() {
+    let config = "[sources.a]\ncommand = 'test -e mended'\nping_url = '${CRON_BASE_URL}/k'";
+    let rig = Rig::new("collectd", "state.db", config);
+    rig.project.run("collectd now").exits(1);
+    rig.project.run("collectd now").exits(1);
+    rig.project.write("mended", "");
+    rig.project.run("collectd now").exits(0);
+    rig.project.run("collectd now").exits(0);
+    assert_eq!(rig.told(), ["failing a", "recovered a"]);
+    assert_eq!(rig.ends_pinged(), ["/k/1", "/k/1", "/k", "/k"]);
+}
+
+#[test]
+fn of_collectds_replicas_one_sends_each_alert() {
+    let Some(redis) = Redis::start() else { return };
+    let rig = Rig::new("collectd", &redis.url(), "");
+    let replicas = ["one", "two"].map(|replica| {
+        let source = "[sources.a]\ninterval = '1s'\ncommand = 'echo >> runs; test -e mended'";
+        rig.configure(replica, &format!("listen = '127.0.0.1:0'\n{source}"));
+        (rig.project
+            .command(&format!("collectd run -c {replica}.toml")))
+        .spawn()
+    });
+    let runs = || rig.project.read("runs").len();
+    wait_until("it has failed for a while", || 4 <= runs());
+    assert_eq!(rig.next_told(), ["failing a"]);
+    rig.project.write("mended", "");
+    let mended = runs();
+    wait_until("it has succeeded for a while", || mended + 3 <= runs());
+    for replica in replicas {
+        replica.signal(Signal::TERM);
+        replica.wait().exits(0);
+    }
+    assert_eq!(rig.told(), ["recovered a"]);
 }

@@ -143,6 +143,7 @@ impl Collector {
             collected = Collected::stopped();
             if let Some((source, room)) = ready {
                 files = room;
+                (self.inner().pings.as_ref()).inspect(|pings| pings.started(&job.name));
                 let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
                 let collecting =
                     source.collect(job.limits, spool, &mut seat, &self.client, stopper);
@@ -197,6 +198,12 @@ impl Collector {
                 snapshot.status = Status::Failed;
                 snapshot.error = Some(format!("the snapshot could not be stored: {error}"));
             }
+        }
+        // The collection that was in a skipped one's way has the word.
+        if let Some(pings) =
+            (self.inner().pings.as_ref()).filter(|_| snapshot.status != Status::Skipped)
+        {
+            pings.ended(&job.name, snapshot.error.as_deref());
         }
         if self.mode == Mode::Daemon {
             log(&snapshot);

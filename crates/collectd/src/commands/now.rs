@@ -76,6 +76,7 @@ async fn here(
     Holder::Command { pid }.announce(&lock)?;
     let collector = Collector::open(config, lock, Mode::Command, state, Clock::system())?;
     monitor.start();
+    collector.set_pings(&monitor.jobs);
     collector.load(config, sources).await?;
 
     let demands = collector.demand(names, None).map_err(Failure::usage)?;
@@ -89,6 +90,10 @@ async fn here(
         (exit, _) => exit,
     };
 
+    tokio::join!(
+        collector.alert(&monitor),
+        monitor.jobs.finish(Monitor::PATIENCE)
+    );
     if monitor.is_watched()
         && let Ok(metrics) = collector.report(|report| report.metrics()).await
     {

@@ -28,6 +28,7 @@ fn look<'a>(now: i64, jobs: &'a [JobView]) -> Look<'a> {
     Look {
         now: at(now),
         jobs,
+        is_whole: true,
         errors: &[],
         target: None,
         command: &|verb, job| format!("`tool {verb} {}`", job.unwrap_or_default()),
@@ -35,7 +36,7 @@ fn look<'a>(now: i64, jobs: &'a [JobView]) -> Look<'a> {
 }
 
 fn told(memory: &mut Memory, now: i64, jobs: &[JobView]) -> Vec<Change> {
-    memory.update(&look(now, jobs), true);
+    memory.update(&look(now, jobs));
     memory.unsent.drain(..).map(|alert| alert.event).collect()
 }
 
@@ -95,7 +96,10 @@ fn a_dismissal_a_removal_and_switching_off_each_end_the_alarm() {
     ] {
         let mut memory = Memory::default();
         told(&mut memory, 0, &[lost(0)]);
-        memory.update(&look(1, &after), false);
+        memory.update(&Look {
+            is_whole: false,
+            ..look(1, &after)
+        });
         assert!(!memory.has_unsent(), "without the state, nothing is known");
         assert_eq!(told(&mut memory, 1, &after), [Change::Recovered]);
         assert_eq!(told(&mut memory, 2, &[lost(2)]), [Change::Lost]);
@@ -114,7 +118,7 @@ fn outside_text_is_inert_and_everything_is_bounded() {
         ..job(Health::Failing, 0)
     }));
     let (mut memory, look) = (Memory::default(), look(0, &jobs));
-    memory.update(&look, true);
+    memory.update(&look);
     assert_eq!((memory.unsent.len(), memory.dropped), (2000, 1000));
     let json = message(&memory, "tool", "name", &look);
     assert!(json.len() < 256 << 10);

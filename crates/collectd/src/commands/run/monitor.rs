@@ -1,11 +1,13 @@
-//! Pings and the metrics file follow the work, each at its own pace and in its own task.
+//! Alerts, pings and the metrics file follow the work, each at its own pace and in its own task.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use timewindow_report::Monitor;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::collector::Collector;
@@ -13,6 +15,7 @@ use crate::collector::Collector;
 pub(super) struct Monitoring {
     /// Also changes when the metrics have, with no work done.
     monitor: watch::Sender<Option<Arc<Monitor>>>,
+    collector: Arc<Collector>,
     stop: CancellationToken,
     tasks: JoinSet<()>,
 }
@@ -28,6 +31,7 @@ impl Monitoring {
     pub(super) fn new(collector: &Arc<Collector>) -> Self {
         let mut this = Self {
             monitor: watch::Sender::new(None),
+            collector: Arc::clone(collector),
             stop: CancellationToken::new(),
             tasks: JoinSet::new(),
         };
@@ -36,14 +40,21 @@ impl Monitoring {
             this.tasks
                 .spawn(channel.follow(Arc::clone(collector), changes, this.stop.clone()));
         }
+        let changes = (collector.progress(), this.monitor.subscribe());
+        (this.tasks).spawn(keep_alerting(
+            Arc::clone(collector),
+            changes,
+            this.stop.clone(),
+        ));
         this
     }
 
     pub(super) fn switch_to(&self, monitor: Monitor) {
+        self.collector.set_pings(&monitor.jobs);
         self.monitor.send_replace(Some(Arc::new(monitor)));
     }
 
-    /// Rewrites the metrics file soon.
+    /// Rewrites the metrics file, and looks for alerts, soon.
     pub(super) fn refresh(&self) {
         self.monitor.send_modify(|_| {});
     }
@@ -51,7 +62,40 @@ impl Monitoring {
     /// Sends what is still unreported.
     pub(super) async fn finish(self) {
         self.stop.cancel();
-        _ = tokio::time::timeout(Monitor::PATIENCE, self.tasks.join_all()).await;
+        let monitor = self.monitor.borrow().clone();
+        let pings =
+            OptionFuture::from(monitor.as_ref().map(|it| it.jobs.finish(Monitor::PATIENCE)));
+        _ = tokio::join!(timeout(Monitor::PATIENCE, self.tasks.join_all()), pings);
+    }
+}
+
+type Changes = (watch::Receiver<()>, watch::Receiver<Option<Arc<Monitor>>>);
+
+/// Looks after each piece of work and each reload, and now and then for what is held back or unsent.
+async fn keep_alerting(
+    collector: Arc<Collector>,
+    (mut progress, mut monitors): Changes,
+    stop: CancellationToken,
+) {
+    const GATHER: Duration = Duration::from_secs(1);
+    const AGAIN: Duration = Duration::from_secs(15);
+    let mut pause = GATHER;
+    while !stop.is_cancelled() {
+        let change = async {
+            tokio::select! {
+                _ = progress.changed() => {}
+                _ = monitors.changed() => {}
+                () = sleep(AGAIN) => {}
+            }
+            sleep(pause).await;
+        };
+        stop.run_until_cancelled(change).await;
+        let (monitor, began) = (monitors.borrow_and_update().clone(), Instant::now());
+        if let Some(monitor) = monitor {
+            let is_sent = collector.alert(&monitor).await;
+            let least = if is_sent { GATHER } else { Monitor::PATIENCE };
+            pause = (began.elapsed() * 10).clamp(least, AGAIN);
+        }
     }
 }
 
@@ -59,7 +103,7 @@ impl Channel {
     async fn follow(
         self,
         collector: Arc<Collector>,
-        (mut progress, mut monitors): (watch::Receiver<()>, watch::Receiver<Option<Arc<Monitor>>>),
+        (mut progress, mut monitors): Changes,
         stop: CancellationToken,
     ) {
         _ = monitors.wait_for(Option::is_some).await;
@@ -75,7 +119,7 @@ impl Channel {
             let (monitor, began) = (monitors.borrow_and_update().clone(), Instant::now());
             if let Some(monitor) = monitor.filter(|monitor| self.is_in(monitor)) {
                 self.send(&collector, &monitor).await;
-                stop.run_until_cancelled(tokio::time::sleep(self.pause(began.elapsed())))
+                stop.run_until_cancelled(sleep(self.pause(began.elapsed())))
                     .await;
             }
         }
