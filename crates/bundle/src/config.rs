@@ -11,6 +11,7 @@ use timewindow::{Budget, Zone, duration};
 use timewindow_cli::{Args, Common, Policy};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Problems, Table};
 use timewindow_output::text;
+use timewindow_report::PingUrl;
 
 pub(crate) use self::section::Command;
 use self::section::{Entry, Inherited, refuse_policy};
@@ -119,11 +120,17 @@ impl Config {
             commands: CommandKeys::read(table),
             budget: budget.unwrap_or_default(),
         };
+        let mut job_pings = Vec::new();
         let entries = table.entries(
             "sections",
             "The jobs, by name, in the order in which they run.",
             None,
-            |name, table| Ok(Entry::read(name, table, &inherited)),
+            |name, table| {
+                // An unusable one is reported, and that fails the load.
+                let ping_url = PingUrl::read(table).unwrap_or_default();
+                job_pings.extend(ping_url.map(|url| (name.to_owned(), url)));
+                Ok(Entry::read(name, table, &inherited))
+            },
         )?;
         if entries.is_empty() {
             let remedy = "add one under a heading such as [sections.backup], with a `command`";
@@ -147,8 +154,10 @@ impl Config {
                 .place()
                 .report("the dependencies form a cycle", "remove one of them")
         })?;
+        let mut common = common?;
+        common.monitor.job_pings = job_pings;
         let config = Self {
-            common: common?,
+            common,
             bundle,
             commands,
             has_tick,

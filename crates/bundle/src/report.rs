@@ -1,5 +1,6 @@
 //! What a tick tells: a line for each event, then its verdict as text, JSON and metrics.
 
+mod alerts;
 mod monitor;
 pub(crate) mod words;
 

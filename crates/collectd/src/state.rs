@@ -75,7 +75,7 @@ impl State {
 
     /// The store that replicas share, if there is one.
     pub(crate) fn shared(&self) -> Option<&Store> {
-        self.place.redis.as_ref()
+        self.place.server.as_ref()
     }
 
     /// Reads the pauses. All who ask during a reading share it, however many sources are due.

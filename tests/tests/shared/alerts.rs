@@ -347,3 +347,37 @@ fn of_collectds_replicas_one_sends_each_alert() {
     }
     assert_eq!(rig.told(), ["recovered a"]);
 }
+
+#[test]
+fn a_section_fails_is_paused_mended_and_retried_in_two_messages() {
+    on_each_store(|state| {
+        let config = "tick = '400d'\n[sections.a]\nschedule = '@every 365d'\n\
+                      command = 'test -e mended'\nping_url = '${CRON_BASE_URL}/k'";
+        let rig = Rig::new("bundle", state, config);
+        rig.project.run("bundle run").exits(1);
+        rig.project.run("bundle pause a").exits(0);
+        rig.project.run("bundle run").exits(0);
+        rig.project.write("mended", "");
+        rig.project.run("bundle resume a").exits(0);
+        rig.project.run("bundle run").exits(0);
+        assert_eq!(rig.told(), ["failing a, lost a"]);
+        rig.project.run("bundle retry a").exits(0);
+        assert_eq!(rig.told(), ["recovered a"]);
+        rig.project.run("bundle run").exits(0);
+        assert!(rig.told().is_empty());
+        assert_eq!(rig.ends_pinged(), ["/k/1", "/k"]);
+    });
+}
+
+#[test]
+fn a_section_that_cannot_start_is_failing() {
+    let config =
+        "[sections.a]\ncommand = 'true'\nrequired_env = 'NEEDED'\nping_url = '${CRON_BASE_URL}/k'";
+    let rig = Rig::new("bundle", "state.db", config);
+    rig.project.run("bundle run").exits(1);
+    rig.project.run("bundle run").exits(1);
+    let mended = rig.project.command("bundle run").env("NEEDED", "1");
+    mended.output().exits(0);
+    assert_eq!(rig.told(), ["failing a", "recovered a"]);
+    assert_eq!(rig.ends_pinged(), ["/k/1", "/k/1", "/k"]);
+}

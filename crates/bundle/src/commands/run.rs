@@ -7,19 +7,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, duration, headroom};
-use timewindow_cli::{Entry, Failure, Jobs, OnStateError};
+use timewindow_cli::{Entry, Failure, Jobs, OnStateError, Reporter};
 use timewindow_output::console;
-use timewindow_report::{Exit, Monitor};
+use timewindow_report::Exit;
 use timewindow_runner::store::Error;
 use timewindow_runner::{self as runner, Plan, Session, State};
-use tokio::time::timeout;
 
 use crate::args::RunFlags;
 use crate::config::Config;
 use crate::job::Runner;
 use crate::plan::{Exited, Part, Tick, replay};
 use crate::report::Report;
-use crate::{TOOL, state};
+use crate::state;
 
 const NO_MEMORY: &str = "no earlier tick is on record and this state may not last, so nothing says which \
     firings are new; set `state` to a place that lasts, or `tick` to the time between ticks";
@@ -30,13 +29,14 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     if flags.dry_run {
         return Ok(dry_run(config, &jobs, parts).await);
     }
-    let mut monitor = Monitor::new(TOOL, &config.common)?;
     let runner = Runner::start(config)?;
     let clock = runner.clock;
+    let mut reporter = Reporter::new(&jobs, clock.closing_end())?;
     console::detach();
 
     let mut options = jobs.options(&runner.stop);
     let worst_case = worst_case(config, |_| 1).saturating_add(headroom(config.store_timeout));
+    let worst_case = worst_case.saturating_add(reporter.worst_case());
     let worst_case = config.bundle.budget.map_or(worst_case, Budget::worst_case);
     options.worst_case = Some(worst_case.saturating_sub(clock.elapsed()));
     if let Some(budget) = config.bundle.budget {
@@ -45,32 +45,24 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let mut report = Report::new(config, &jobs, clock.began());
     // The holder runs only what is due, so forced work cannot be left to it.
     let insists = parts.contains(&Part::Forced).then_some("forced");
-    match jobs.enter(&options, insists, &mut report.errors).await {
+    let mut entry = jobs.enter(&options, insists, &mut report.errors).await;
+    match &mut entry {
         Entry::Locked => report.facts.locked = true,
         Entry::Barred => report.facts.stopped = report.errors.is_empty(),
         Entry::Working(session) => {
-            monitor.start();
-            if let Err(error) = tick(&runner, &session, parts, &mut report).await {
+            reporter.follow(session);
+            reporter.start();
+            if let Err(error) = tick(&runner, session, parts, &mut report).await {
                 report.errors.add(error);
-            }
-            let within = clock.for_closing(duration::MAX);
-            if timeout(within, report.errors.close(&session))
-                .await
-                .is_err()
-            {
-                let error = Error::TimedOut(within);
-                report.errors.add(format_args!(
-                    "this tick's records may not be saved: {error}"
-                ));
             }
         }
     }
+    report.close(&reporter, &entry).await;
     (report.took, report.signal) = (clock.elapsed(), runner.signal());
 
     // A tick that left the work to another must not vouch for it.
-    if monitor.is_watched() && !report.facts.locked {
-        let within = clock.for_closing(Monitor::PATIENCE);
-        monitor.finish(report.for_monitor(), within).await;
+    if !report.facts.locked {
+        reporter.finish(|| report.for_monitor()).await;
     }
     report.dropped_bytes = runner.finish().await;
     clock

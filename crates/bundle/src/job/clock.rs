@@ -36,14 +36,11 @@ impl Clock {
         self.started.elapsed()
     }
 
-    /// `wanted`, or as much of it as the closing write and the monitors can have. Three margins are
-    /// kept back: for the children's last lines, for the report and for the exit.
-    pub(crate) fn for_closing(&self, wanted: Duration) -> Duration {
-        let Some(budget) = self.budget else {
-            return wanted;
-        };
-        wanted
-            .min((budget.worst_case() - 3 * margin(budget)).saturating_sub(self.started.elapsed()))
+    /// When the closing write and the monitors must be done. Three margins are kept back: for the
+    /// children's last lines, for the report and for the exit.
+    pub(crate) fn closing_end(&self) -> Option<std::time::Instant> {
+        let end = |budget: Budget| self.started + budget.worst_case() - 3 * margin(budget);
+        self.budget.map(|budget| end(budget).into_std())
     }
 
     /// When to stop waiting for the reader of the children's output: at the budget's end.
