@@ -21,14 +21,15 @@ impl Collector {
         for view in views.iter_mut().flatten().filter(|view| view.failures == 0) {
             view.last_success = Some(Timestamp::MAX);
         }
-        let jobs = state::jobs(&self.common);
         let look = Look {
             now: self.clock.now(),
             jobs: views.as_deref().unwrap_or_default(),
             is_whole: views.is_some(),
             errors: &errors,
             target: None,
-            command: &|verb, job| format!("`{}`", jobs.command_line(verb, job)),
+            command: &|verb, job| {
+                format!("`{}`", state::jobs(&self.common).command_line(verb, job))
+            },
         };
         let shared = self.state.shared();
         (notifier.tell_as_replica(&look, &self.data, shared, Monitor::PATIENCE)).await
