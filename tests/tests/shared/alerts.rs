@@ -329,7 +329,8 @@ fn of_collectds_replicas_one_sends_each_alert() {
     let Some(redis) = Redis::start() else { return };
     let rig = Rig::new("collectd", &redis.url(), "");
     let replicas = ["one", "two"].map(|replica| {
-        let source = "[sources.a]\ninterval = '1s'\ncommand = 'echo >> runs; test -e mended'";
+        let source =
+            "[sources.a]\nschedule = '@every 1s'\ncommand = 'echo >> runs; test -e mended'";
         rig.configure(replica, &format!("listen = '127.0.0.1:0'\n{source}"));
         (rig.project
             .command(&format!("collectd run -c {replica}.toml")))
