@@ -52,8 +52,8 @@ impl Axis {
     /// The shortest that shows all that is on record, or else the longest whose rows were all read.
     pub(crate) fn of(page: &Page) -> Self {
         let rows = page.jobs.iter().flat_map(|job| {
-            let places = job.runs.iter().map(place);
-            places.chain(job.view.waiting_since)
+            let start = |run| stretch(run).map_or(place(run), Window::since);
+            job.runs.iter().map(start).chain(job.view.waiting_since)
         });
         let earliest = rows.min().unwrap_or(page.at);
         let [mut axis, longer @ ..] = STEPS.map(|minutes| {
@@ -126,7 +126,7 @@ impl Timeline {
             };
             cells[last].0 = cells[last].0.max(Some(mark));
             *cells[last].1.entry(run.outcome).or_default() += count;
-            if let Some(window) = run.window.filter(|_| 1 < run.firings) {
+            if let Some(window) = stretch(run) {
                 let mark = if mark == Mark::Ok { Mark::Late } else { mark };
                 for cell in axis.firing(job, window) {
                     cells[cell].0 = cells[cell].0.max(Some(mark));
@@ -221,4 +221,9 @@ impl Mark {
 /// A row lies at its slot, however late it was run.
 pub(crate) fn place(run: &Run) -> Timestamp {
     run.slot().unwrap_or(run.started_at)
+}
+
+/// The time over which a row's firings are spread, if it has several.
+fn stretch(run: &Run) -> Option<Window> {
+    run.window.filter(|_| 1 < run.firings)
 }
