@@ -30,7 +30,8 @@ fn no_route_but_health_answers_without_the_token() {
         ("GET /export", 200),
         ("POST /collect/now", 200),
         ("GET /collect/now", 405),
-        ("GET /", 404),
+        ("GET /", 200),
+        ("GET /nothing", 404),
         ("GET /health/../status", 404),
     ];
     for (route, code) in routes {
