@@ -23,7 +23,7 @@ impl Memory {
             let key = alert.key()?;
             timeout(within, store.claim(&key, HOLD)).await.ok()?.ok()
         };
-        let claims = join_all(self.unsent.iter().map(|alert| claim(alert))).await;
+        let claims = join_all(self.unsent.iter().map(claim)).await;
         let mut ours = Self {
             dropped: std::mem::take(&mut self.dropped),
             ..Self::default()
