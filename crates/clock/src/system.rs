@@ -8,10 +8,16 @@ use jiff::Timestamp;
 /// Without a wall-clock timer, this is how late a step or a resume can be noticed.
 const SLICE: Duration = Duration::from_secs(1);
 
+/// Each kernel timer takes a descriptor, so sleepers beyond these go by slices.
+#[cfg(target_os = "linux")]
+static TIMERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(16);
+
 pub(crate) async fn sleep_while(span: Range<Timestamp>) -> Timestamp {
     // A process that is out of descriptors must still wake, so a failure falls through.
     #[cfg(target_os = "linux")]
-    if let Ok(now) = on_timerfd(&span).await {
+    if let Ok(_timer) = TIMERS.try_acquire()
+        && let Ok(now) = on_timerfd(&span).await
+    {
         return now;
     }
     in_slices(&span, Timestamp::now).await
@@ -75,6 +81,19 @@ mod tests {
     async fn the_timer_never_wakes_early() {
         let at = Timestamp::now() + MOMENT;
         assert!(at <= on_timerfd(&(Timestamp::MIN..at)).await.unwrap());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn thousands_of_sleepers_hold_a_few_descriptors_and_all_wake() {
+        let mut sleepers = tokio::task::JoinSet::new();
+        for _ in 0..2000 {
+            sleepers.spawn(sleep_while(Timestamp::MIN..Timestamp::MAX));
+        }
+        let at = Timestamp::now() + MOMENT;
+        let last = tokio::spawn(sleep_while(Timestamp::MIN..at));
+        assert!(at <= last.await.unwrap());
+        assert!(std::fs::read_dir("/proc/self/fd").unwrap().count() < 200);
     }
 
     #[tokio::test]
