@@ -41,6 +41,7 @@ pub mod postgres;
 mod private;
 #[cfg(feature = "redis")]
 mod redis;
+pub mod schedules;
 mod scope;
 mod snapshot;
 #[cfg(feature = "sqlite")]

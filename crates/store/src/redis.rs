@@ -354,7 +354,7 @@ impl Redis {
         eval
     }
 
-    async fn eval(
+    pub(crate) async fn eval(
         &self,
         script: &str,
         keys: &[&str],

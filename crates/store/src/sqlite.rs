@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use self::fault::Fault;
+pub(crate) use self::file::keep_a_log;
 use self::file::{Access, File};
 use self::history::History;
 use self::tables::{Extra, ScopeRow, Tables};

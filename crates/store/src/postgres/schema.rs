@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("v1/history.sql"),
     include_str!("v1/lease.sql"),
     include_str!("v1/claims.sql"),
+    include_str!("v1/schedules.sql"),
 )];
 
 /// The version of the schema that this program writes.

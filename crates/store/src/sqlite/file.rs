@@ -200,7 +200,7 @@ fn at_rest(path: &Path) -> Option<(Url, SystemTime)> {
 }
 
 /// When two processes switch a new file at once, SQLite refuses one without waiting.
-fn keep_a_log(connection: &Connection, timeout: Duration) -> rusqlite::Result<()> {
+pub(crate) fn keep_a_log(connection: &Connection, timeout: Duration) -> rusqlite::Result<()> {
     let began = Instant::now();
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {

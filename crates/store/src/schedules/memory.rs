@@ -1,0 +1,294 @@
+//! Schedules that last as long as their process.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Bound::{Included, Unbounded};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use timewindow::timestamp;
+use tokio::sync::watch;
+
+use super::contract::{
+    Definition, Exchange, Fence, Put, Reply, ScheduleStore, Stored, Then, Verdict, Write, overtaken,
+};
+use super::document::Document;
+use crate::Error;
+
+/// The schedules share this many rows of history equally, though each keeps its latest.
+const HISTORY: usize = 20_000;
+
+/// Schedules in memory. Clones share them, so schedulers that are given clones are replicas.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryStore {
+    table: Arc<Mutex<Table>>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Debug, Default)]
+struct Table {
+    rows: BTreeMap<Arc<str>, usize>,
+    /// Rows stay in their places, so that the queues need no keys.
+    places: Vec<Option<Row>>,
+    vacant: Vec<usize>,
+    /// For each handler, the schedules that nobody holds, by waking time.
+    queues: BTreeMap<Arc<str>, BTreeSet<(Timestamp, usize)>>,
+    replicas: BTreeMap<i64, Replica>,
+    now: Timestamp,
+}
+
+#[derive(Debug)]
+struct Row {
+    stored: Stored,
+    wake: Timestamp,
+    holder: Option<Fence>,
+    history: VecDeque<(u64, Timestamp, Document)>,
+}
+
+#[derive(Debug, Default)]
+struct Replica {
+    sequence: i64,
+    expires: Timestamp,
+    holds: usize,
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl ScheduleStore for MemoryStore {
+    async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
+        let mut table = self.table();
+        schedules.into_iter().for_each(|put| table.put(put));
+        self.changes.send_replace(());
+        Ok(())
+    }
+
+    async fn remove(&self, key: &str) -> Result<bool, Error> {
+        let mut table = self.table();
+        let Some(place) = table.rows.remove(key) else {
+            return Ok(false);
+        };
+        table.edit(place, |row| (row.holder, row.wake) = (None, Timestamp::MAX));
+        table.places[place] = None;
+        table.vacant.push(place);
+        Ok(true)
+    }
+
+    async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
+        let table = self.table();
+        let keys = table.rows.range::<str, _>((Included(from), Unbounded));
+        let rows = keys.flat_map(|(_, &place)| &table.places[place]);
+        Ok(rows.take(limit).map(|row| row.stored.clone()).collect())
+    }
+
+    async fn control(&self, key: &str, version: i64, controls: Document) -> Result<bool, Error> {
+        let mut table = self.table();
+        let found = table.find(key);
+        let Some((place, _)) = found.filter(|(_, row)| row.stored.version == version) else {
+            return Ok(false);
+        };
+        table.edit(place, |row| {
+            row.stored.controls = Some(controls);
+            row.touch();
+        });
+        self.changes.send_replace(());
+        Ok(true)
+    }
+
+    async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
+        let table = self.table();
+        let rows = (table.find(key).into_iter()).flat_map(|(_, row)| row.history.iter().rev());
+        Ok(rows.take(limit).map(|(.., run)| run.clone()).collect())
+    }
+
+    async fn exchange(&self, exchange: &Exchange) -> Result<Reply, Error> {
+        let reply = self.table().exchange(exchange)?;
+        let has_news = !(reply.verdicts.is_empty() && reply.claimed.is_empty());
+        if has_news && 1 < self.changes.receiver_count() {
+            self.changes.send_replace(());
+        }
+        Ok(reply)
+    }
+
+    fn changes(&self) -> Option<watch::Receiver<()>> {
+        Some(self.changes.subscribe())
+    }
+}
+
+impl Table {
+    fn find(&self, key: &str) -> Option<(usize, &Row)> {
+        let place = *self.rows.get(key)?;
+        Some((place, self.places[place].as_ref()?))
+    }
+
+    /// Changes a row, and keeps the queues and the holders' counts in step with it.
+    fn edit(&mut self, place: usize, change: impl FnOnce(&mut Row)) {
+        let Some(row) = &mut self.places[place] else {
+            return;
+        };
+        let (holder, wake) = (row.holder, row.wake);
+        if holder.is_none()
+            && let Some(queue) = self.queues.get_mut(&row.stored.definition.handler)
+        {
+            queue.remove(&(wake, place));
+        }
+        change(row);
+        if row.holder.is_none() && row.wake != Timestamp::MAX {
+            let handler = Arc::clone(&row.stored.definition.handler);
+            (self.queues.entry(handler).or_default()).insert((row.wake, place));
+        }
+        if holder != row.holder {
+            holder.inspect(|old| self.replicas.entry(old.replica).or_default().holds -= 1);
+            (row.holder).inspect(|new| self.replicas.entry(new.replica).or_default().holds += 1);
+        }
+    }
+
+    fn put(&mut self, Put { definition, wake }: Put) {
+        let Some((place, row)) = self.find(&definition.key) else {
+            let place = self.vacant.pop().unwrap_or(self.places.len());
+            self.places
+                .resize_with(self.places.len().max(place + 1), || None);
+            self.rows.insert(Arc::clone(&definition.key), place);
+            self.places[place] = Some(Row::new(definition));
+            return self.edit(place, |row| row.wake = wake.unwrap_or(Timestamp::MAX));
+        };
+        let (old, mut new) = (&*row.stored.definition, definition);
+        if old.schedule == new.schedule {
+            new.since = old.since;
+        }
+        if *old != new {
+            self.edit(place, |row| {
+                row.stored.definition = Arc::new(new);
+                row.touch();
+            });
+        }
+    }
+
+    fn exchange(&mut self, exchange: &Exchange) -> Result<Reply, Error> {
+        let Exchange { fence, now, .. } = *exchange;
+        let replica = self.replicas.entry(fence.replica).or_default();
+        if fence.sequence <= replica.sequence {
+            return Err(overtaken());
+        }
+        (replica.sequence, replica.expires) = (fence.sequence, timestamp::add(now, exchange.lease));
+        if timestamp::add(now, Exchange::SKEW) < std::mem::replace(&mut self.now, now) {
+            (0..self.places.len()).for_each(|place| self.edit(place, Row::touch));
+        }
+        if let Some(first) = exchange.unanswered {
+            self.release(|holder| holder.replica == fence.replica && first <= holder.sequence);
+        }
+        let writes = exchange.writes.iter();
+        let mut reply = Reply {
+            verdicts: writes.map(|write| self.write(write, exchange)).collect(),
+            ..Reply::default()
+        };
+
+        let others = (self.replicas.iter())
+            .filter(|(id, replica)| **id != fence.replica && replica.holds != 0);
+        for (id, expires) in Vec::from_iter(others.map(|(id, replica)| (*id, replica.expires))) {
+            if expires <= now {
+                self.release(|holder| holder.replica == id);
+            } else {
+                reply.next = reply.next.into_iter().chain([expires]).min();
+            }
+        }
+        for want in &exchange.wants {
+            for taken in 0..=want.room {
+                let queue = self.queues.get(&want.handler);
+                let Some(&(wake, place)) = queue.and_then(BTreeSet::first) else {
+                    break;
+                };
+                if now < wake || taken == want.room {
+                    reply.next = reply.next.into_iter().chain([wake]).min();
+                    break;
+                }
+                self.edit(place, |row| {
+                    row.holder = Some(fence);
+                    reply.claimed.push(row.stored.clone());
+                });
+            }
+        }
+        Ok(reply)
+    }
+
+    fn write(&mut self, write: &Write, exchange: &Exchange) -> Verdict {
+        let claim = Fence {
+            sequence: write.claim,
+            ..exchange.fence
+        };
+        let found = self.find(&write.key);
+        let Some((place, row)) = found.filter(|(_, row)| row.holder == Some(claim)) else {
+            return Verdict::Fenced;
+        };
+        if write.completed == Some(true) {
+            return Verdict::Contradicted;
+        }
+        let is_current = row.stored.version == write.version;
+        let share = (HISTORY / self.rows.len()).max(1);
+        self.edit(place, |row| {
+            row.stored.record = write.record.clone().or(row.stored.record.take());
+            for past in &write.history {
+                if row.history.back().is_none_or(|(id, ..)| *id < past.id) {
+                    while let Some((_, at, _)) = row.history.front()
+                        && (share <= row.history.len() || *at < exchange.forget_before)
+                    {
+                        row.history.pop_front();
+                    }
+                    row.history.push_back((past.id, past.at, past.run.clone()));
+                }
+            }
+            if let Then::Release(wake) = write.then {
+                row.holder = None;
+                if is_current {
+                    row.wake = wake.unwrap_or(Timestamp::MAX);
+                }
+            }
+        });
+        if is_current {
+            Verdict::Written
+        } else {
+            Verdict::Outdated
+        }
+    }
+
+    /// Looks at every row, which is rare: a replica has died, or lost an answer.
+    fn release(&mut self, is_void: impl Fn(Fence) -> bool) {
+        for place in 0..self.places.len() {
+            let holder = self.places[place].as_ref().and_then(|row| row.holder);
+            if holder.is_some_and(&is_void) {
+                self.edit(place, |row| row.holder = None);
+            }
+        }
+    }
+}
+
+impl Row {
+    fn new(definition: Definition) -> Self {
+        Self {
+            stored: Stored {
+                definition: Arc::new(definition),
+                version: 0,
+                controls: None,
+                record: None,
+                completed: false,
+            },
+            wake: Timestamp::MAX,
+            holder: None,
+            history: VecDeque::with_capacity(1),
+        }
+    }
+
+    fn touch(&mut self) {
+        self.stored.version += 1;
+        self.wake = Timestamp::MIN;
+    }
+}

@@ -1,0 +1,189 @@
+//! Schedules in Redis. Each step is one call of `redis.lua`.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::contract::{
+    Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Write, instant, verdict, waking,
+};
+use super::document::Document;
+use crate::redis::Redis;
+use crate::{Backend, Error, Location, Scope};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One service's schedules in Redis. Clones share a connection.
+#[derive(Clone)]
+pub struct RedisStore(Arc<Redis>);
+
+impl RedisStore {
+    /// Connects to a `redis://` or `rediss://` URL. Schedulers that give the same `service` are
+    /// replicas.
+    ///
+    /// # Errors
+    /// When `url` is not usable, or the server is not reached.
+    pub async fn connect(url: &str, service: &str) -> Result<Self, Error> {
+        let location = Location::Redis(url.parse().map_err(Error::failed)?);
+        Self::connect_to(&location, service).await
+    }
+
+    /// The same for a location, which may be a cluster.
+    ///
+    /// # Errors
+    /// When it is not Redis, or is not reached.
+    pub async fn connect_to(location: &Location, service: &str) -> Result<Self, Error> {
+        let redis = Redis::new(location, Scope::new("service", service, 1), TIMEOUT)?;
+        crate::error::bounded(TIMEOUT, redis.connect()).await?;
+        Ok(Self(Arc::new(redis)))
+    }
+
+    async fn step(&self, name: &str, arguments: Value) -> Result<Vec<String>, Error> {
+        let (script, arguments) = (
+            include_str!("redis.lua"),
+            [name.to_owned(), arguments.to_string()],
+        );
+        Ok(self.0.eval(script, &["schedules"], arguments).await?.1)
+    }
+}
+
+#[async_trait]
+impl ScheduleStore for RedisStore {
+    async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
+        let rows = schedules.iter().map(
+            |Put {
+                 definition: new,
+                 wake,
+             }| {
+                let (since, wake) = (
+                    new.since.as_microsecond().to_string(),
+                    text(wake.map(waking)),
+                );
+                json!([
+                    *new.key,
+                    *new.handler,
+                    *new.schedule,
+                    *new.payload,
+                    since,
+                    wake
+                ])
+            },
+        );
+        self.step("put", rows.collect()).await.map(drop)
+    }
+
+    async fn remove(&self, key: &str) -> Result<bool, Error> {
+        Ok(!self.step("remove", json!([key])).await?.is_empty())
+    }
+
+    async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
+        stored(&self.step("list", json!([from, count(limit)])).await?)
+    }
+
+    async fn control(&self, key: &str, version: i64, controls: Document) -> Result<bool, Error> {
+        let arguments = json!([key, version.to_string(), controls.json()]);
+        Ok(!self.step("control", arguments).await?.is_empty())
+    }
+
+    async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
+        let runs = self.step("history", json!([key, count(limit)])).await?;
+        Ok(runs.into_iter().map(Document::from_json).collect())
+    }
+
+    async fn exchange(&self, exchange: &Exchange) -> Result<Reply, Error> {
+        if exchange.unanswered.is_some() {
+            self.0.disconnect();
+        }
+        let wants = exchange.wants.iter();
+        let arguments = json!({
+            "replica": exchange.fence.replica.to_string(),
+            "sequence": exchange.fence.sequence.to_string(),
+            "now": exchange.now.as_microsecond().to_string(),
+            "simulated": exchange.simulated,
+            "lease": exchange.lease.as_micros().to_string(),
+            "unanswered": text(exchange.unanswered),
+            "writes": Value::from_iter(exchange.writes.iter().map(write)),
+            "forget_before": exchange.forget_before.as_microsecond().to_string(),
+            "wants": Value::from_iter(wants.map(|want| json!([*want.handler, count(want.room)]))),
+        });
+        let words = self.step("exchange", arguments).await?;
+        let Some(([next, verdicts @ ..], claimed)) =
+            words.split_at_checked(1 + exchange.writes.len())
+        else {
+            return Err(Error::failed("its reply was cut short"));
+        };
+        let verdicts = verdicts.iter().map(|code| code.parse().map(verdict));
+        Ok(Reply {
+            verdicts: verdicts.collect::<Result<_, _>>().map_err(Error::failed)?,
+            claimed: stored(claimed)?,
+            next: next.parse().ok().map(instant),
+        })
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore").finish_non_exhaustive()
+    }
+}
+
+fn write(write: &Write) -> Value {
+    let history = write.history.iter().map(|past| {
+        let dated = format!("{} {}", past.at.as_microsecond(), past.run.json());
+        json!([past.id.to_string(), dated])
+    });
+    json!({
+        "key": *write.key,
+        "claim": write.claim.to_string(),
+        "version": write.version.to_string(),
+        "completed": write.completed,
+        "record": text(write.record.as_ref().map(Document::json)),
+        "history": Value::from_iter(history),
+        "releases": write.then != Then::Hold,
+        "wake": match write.then {
+            Then::Release(wake) => text(wake.map(waking)),
+            Then::Hold => String::new(),
+        },
+    })
+}
+
+/// To the script, nothing is the empty string.
+fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn count(limit: usize) -> String {
+    i32::try_from(limit).unwrap_or(i32::MAX).to_string()
+}
+
+fn stored(words: &[String]) -> Result<Vec<Stored>, Error> {
+    let document = |json: &String| (!json.is_empty()).then(|| Document::from_json(json.clone()));
+    let row = |[
+        key,
+        handler,
+        schedule,
+        payload,
+        since,
+        version,
+        controls,
+        record,
+    ]: &[String; 8]| {
+        Ok(Stored {
+            definition: Arc::new(Definition {
+                key: key.as_str().into(),
+                handler: handler.as_str().into(),
+                schedule: schedule.as_str().into(),
+                payload: payload.as_str().into(),
+                since: instant(since.parse().map_err(Error::failed)?),
+            }),
+            version: version.parse().map_err(Error::failed)?,
+            controls: document(controls),
+            record: document(record),
+            completed: false,
+        })
+    };
+    words.as_chunks().0.iter().map(row).collect()
+}
