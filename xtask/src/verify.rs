@@ -20,6 +20,7 @@ pub(crate) fn run(shell: &Shell) -> Result<()> {
         .run()?;
     // The black-box tests run these binaries.
     cmd!(shell, "cargo build {everything...} --bins --tests").run()?;
+    build_example(shell)?;
 
     let scratch = shell.create_temp_dir()?;
     let skip_log = scratch.path().join("skipped");
@@ -37,4 +38,16 @@ pub(crate) fn run(shell: &Shell) -> Result<()> {
     tested?;
     println!("verified");
     Ok(())
+}
+
+/// Builds the example service as a user would, with its own lock file. The suite `service` runs it.
+fn build_example(shell: &Shell) -> Result<()> {
+    let project = "--manifest-path=examples/service/Cargo.toml";
+    let target = shell.var("CARGO_TARGET_DIR").unwrap_or("target".into());
+    cmd!(shell, "cargo fmt --check {project}").run()?;
+    Ok(cmd!(
+        shell,
+        "cargo build --locked {project} --target-dir {target}"
+    )
+    .run()?)
 }

@@ -2,7 +2,7 @@
 
 use crate::{Record, Run};
 
-/// Something that a [`Session`](crate::Session) has done.
+/// Something that a [`Scheduler`](crate::Scheduler) or a [`Session`](crate::Session) has done.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {

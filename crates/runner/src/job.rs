@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
-use timewindow::Backoff;
+use timewindow::{Backoff, Jitter, Jittered};
 
 use crate::{Ending, Started, Timetable};
 
@@ -36,6 +37,8 @@ pub struct Spec {
     pub attempts: NonZero<u32>,
     /// The least wait between two of them.
     pub backoff: Backoff,
+    /// How long after its slot a firing becomes due. The delay follows from the name and the slot.
+    pub jitter: Jitter,
     /// How long a run may take.
     pub timeout: Duration,
     /// A job that is switched off owes nothing for that time.
@@ -79,9 +82,21 @@ impl Spec {
             cap: Cap::default(),
             attempts: NonZero::<u32>::MIN.saturating_add(repeats),
             backoff: Backoff::default(),
+            jitter: Jitter::NONE,
             timeout,
             enabled: true,
         }
+    }
+
+    /// For each schedule, the first firing that is not yet due at `now`. Its slot may have passed.
+    pub(crate) fn coming(&self, now: Timestamp) -> impl Iterator<Item = Jittered> {
+        let schedules = self.timetable.schedules().iter();
+        schedules.filter_map(move |schedule| match self.jitter {
+            Jitter::NONE => schedule
+                .next_after(now)
+                .map(|slot| Jittered { slot, at: slot }),
+            jitter => jitter.next_after(schedule, 0, &self.name, now),
+        })
     }
 
     /// How old a firing may be and still be run.

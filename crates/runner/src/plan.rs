@@ -9,6 +9,7 @@ mod request;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod undone;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub struct Plan {
     left: Window,
     /// Stretches that need no run, with the fate to record for them, if any. In order, and apart.
     holes: Vec<(Window, Option<Fate>)>,
+    /// The firings up to this are due: the present, unless jitter holds one back.
+    horizon: Timestamp,
     trigger: Trigger,
     backfill: Option<Backfill>,
     /// A run has failed in a way that holds back the rest.
@@ -98,7 +101,7 @@ impl Plan {
 
     /// What has become of its firings so far.
     pub fn tally(&self) -> Tally {
-        let ahead = Window::new(self.record().cursor, self.now());
+        let ahead = Window::new(self.record().cursor, self.horizon);
         Tally {
             owed: self.count_open(ahead),
             ..self.ledger.tally
@@ -178,6 +181,20 @@ impl Plan {
             && slot.is_none_or(|slot| slot == attempt.slot());
         let left = timestamp::age(now, window.until());
         (waiting && applies).then_some(Hold::Backoff { left })
+    }
+
+    /// When a job that has done what it could is next worth judging. What it still owes, and no
+    /// backoff holds, is tried again after `retry`.
+    pub(crate) fn waking(&self, now: Timestamp, retry: Duration) -> Option<Timestamp> {
+        // The clock may have been set back during its turn.
+        let firings = self.spec().coming(self.now().min(now));
+        let firings = firings.filter(|_| self.spec().enabled).map(|next| next.at);
+        let retry = (self.owed_attempt()).map(|attempt| match self.hold(attempt, now) {
+            Some(Hold::Backoff { left }) => timestamp::add(now, left),
+            _ => timestamp::add(now, retry),
+        });
+        let resumption = self.pause.as_ref().and_then(|pause| pause.until);
+        firings.chain(retry).chain(resumption).min()
     }
 
     /// Uses up the attempt, at the real time `clock`. That comes before the work, because a runner

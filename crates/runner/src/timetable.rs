@@ -112,7 +112,10 @@ impl Timetable {
 
     /// How many firings lie in `window`.
     pub fn count(&self, window: Window) -> Count {
-        let all = count_together(&self.schedules, window);
+        let all = match &self.schedules[..] {
+            [only] => only.count(window),
+            several => count_together(several, window),
+        };
         if self.mirror.is_empty() {
             return Count {
                 own: all,

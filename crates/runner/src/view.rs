@@ -9,7 +9,7 @@ use serde::Serialize;
 use timewindow::timestamp;
 use timewindow_store::Error;
 
-use crate::{LastError, Outcome, Pause, Plan, Spec, State, Tick};
+use crate::{Controls, LastError, Outcome, Pause, Plan, Record, Spec, State, Tick};
 
 /// How a job stands at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -77,7 +77,26 @@ impl State {
     /// # Errors
     /// When a control is damaged.
     pub fn view(&self, spec: &Arc<Spec>, tick: &Tick, grace: Duration) -> Result<JobView, Error> {
-        let (controls, now) = (self.controls(&spec.name)?, tick.now);
+        let (record, controls) = (self.record(&spec.name), self.controls(&spec.name)?);
+        Ok(JobView::of(
+            spec,
+            record,
+            &controls,
+            &self.recall(tick),
+            grace,
+        ))
+    }
+}
+
+impl JobView {
+    pub(crate) fn of(
+        spec: &Arc<Spec>,
+        stored: Option<&Record>,
+        controls: &Controls,
+        tick: &Tick,
+        grace: Duration,
+    ) -> Self {
+        let now = tick.now;
         let mut view = JobView {
             name: spec.name.clone(),
             next: spec.timetable.next_after(now).filter(|_| spec.enabled),
@@ -85,7 +104,7 @@ impl State {
             ..JobView::default()
         };
         let mut stalled = false;
-        if let Some(stored) = self.record(&spec.name) {
+        if let Some(stored) = stored {
             let mut record = stored.clone();
             // Only the next holder can know that the run's own is dead.
             view.running_since = stored.running().map(|run| run.started_at);
@@ -100,7 +119,7 @@ impl State {
             view.recent
                 .extend(view.running_since.map(|_| Outcome::Running));
 
-            let plan = Plan::new(spec, Some(record), &controls, &self.recall(tick));
+            let plan = Plan::new(spec, Some(record), controls, tick);
             (view.owed, view.waiting_since) = (plan.tally().owed, plan.waiting_since);
             view.cursor = Some(plan.boundary);
             stalled = stored.due_since.is_some() && plan.is_stalled();
@@ -118,7 +137,7 @@ impl State {
             None if view.cursor.is_none() => Health::New,
             None => Health::Ok,
         };
-        Ok(view)
+        view
     }
 }
 

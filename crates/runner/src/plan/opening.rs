@@ -4,6 +4,7 @@
 //! paused or switched off. Each step here settles what one of those leaves, oldest first.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::duration::{self, DAY};
@@ -38,7 +39,15 @@ impl Plan {
         plan.follow_edits(tick, &mut doubts);
 
         plan.boundary = plan.record().cursor;
-        plan.window = Window::new(plan.boundary, tick.now);
+        if !spec.jitter.max().is_zero() {
+            let held = spec
+                .coming(tick.now)
+                .map(|next| timestamp::just_before(next.slot));
+            plan.horizon = held.fold(tick.now, |horizon, held| {
+                horizon.min(held.max(plan.boundary))
+            });
+        }
+        plan.window = Window::new(plan.boundary, plan.horizon);
         plan.left = plan.window;
         plan.ledger.tally.mirrored = plan.ledger.timetable.count(plan.window).mirrored;
         if !spec.enabled {
@@ -67,7 +76,7 @@ impl Plan {
         plan
     }
 
-    fn unsettled(
+    pub(super) fn unsettled(
         spec: &Arc<Spec>,
         record: Record,
         source: Source,
@@ -92,6 +101,7 @@ impl Plan {
             },
             left: nothing,
             holes: Vec::new(),
+            horizon: tick.now,
             trigger: Trigger::Schedule,
             backfill: None,
             halted: false,
@@ -218,16 +228,24 @@ impl Plan {
     fn expire(&mut self, tick: &Tick) {
         let spec = Arc::clone(self.spec());
         let under = |cap| timewindow::CatchUp::new(tick.period, cap);
-        let window = |cap| under(cap).window(Some(Boundary::exact(self.boundary)), tick.now);
+        // A firing is not late for the time that jitter held it back.
+        let (boundary, jitter) = (Some(Boundary::exact(self.boundary)), spec.jitter.max());
+        let window = |cap: Duration| under(cap.saturating_add(jitter)).window(boundary, tick.now);
         // A derived cap takes a search to find, and is never under a day.
         let cap = match spec.cap {
             Cap::Derived if window(DAY).dropped.is_empty() => DAY,
             _ => spec.longest_delay(),
         };
-        let mut kept = window(cap).window;
+        let mut kept = Window::new(
+            window(cap)
+                .window
+                .since()
+                .min(self.horizon.max(self.boundary)),
+            self.horizon,
+        );
         self.clamped = kept != self.window;
         if spec.catch_up == CatchUp::None {
-            kept = kept.split_at(tick.floor()).1;
+            kept = kept.split_at(timestamp::sub(tick.floor(), jitter)).1;
         }
         if kept == std::mem::replace(&mut self.window, kept) {
             return;

@@ -11,7 +11,7 @@ use timewindow::timestamp;
 use timewindow_store::Error;
 
 use super::{Agenda, Turn, Work, drive, serve};
-use crate::{Hold, Job, Plan, Session, Tick, Verdict};
+use crate::{Job, Plan, Session, Tick, Verdict};
 
 /// The jobs of a watch, and how they are run.
 #[derive(Debug)]
@@ -110,21 +110,6 @@ impl<J: Job, O: Watcher<J>> Watching<'_, J, O> {
     fn is_over(&self) -> bool {
         self.fault.is_some() || !self.session.is_held()
     }
-
-    /// When a job that has done what it could is next worth judging.
-    fn waking(&self, plan: &Plan, now: Timestamp) -> Option<Timestamp> {
-        // The clock may have been set back during its turn.
-        let firing = plan.spec().timetable.next_after(plan.now().min(now));
-        let retry = plan
-            .owed_attempt()
-            .map(|attempt| match plan.hold(attempt, now) {
-                Some(Hold::Backoff { left }) => timestamp::add(now, left),
-                _ => timestamp::add(now, self.period),
-            });
-        let resumption = plan.pause.as_ref().and_then(|pause| pause.until);
-        let firing = firing.filter(|_| plan.spec().enabled);
-        [firing, retry, resumption].into_iter().flatten().min()
-    }
 }
 
 /// One job's turn at `tick`: what an operator has asked for, or else what is due.
@@ -198,7 +183,7 @@ impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
         };
         let waking = match self.jobs.get(&name) {
             Some(job) if again == Again::Later && Arc::ptr_eq(job, &turn.job) => {
-                self.waking(&turn.plan, now)
+                turn.plan.waking(now, self.period)
             }
             Some(_) => Some(now),
             None => return self.owner.ended(turn),

@@ -249,3 +249,25 @@ fn a_mirror_is_compared_by_its_firings_not_its_spelling() {
         "2026-10-25T08:00Z".parse().ok()
     );
 }
+
+#[test]
+fn jitter_holds_a_firing_back_until_its_instant_and_does_not_make_it_late() {
+    for catch_up in [CatchUp::Once, CatchUp::Each, CatchUp::None] {
+        let mut life = Life::since("08:00", DAILY, catch_up);
+        let (schedule, most) = (DAILY.parse().unwrap(), Duration::from_hours(12));
+        life.spec.jitter = timewindow::Jitter::new(most, &schedule).unwrap();
+        life.spec.cap = crate::Cap::Limit(PERIOD);
+        let due = (life.spec.jitter.apply(&schedule, 0, "job", at("09:00"))).at;
+        assert!(at("09:10") < due);
+
+        let early = life.plan_at(&Tick::at(timestamp::just_before(due), PERIOD));
+        assert_eq!(
+            (early.next_attempt(), early.tally()),
+            (None, Tally::default())
+        );
+        assert_eq!(early.waking(early.now(), PERIOD), Some(due));
+        life.record = Some(early.into_record());
+        let attempt = life.plan_at(&Tick::at(due, PERIOD)).next_attempt();
+        assert_eq!(attempt.map(|attempt| attempt.slot()), Some(at("09:00")));
+    }
+}

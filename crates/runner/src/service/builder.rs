@@ -1,0 +1,153 @@
+//! Setting a scheduler up.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use timewindow::duration::DAY;
+use timewindow_store::schedules::{Fence, ScheduleStore};
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use super::error::Error;
+use super::handler::Handler;
+use super::replica::Replica;
+use super::scheduler::{Scheduler, check_name};
+use super::settings::{Observer, Settings, Term};
+use super::test_clock::TestClock;
+use crate::Event;
+
+/// A [`Scheduler`] that is yet to [start](Self::start).
+#[must_use]
+pub struct Builder {
+    store: Arc<dyn ScheduleStore>,
+    handlers: Vec<Handler>,
+    observers: Vec<Observer>,
+    term: Duration,
+    history: Duration,
+    clock: Option<TestClock>,
+}
+
+impl Scheduler {
+    /// Begins to set up a scheduler. All that share `store` are replicas of one service.
+    pub fn builder(store: impl ScheduleStore) -> Builder {
+        Builder {
+            store: Arc::new(store),
+            handlers: Vec::new(),
+            observers: Vec::new(),
+            term: Duration::from_secs(10),
+            history: DAY * 30,
+            clock: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Adds a handler. The scheduler leaves alone the schedules of any handler that it lacks.
+    pub fn handler(mut self, handler: Handler) -> Self {
+        self.handlers.push(handler);
+        self
+    }
+
+    /// Within how long another replica takes over the runs of this one if it dies: from a second
+    /// to a day, and 10 s by default. If it cannot reach the store for most of that, it cancels them.
+    pub fn term(mut self, term: Duration) -> Self {
+        self.term = term;
+        self
+    }
+
+    /// How long history is kept, if the store has room; 30 days by default.
+    pub fn history(mut self, age: Duration) -> Self {
+        self.history = age;
+        self
+    }
+
+    /// Calls `observer` with each start and each row of history, once this replica knows it to be
+    /// stored. It is called in the scheduler's loop, so it must not block.
+    pub fn observer(mut self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Runs on a test's clock, in place of the system's.
+    pub fn clock(mut self, clock: &TestClock) -> Self {
+        self.clock = Some(clock.clone());
+        self
+    }
+
+    /// Stores the handlers' own [schedules](Handler::schedule), and starts the loop as a task.
+    ///
+    /// # Errors
+    /// When a setting is not usable, or the store fails.
+    pub async fn start(self) -> Result<Scheduler, Error> {
+        self.check()?;
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let settings = Arc::new(Settings {
+            store: self.store,
+            clock: self
+                .clock
+                .as_ref()
+                .map(TestClock::clock)
+                .unwrap_or_default(),
+            origin: self.clock.is_none().then(Instant::now),
+            term: Term(self.term),
+            history: self.history,
+            observers: self.observers,
+            commands: commands.clone(),
+            fault: watch::Sender::default(),
+        });
+        let replica = Replica::new(Arc::clone(&settings), &self.handlers, inbox);
+        let scheduler = Scheduler::new(settings, self.handlers.clone());
+        for Handler { name, schedule, .. } in &self.handlers {
+            if let Some(schedule) = schedule {
+                scheduler.set(name, name, schedule, &()).await?;
+            }
+        }
+        scheduler.spawn(replica).await;
+        self.clock.inspect(|clock| clock.drive(commands));
+        Ok(scheduler)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if !(Duration::from_secs(1)..=DAY).contains(&self.term) {
+            return Err(Error::Invalid(
+                "the term must be from a second to a day".into(),
+            ));
+        }
+        let has_tickets = self
+            .store
+            .ticket(
+                "",
+                Fence {
+                    replica: 0,
+                    sequence: 0,
+                },
+            )
+            .is_some();
+        let mut names = HashSet::new();
+        for handler in &self.handlers {
+            check_name(&handler.name)?;
+            let fault = if !names.insert(&handler.name) {
+                "was added twice"
+            } else if handler.concurrency == 0 || handler.attempts == Some(0) {
+                "needs a concurrency and attempts of at least 1"
+            } else if handler.exactly_once && !has_tickets {
+                "is `exactly_once`, which needs the PostgreSQL store"
+            } else {
+                continue;
+            };
+            return Err(Error::Invalid(format!(
+                "the handler `{}` {fault}",
+                handler.name
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Builder").field("handlers", &self.handlers)).finish_non_exhaustive()
+    }
+}

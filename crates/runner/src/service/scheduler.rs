@@ -1,0 +1,192 @@
+//! The handle: setting schedules, and shutting down.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use timewindow::Schedule;
+use timewindow_store::Error as StoreError;
+use timewindow_store::schedules::{Definition, Put};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::error::Error;
+use super::handler::Handler;
+use super::replica::Replica;
+use super::settings::{Command, Settings};
+use crate::Stop;
+use crate::scheduler::drive;
+
+const LONGEST_NAME: usize = 512;
+const LONGEST_PAYLOAD: usize = 64 << 10;
+
+/// How many schedules are stored in one step, and how long a step may take.
+const BATCH: usize = 1000;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A running scheduler: one replica of a service. Clones share it.
+///
+/// Each call works on the store, so it holds for all replicas, and outlasts them. End it with
+/// [`shutdown`](Self::shutdown): dropping its last clone stops it as a crash would.
+#[derive(Clone)]
+#[must_use = "a scheduler stops when it is dropped"]
+pub struct Scheduler {
+    pub(super) settings: Arc<Settings>,
+    pub(super) handlers: Arc<[Handler]>,
+    task: Arc<Mutex<Task>>,
+}
+
+/// The loop, until it has been shut down.
+#[derive(Default)]
+struct Task(JoinSet<()>);
+
+impl Scheduler {
+    /// Adds the schedule `key`, or changes it. Setting what is already stored does nothing, so
+    /// every replica may do that as it starts.
+    ///
+    /// A new `schedule` fires only after this call. A run under way is not disturbed.
+    ///
+    /// # Errors
+    /// When the store fails, a name is not of 1 to 512 bytes, or the payload is over 64 KiB of JSON.
+    pub async fn set(
+        &self,
+        key: &str,
+        handler: &str,
+        schedule: &Schedule,
+        payload: &impl Serialize,
+    ) -> Result<(), Error> {
+        self.set_all(handler, [(key, schedule.clone(), payload)])
+            .await
+    }
+
+    /// [Sets](Self::set) many schedules of one handler, each as a key, a schedule and a payload.
+    ///
+    /// # Errors
+    /// As `set`. They are stored a thousand at a time, so some may have been.
+    pub async fn set_all<K: AsRef<str>, P: Serialize>(
+        &self,
+        handler: &str,
+        schedules: impl IntoIterator<Item = (K, Schedule, P)>,
+    ) -> Result<(), Error> {
+        let (handler, since) = (check_name(handler)?, self.settings.clock.now());
+        let mut puts = schedules.into_iter().map(|(key, schedule, payload)| {
+            let definition = Definition {
+                key: check_name(key.as_ref())?,
+                handler: Arc::clone(&handler),
+                schedule: schedule.to_string().into(),
+                payload: encode(&payload)?,
+                since,
+            };
+            let wake = schedule.next_after(since);
+            Ok((Arc::clone(&definition.key), Put { definition, wake }))
+        });
+        loop {
+            let batch: BTreeMap<_, _> = puts.by_ref().take(BATCH).collect::<Result<_, Error>>()?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            bounded(self.settings.store.put(batch.into_values().collect())).await?;
+            self.settings.send(Command::Look);
+        }
+    }
+
+    /// Removes a schedule and its history, and says whether there was one. A run under way is not
+    /// stopped, but can no longer complete.
+    ///
+    /// # Errors
+    /// When the store fails.
+    pub async fn remove(&self, key: &str) -> Result<bool, Error> {
+        bounded(self.settings.store.remove(key)).await
+    }
+
+    /// For a health check: why this replica cannot work, if its last step on the store failed. It
+    /// keeps trying.
+    pub fn fault(&self) -> Option<Error> {
+        self.settings.fault.borrow().clone().map(Error::Store)
+    }
+
+    /// Starts nothing more, hands back what it has claimed, and waits up to `deadline` for the runs
+    /// under way. It then cancels the rest, which are recorded as interrupted. That takes at most a
+    /// term more. These waits are in real time, on any clock.
+    ///
+    /// # Errors
+    /// When the end of a run could not be recorded.
+    pub async fn shutdown(&self, deadline: Duration) -> Result<(), Error> {
+        let (mut task, term) = (self.task.lock().await, self.settings.term);
+        for (command, patience) in [
+            (Command::Drain, deadline),
+            (Command::Cancel, term.beat()),
+            (Command::Abort, term.lease()),
+        ] {
+            self.settings.send(command);
+            if let Ok(joined) = timeout(patience, task.0.join_next()).await {
+                return joined.unwrap_or(Ok(())).map_err(|_| Error::Unrecorded);
+            }
+        }
+        task.0.shutdown().await;
+        Err(Error::Unrecorded)
+    }
+
+    pub(super) fn new(settings: Arc<Settings>, handlers: Vec<Handler>) -> Self {
+        Self {
+            settings,
+            handlers: handlers.into(),
+            task: Arc::default(),
+        }
+    }
+
+    pub(super) async fn spawn(&self, mut replica: Replica) {
+        let clock = self.settings.clock.clone();
+        let work = async move { drive(&mut replica, &clock, &Stop::default()).await };
+        self.task.lock().await.0.spawn(work);
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            tracing::warn!("the scheduler was dropped without a shutdown, and runs nothing more");
+        }
+    }
+}
+
+impl fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Scheduler")
+            .field("handlers", &self.handlers))
+        .finish_non_exhaustive()
+    }
+}
+
+pub(super) async fn bounded<T>(
+    step: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, Error> {
+    Ok(timeout(TIMEOUT, step)
+        .await
+        .unwrap_or(Err(StoreError::TimedOut(TIMEOUT)))?)
+}
+
+pub(super) fn check_name(name: &str) -> Result<Arc<str>, Error> {
+    if (1..=LONGEST_NAME).contains(&name.len()) && !name.contains('\0') {
+        return Ok(name.into());
+    }
+    Err(Error::Invalid(format!(
+        "a key or a handler's name has 1 to {LONGEST_NAME} bytes, and no NUL"
+    )))
+}
+
+fn encode(payload: &impl Serialize) -> Result<Arc<str>, Error> {
+    match serde_json::to_string(payload) {
+        Ok(json) if json.len() <= LONGEST_PAYLOAD => Ok(json.into()),
+        Ok(json) => Err(Error::Invalid(format!(
+            "the payload has {} bytes and may have {LONGEST_PAYLOAD}; pass an id in its place",
+            json.len()
+        ))),
+        Err(cause) => Err(Error::Invalid(format!(
+            "the payload has no JSON form: {cause}"
+        ))),
+    }
+}

@@ -1,0 +1,305 @@
+//! One claim on one schedule: at most one run, and the writes that record it. All of it is pure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use timewindow::{Schedule, ScheduleError, Window, duration, timestamp};
+use timewindow_store::Error;
+use timewindow_store::schedules::{Definition, Document, Past, Stored, Then, Write};
+
+use crate::{
+    Attempt, Controls, End, Ending, Pause, Plan, Record, Request, Row, Run, Spec, Tick, Trigger,
+};
+
+/// A firing that has waited for longer than this is late.
+pub(super) const ON_TIME: Duration = Duration::from_mins(1);
+
+/// A schedule's controls, as they are stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub(super) pauses: Vec<Pause>,
+    pub(super) dismissed: Option<u64>,
+    /// The latest request, and when it was made, which names it.
+    pub(super) request: Option<(Timestamp, Order)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Order {
+    Now,
+    Retry,
+    Backfill { window: Window, done: Vec<Window> },
+}
+
+/// What holders write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub(super) record: Record,
+    #[serde(default, skip_serializing_if = "Notes::is_empty")]
+    notes: Notes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Notes {
+    /// The latest run does its work in a transaction. A successor's handler may not.
+    exactly_once: bool,
+    /// The request that the latest run was for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    serving: Option<Timestamp>,
+    /// The latest request that is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    served: Option<Timestamp>,
+    /// How far a backfill that is not over has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backfilled: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Turn {
+    pub(super) definition: Arc<Definition>,
+    pub(super) claim: i64,
+    pub(super) plan: Plan,
+    version: i64,
+    notes: Notes,
+    /// The row of a run that a dead replica left.
+    inherited: Vec<Row>,
+    /// There is a request, and the plan does not know when that or the schedule needs a turn.
+    has_more: bool,
+}
+
+impl Orders {
+    pub(super) fn of(stored: &Stored) -> Result<Self, Error> {
+        let read = |controls: &Document| controls.read(&stored.definition.key);
+        (stored.controls.as_ref()).map_or_else(|| Ok(Self::default()), read)
+    }
+
+    pub(super) fn controls(&self) -> Controls {
+        Controls {
+            pauses: self.pauses.clone(),
+            dismissed: self.dismissed,
+            ..Controls::default()
+        }
+    }
+
+    pub(super) fn pending(&self, progress: &Progress) -> Option<&(Timestamp, Order)> {
+        (self.request.as_ref()).filter(|(asked, _)| progress.notes.served != Some(*asked))
+    }
+}
+
+impl Progress {
+    pub(super) fn of(stored: &Stored) -> Result<Self, Error> {
+        match &stored.record {
+            Some(record) => record.read(&stored.definition.key),
+            None => Ok(Self {
+                record: Record::new(stored.definition.since),
+                notes: Notes::default(),
+            }),
+        }
+    }
+}
+
+impl Notes {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Takes in the end of `run`. A request ends with its one run, or at a failure.
+    fn ended(&mut self, run: Option<&Run>, succeeded: bool) {
+        match run.filter(|_| self.serving.is_some()) {
+            Some(run) if succeeded && run.trigger == Trigger::Backfill => {
+                self.backfilled = run.slot()
+            }
+            Some(run) if succeeded && run.trigger == Trigger::Retry => {}
+            Some(_) => self.close_request(),
+            None => {}
+        }
+    }
+
+    fn close_request(&mut self) {
+        (self.served, self.backfilled) = (self.serving, None);
+    }
+}
+
+/// One that was set in SQL has not been checked.
+pub(super) fn schedule(definition: &Definition) -> Result<Schedule, Error> {
+    (definition.schedule.parse()).map_err(|cause: ScheduleError| Error::Damaged {
+        key: definition.key.to_string(),
+        cause: cause.to_string(),
+    })
+}
+
+/// An edit took effect when it was stored, however much later a replica sees it.
+pub(super) fn tick(definition: &Definition, now: Timestamp) -> Tick {
+    Tick {
+        previous: Some(definition.since),
+        ..Tick::at(now, ON_TIME)
+    }
+}
+
+impl Turn {
+    /// Judges a schedule that was just claimed, and picks the attempt to make, if any.
+    pub(super) fn open(
+        stored: &Stored,
+        claim: i64,
+        spec: &Arc<Spec>,
+        now: Timestamp,
+    ) -> Result<(Self, Option<Attempt>), Error> {
+        let (orders, mut progress) = (Orders::of(stored)?, Progress::of(stored)?);
+        let (tick, mut inherited) = (tick(&stored.definition, now), Vec::new());
+        if let Some(orphan) = progress.record.running() {
+            let is_known = stored.completed || progress.notes.exactly_once;
+            if stored.completed || !is_known {
+                progress.notes.ended(Some(orphan), stored.completed);
+            }
+            if is_known {
+                let mut inquest = Plan::inquest(spec, progress.record, &tick, stored.completed);
+                (inherited, progress.record) = (inquest.take_rows(), inquest.into_record());
+            }
+        }
+        let request = orders.pending(&progress);
+        let plan = Plan::new(spec, Some(progress.record), &orders.controls(), &tick);
+        let request = request.filter(|_| plan.pause.is_none());
+        let due = (plan.next_attempt()).filter(|&attempt| plan.hold(attempt, now).is_none());
+        let mut turn = Self {
+            definition: Arc::clone(&stored.definition),
+            claim,
+            plan,
+            version: stored.version,
+            notes: progress.notes,
+            inherited,
+            has_more: request.is_some(),
+        };
+        // A request and the schedule take turns, so that neither starves the other.
+        let was_served_last = turn.notes.serving.take().is_some();
+        let attempt = match request {
+            Some((asked, order)) if due.is_none() || !was_served_last => turn.serve(*asked, order),
+            _ => due,
+        };
+        Ok((turn, attempt))
+    }
+
+    /// The start of a run, and the record to [hand back](Self::hand_back) if it is not made.
+    pub(super) fn begin(
+        &mut self,
+        attempt: Attempt,
+        exactly_once: bool,
+        now: Timestamp,
+    ) -> (Write, Record) {
+        let checkpoint = self.plan.checkpoint();
+        self.notes.exactly_once = exactly_once;
+        self.plan.begin(attempt, now);
+        let (write, notes) = (self.write(Then::Hold), self.notes);
+        let record = self.plan.record().clone();
+        let record = Some(Document::new(Progress { record, notes }));
+        (Write { record, ..write }, checkpoint)
+    }
+
+    pub(super) fn hand_back(mut self, checkpoint: Record, now: Timestamp) -> Write {
+        self.plan.take_back(checkpoint);
+        self.has_more = true;
+        self.release(now)
+    }
+
+    /// What the store must say of the handler's transaction for `ending` to be true.
+    pub(super) fn completion(&self, ending: &Ending) -> Option<bool> {
+        let succeeded = ending.kind == End::Done;
+        (self.notes.exactly_once || !succeeded).then_some(succeeded)
+    }
+
+    pub(super) fn end(mut self, ending: Ending, took: Duration, now: Timestamp) -> Write {
+        let completed = self.completion(&ending);
+        if self.notes.exactly_once && ending.kind == End::Interrupted {
+            self.plan.undo(ending, Some(took), now);
+        } else {
+            (self.notes).ended(self.plan.record().running(), ending.kind == End::Done);
+            self.plan.end(ending, took, now);
+        }
+        Write {
+            completed,
+            ..self.release(now)
+        }
+    }
+
+    pub(super) fn release(mut self, now: Timestamp) -> Write {
+        // Whoever ends a pause wakes the schedule.
+        let retry = self
+            .plan
+            .pause
+            .as_ref()
+            .map_or(Duration::ZERO, |_| duration::DAY);
+        let wake = self
+            .has_more
+            .then_some(now)
+            .or_else(|| self.plan.waking(now, retry));
+        let (write, notes) = (self.write(Then::Release(wake)), self.notes);
+        let record = self.plan.into_record();
+        let record = Some(Document::new(Progress { record, notes }));
+        Write { record, ..write }
+    }
+
+    fn serve(&mut self, asked: Timestamp, order: &Order) -> Option<Attempt> {
+        self.notes.serving = Some(asked);
+        match order {
+            Order::Now => {
+                let (window, number) = (Window::new(asked, asked), 1);
+                return Some(Attempt {
+                    window,
+                    number,
+                    ..self.plan.unscheduled(Trigger::Demand)
+                });
+            }
+            Order::Retry => self.plan.serve(&Request::Retry, Vec::new()),
+            Order::Backfill { window, done } => {
+                let request = Request::Backfill {
+                    window: window
+                        .split_at(self.notes.backfilled.unwrap_or(Timestamp::MIN))
+                        .1,
+                    // `done` is all that it should pass over.
+                    again: true,
+                    name: asked.to_string(),
+                };
+                self.plan.serve(&request, done.clone());
+            }
+        }
+        let attempt = self.plan.next_attempt();
+        if attempt.is_none() {
+            self.notes.close_request();
+        }
+        attempt
+    }
+
+    /// A write of the rows that have become final.
+    fn write(&mut self, then: Then) -> Write {
+        let rows = self.inherited.drain(..).chain(self.plan.take_rows());
+        let history = rows.map(|Row { run, .. }| Past {
+            id: run.id,
+            at: run.started_at,
+            failed: run.outcome.is_trouble(),
+            run: Document::new(run),
+        });
+        Write {
+            key: Arc::clone(&self.definition.key),
+            claim: self.claim,
+            version: self.version,
+            completed: None,
+            record: None,
+            history: history.collect(),
+            then,
+        }
+    }
+}
+
+/// Gives back, untouched, a schedule that this replica cannot read. A newer one may be able to.
+pub(super) fn set_aside(stored: &Stored, claim: i64, now: Timestamp) -> Write {
+    Write {
+        key: Arc::clone(&stored.definition.key),
+        claim,
+        version: stored.version,
+        completed: None,
+        record: None,
+        history: Vec::new(),
+        then: Then::Release(Some(timestamp::add(now, ON_TIME))),
+    }
+}

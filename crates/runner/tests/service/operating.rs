@@ -1,0 +1,111 @@
+//! Changing and steering schedules at run time, from a replica that has no handlers.
+
+use timewindow_runner::Outcome::{Ok as Done, Paused};
+use timewindow_runner::service::Error;
+use timewindow_runner::{Health, Window};
+
+use super::*;
+
+/// An hourly job, the replica that runs it, and one that does not.
+async fn hourly(world: &World, handler: Handler) -> (Scheduler, Scheduler) {
+    let worker = world.start(handler.schedule(cron("0 * * * *"))).await;
+    (worker, world.builder().start().await.unwrap())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_edit_owes_nothing_from_before_it_and_a_removed_schedule_is_gone() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.quick()).await;
+    assert_eq!(world.until(at("09:20")).await, [at("09:00")]);
+    admin
+        .set("job", "job", &cron("10,40 * * * *"), &())
+        .await
+        .unwrap();
+    assert_eq!(world.until(at("10:20")).await, [at("09:40"), at("10:10")]);
+    assert_eq!(outcomes(&admin, "job").await, [Done; 3]);
+    assert_eq!(admin.remove("job").await, Ok(true));
+    assert_eq!(world.until(at("12:00")).await, []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn paused_firings_are_recorded_and_a_backfill_runs_just_those() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.quick()).await;
+    world.until(at("09:30")).await;
+    admin.pause("job").await.unwrap();
+    assert_eq!(world.until(at("11:30")).await, []);
+    assert_eq!(
+        admin.status("job").await.unwrap().job.health,
+        Health::Paused
+    );
+    admin.resume("job").await.unwrap();
+    assert_eq!(world.until(at("12:30")).await, [at("12:00")]);
+    assert_eq!(outcomes(&admin, "job").await, [Done, Paused, Done]);
+
+    let window = Window::new(at("07:00"), at("23:00"));
+    for slots in [&["08:00", "10:00", "11:00"][..], &[]] {
+        admin.backfill("job", window).await.unwrap();
+        assert_eq!(
+            world.settle().await,
+            Vec::from_iter(slots.iter().map(|slot| at(slot)))
+        );
+    }
+    admin.rerun("job", window).await.unwrap();
+    assert_eq!(world.settle().await.len(), 5);
+    assert_eq!(world.until(at("13:00")).await, [at("13:00")]);
+}
+
+#[tokio::test]
+async fn a_backfill_stops_at_a_failure_and_is_refused_where_history_is_gone() {
+    let world = World::new();
+    let handler = world.handler(Duration::ZERO, 1).schedule(cron("0 * * * *"));
+    let scheduler = world
+        .builder()
+        .handler(handler)
+        .history(DAY)
+        .start()
+        .await
+        .unwrap();
+    let window = Window::new(at("06:00"), at("08:00"));
+    for runs in [1, 2, 0] {
+        scheduler.backfill("job", window).await.unwrap();
+        assert_eq!(world.settle().await.len(), runs);
+    }
+    world.until(at("08T00:00")).await;
+    let refused = scheduler.backfill("job", window).await;
+    let Err(Error::Forgotten { since, .. }) = refused else {
+        panic!("{refused:?}");
+    };
+    scheduler
+        .backfill("job", Window::new(since, Timestamp::MAX))
+        .await
+        .unwrap();
+    assert_eq!(world.settle().await, []);
+}
+
+#[tokio::test]
+async fn a_run_on_demand_waits_for_the_run_under_way_and_for_a_pause() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.handler(MINUTE * 2, 0)).await;
+    world.until(at("09:01")).await;
+    admin.run_now("job").await.unwrap();
+    assert_eq!(admin.run_now("job").await, Err(Error::Busy("job".into())));
+    assert_eq!(world.until(at("09:02") - NANOSECOND).await, []);
+    assert_eq!(world.until(at("09:10")).await, [at("09:01")]);
+
+    admin.pause("job").await.unwrap();
+    admin.run_now("job").await.unwrap();
+    assert_eq!(world.until(at("09:20")).await, []);
+    admin.resume("job").await.unwrap();
+    assert_eq!(world.until(at("10:00")).await, [at("09:10"), at("10:00")]);
+}
+
+#[tokio::test]
+async fn a_clock_that_was_far_ahead_does_not_silence_a_schedule() {
+    let world = World::new();
+    let _both = hourly(&world, world.quick()).await;
+    world.clock.jump_to(at("25T08:30")).await;
+    world.clock.jump_to(at("08:40")).await;
+    world.settle().await;
+    assert_eq!(world.until(at("10:00")).await, [at("09:00"), at("10:00")]);
+}

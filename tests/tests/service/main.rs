@@ -1,0 +1,5 @@
+//! The scheduler of a service, on real stores.
+
+mod chaos;
+mod stores;
+mod transactions;
