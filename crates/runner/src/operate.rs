@@ -153,7 +153,7 @@ impl Request {
         }
     }
 
-    /// Asks the [watch](crate::Watch) that holds the lease for this. `asked` is the present, and
+    /// Asks the [watch](crate::scheduler::Watch) that holds the lease for this. `asked` is the present, and
     /// names the request to [`State::served`].
     ///
     /// # Errors

@@ -13,6 +13,7 @@ mod builder;
 mod context;
 mod error;
 mod handler;
+mod lane;
 mod operate;
 mod replica;
 mod runs;

@@ -5,11 +5,12 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
 use timewindow_tests::{Ca, Postgres, free_port, skip, wait_until};
 
 const TERM: Duration = Duration::from_secs(2);
@@ -25,19 +26,26 @@ const SLOW: &str = "
 struct Replica {
     process: Child,
     port: u16,
+    log: NamedTempFile,
 }
 
 impl Replica {
     fn start(program: &Path, server: &Postgres) -> Self {
-        let port = free_port();
+        // Through the socket: a debug build takes seconds over a pool's password hashes.
+        let socket = server
+            .socket()
+            .replace("monitor", "postgres")
+            .replace('\'', "");
+        let url = format!("postgres:///?{}", socket.replace(' ', "&"));
+        let (port, log) = (free_port(), NamedTempFile::new().unwrap());
         let process = Command::new(program)
-            .env("DATABASE_URL", server.url("postgres") + "?sslmode=disable")
+            .env("DATABASE_URL", url)
             .env("LISTEN", format!("127.0.0.1:{port}"))
             .env("TERM_SECONDS", TERM.as_secs().to_string())
-            .stdout(Stdio::null())
+            .stdout(log.reopen().unwrap())
             .spawn();
         let process = process.unwrap();
-        Self { process, port }
+        Self { process, port, log }
     }
 
     fn signal(&self, signal: Signal) {
@@ -68,6 +76,9 @@ impl Drop for Replica {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+        if std::thread::panicking() {
+            println!("{}", std::fs::read_to_string(&self.log).unwrap_or_default());
+        }
     }
 }
 

@@ -32,6 +32,9 @@ pub enum Error {
         /// The earliest time that a backfill may start at.
         since: Timestamp,
     },
+    /// The scheduler has been shut down, or its store has panicked.
+    #[error("the scheduler has stopped")]
+    Stopped,
     /// A shutdown could not record the end of every run.
     #[error("the ends of some runs were not recorded; another replica will find them interrupted")]
     Unrecorded,

@@ -11,29 +11,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::timestamp;
 use timewindow_store::Error;
-use timewindow_store::schedules::{
-    Definition, Exchange, Fence, Reply, Stored, Verdict, Want, Write,
-};
+use timewindow_store::schedules::{Exchange, Fence, Reply, Stored, Verdict, Write};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::handler::Handler;
+use super::lane::Lane;
 use super::runs::{Ended, Runs};
 use super::settings::{Command, Settings, Settled};
 use super::turn::{self, Turn};
 use crate::scheduler::Work;
-use crate::{Attempt, End, Ending, Event, Record, Run, Spec};
+use crate::{Attempt, End, Ending, Event, Record, Run};
 
 /// The wait before an exchange that only repeats what failed, or found its row locked.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// How long, in real time, a test's clock waits for a handler that neither ends nor sleeps.
 const STUCK: Duration = Duration::from_secs(3);
-
-/// Schedules are parsed once, unless a handler has more kinds of them than this.
-const SPECS_KEPT: usize = 10_000;
-
-/// The most that one exchange claims for a handler, which bounds how long it takes.
-const BATCH: usize = 1000;
 
 pub(super) struct Replica {
     settings: Arc<Settings>,
@@ -62,13 +55,6 @@ pub(super) struct Replica {
     has_worked: bool,
 }
 
-/// A handler, and how many of its runs are begun and not over.
-struct Lane {
-    handler: Handler,
-    busy: usize,
-    specs: HashMap<Arc<str>, Arc<Spec>>,
-}
-
 /// What to do once the store has judged a write.
 pub(super) enum Sequel {
     Nothing,
@@ -91,17 +77,7 @@ impl Replica {
         handlers: &[Handler],
         commands: mpsc::UnboundedReceiver<Command>,
     ) -> Self {
-        let lane = |handler: &Handler| {
-            let (handler, specs) = (handler.clone(), HashMap::new());
-            (
-                Arc::clone(&handler.name),
-                Lane {
-                    handler,
-                    busy: 0,
-                    specs,
-                },
-            )
-        };
+        let lane = |handler: &Handler| (Arc::clone(&handler.name), Lane::new(handler.clone()));
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Self {
             lanes: handlers.iter().map(lane).collect(),
@@ -182,10 +158,7 @@ impl Replica {
     fn prepare(&mut self) -> Exchange {
         self.fence.sequence += 1;
         (self.is_exchanging, self.look_at, self.repeats) = (true, Timestamp::MAX, 0);
-        let wants = self.lanes.values().map(|lane| Want {
-            handler: Arc::clone(&lane.handler.name),
-            room: (lane.handler.concurrency - lane.busy).min(BATCH),
-        });
+        let wants = self.lanes.values().filter_map(Lane::want);
         // In whole hours, so that a store need seldom look for what to prune.
         let oldest = timestamp::sub(self.now.0, self.settings.history).as_second();
         Exchange {
@@ -196,9 +169,7 @@ impl Replica {
             unanswered: self.unanswered,
             writes: take(&mut self.writes),
             forget_before: Timestamp::from_second(oldest / 3600 * 3600).unwrap_or_default(),
-            wants: wants
-                .filter(|want| want.room != 0 && !self.is_draining)
-                .collect(),
+            wants: wants.filter(|_| !self.is_draining).collect(),
         }
     }
 
@@ -415,30 +386,5 @@ impl Work for Replica {
             Ok(()) = changes => self.look_at = Timestamp::MIN,
             () = async { tokio::time::sleep(STUCK).await }, if !self.settling.is_empty() => self.runs.stop_waiting(),
         }
-    }
-}
-
-impl Lane {
-    fn spec(&mut self, definition: &Definition) -> Result<Arc<Spec>, Error> {
-        let spec = match self.specs.get(&definition.schedule) {
-            Some(spec) => Arc::clone(spec),
-            None => {
-                if SPECS_KEPT <= self.specs.len() {
-                    self.specs.clear();
-                }
-                let spec = Arc::new(self.handler.spec(turn::schedule(definition)?));
-                self.specs
-                    .insert(Arc::clone(&definition.schedule), Arc::clone(&spec));
-                spec
-            }
-        };
-        // Only jitter depends on the name.
-        Ok(match spec.jitter.max() {
-            Duration::ZERO => spec,
-            _ => Arc::new(Spec {
-                name: definition.key.to_string(),
-                ..Spec::clone(&spec)
-            }),
-        })
     }
 }

@@ -102,10 +102,11 @@ impl Scheduler {
         bounded(self.settings.store.remove(key)).await
     }
 
-    /// For a health check: why this replica cannot work, if its last step on the store failed. It
-    /// keeps trying.
+    /// For a health check: why this replica cannot work. It has stopped, or its last step on the
+    /// store failed and it keeps trying.
     pub fn fault(&self) -> Option<Error> {
-        self.settings.fault.borrow().clone().map(Error::Store)
+        let stopped = self.settings.commands.is_closed().then_some(Error::Stopped);
+        stopped.or(self.settings.fault.borrow().clone().map(Error::Store))
     }
 
     /// Starts nothing more, hands back what it has claimed, and waits up to `deadline` for the runs

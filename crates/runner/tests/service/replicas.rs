@@ -83,7 +83,12 @@ async fn a_shutdown_drains_until_its_deadline_and_hands_back_the_rest() {
                 world.clock.advance(SECOND).await;
             }
         };
+        assert_eq!(first.fault(), None);
         assert_eq!(tokio::join!(first.shutdown(deadline), time).0, Ok(()));
+        assert_eq!(
+            first.fault(),
+            Some(timewindow_runner::service::Error::Stopped)
+        );
         assert_eq!(outcomes(&first, "a").await, [outcome]);
         assert_eq!(outcomes(&first, "b").await, []);
 

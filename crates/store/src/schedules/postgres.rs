@@ -121,15 +121,13 @@ impl ScheduleStore for PostgresStore {
     }
 
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
-        let sql = "SELECT convert_from(json, 'UTF8') FROM timewindow.history
+        let sql = "SELECT json FROM timewindow.history
                    WHERE scope = (SELECT timewindow.service($1, $2)) AND sha256(job) = sha256($3)
                    ORDER BY id DESC LIMIT $4";
         let range: [Parameter<'_>; _] =
             [(&key.as_bytes(), Type::BYTEA), (&count(limit), Type::INT8)];
         let rows = self.query(&self.calls, sql, &range).await?;
-        let runs = rows
-            .iter()
-            .map(|row| row.try_get(0).map(Document::from_json));
+        let runs = rows.iter().map(|row| row.try_get(0).map(document));
         runs.collect::<Result<_, _>>().map_err(Error::failed)
     }
 
@@ -164,8 +162,8 @@ impl ScheduleStore for PostgresStore {
             (&column(writes, |write| write.version), Type::INT8_ARRAY),
             (&column(writes, |write| write.completed), Type::BOOL_ARRAY),
             (
-                &column(writes, |write| write.record.as_ref().map(Document::json)),
-                Type::TEXT_ARRAY,
+                &column(writes, |write| write.record.as_ref().map(bytes)),
+                Type::BYTEA_ARRAY,
             ),
             (
                 &column(writes, |write| write.then != Then::Hold),
@@ -183,7 +181,7 @@ impl ScheduleStore for PostgresStore {
             ),
             (&column(&history, |(_, past)| past.failed), Type::BOOL_ARRAY),
             (
-                &column(&history, |(_, past)| past.run.json().into_bytes()),
+                &column(&history, |(_, past)| bytes(&past.run)),
                 Type::BYTEA_ARRAY,
             ),
             (&nanoseconds(exchange.forget_before), Type::INT8),
@@ -206,6 +204,14 @@ fn column<'a, T, U>(rows: &'a [T], field: impl Fn(&'a T) -> U) -> Vec<U> {
     rows.iter().map(field).collect()
 }
 
+fn bytes(document: &Document) -> Vec<u8> {
+    document.json().into_bytes()
+}
+
+fn document(bytes: &[u8]) -> Document {
+    Document::from_json(String::from_utf8_lossy(bytes).into_owned())
+}
+
 fn count(limit: usize) -> i64 {
     limit.try_into().unwrap_or(i64::MAX)
 }
@@ -221,10 +227,6 @@ fn reply(last: &Row, claimed: &[Row]) -> Result<Reply, tokio_postgres::Error> {
 
 fn stored(row: &Row) -> Result<Stored, tokio_postgres::Error> {
     let text = |column| row.try_get::<_, &str>(column).map(Arc::from);
-    let document = |column| {
-        row.try_get(column)
-            .map(|json: Option<_>| json.map(Document::from_json))
-    };
     Ok(Stored {
         definition: Arc::new(Definition {
             key: text(0)?,
@@ -234,8 +236,8 @@ fn stored(row: &Row) -> Result<Stored, tokio_postgres::Error> {
             since: instant(row.try_get(4)?),
         }),
         version: row.try_get(5)?,
-        controls: document(6)?,
-        record: document(7)?,
+        controls: row.try_get::<_, Option<_>>(6)?.map(Document::from_json),
+        record: row.try_get::<_, Option<_>>(7)?.map(document),
         completed: row.try_get(8)?,
     })
 }

@@ -15,7 +15,8 @@ CREATE TABLE timewindow.schedules (
     schedule  text NOT NULL,
     payload   text NOT NULL,
     controls  text,
-    record    text,
+    -- It quotes errors, which the database's encoding may have no characters for.
+    record    bytea,
     PRIMARY KEY (scope, key)
 ) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX ON timewindow.schedules (scope, handler, wake) WHERE wake IS NOT NULL;
@@ -129,13 +130,13 @@ END $$;
 CREATE FUNCTION timewindow.exchange(
     _scope int, _replica bigint, _sequence bigint, _now bigint, _simulated boolean, _lease bigint,
     _unanswered bigint,
-    _keys text[], _claims bigint[], _versions bigint[], _completed boolean[], _records text[],
+    _keys text[], _claims bigint[], _versions bigint[], _completed boolean[], _records bytea[],
     _releases boolean[], _wakes bigint[],
     _writes int[], _ids bigint[], _ats bigint[], _failed boolean[], _runs bytea[], _cutoff bigint,
     _handlers text[], _rooms bigint[]
 ) RETURNS TABLE (
     key text, handler text, schedule text, payload text, since bigint, version bigint, controls text,
-    record text, completed boolean, verdicts int[], next bigint
+    record bytea, completed boolean, verdicts int[], next bigint
 ) LANGUAGE plpgsql SET jit = off SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
 AS $$

@@ -1,0 +1,65 @@
+//! One handler's share of a replica.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use timewindow_store::Error;
+use timewindow_store::schedules::{Definition, Want};
+
+use super::handler::Handler;
+use super::turn;
+use crate::Spec;
+
+/// Schedules are parsed once, unless a handler has more kinds of them than this.
+const SPECS_KEPT: usize = 10_000;
+
+/// The most that one exchange claims for a handler, which bounds how long it takes.
+const BATCH: usize = 1000;
+
+/// A handler, and how many of its runs are begun and not over.
+pub(super) struct Lane {
+    pub(super) handler: Handler,
+    pub(super) busy: usize,
+    specs: HashMap<Arc<str>, Arc<Spec>>,
+}
+
+impl Lane {
+    pub(super) fn new(handler: Handler) -> Self {
+        Self {
+            handler,
+            busy: 0,
+            specs: HashMap::new(),
+        }
+    }
+
+    /// What to claim, if it has room.
+    pub(super) fn want(&self) -> Option<Want> {
+        let room = (self.handler.concurrency - self.busy).min(BATCH);
+        let handler = Arc::clone(&self.handler.name);
+        (room != 0).then_some(Want { handler, room })
+    }
+
+    pub(super) fn spec(&mut self, definition: &Definition) -> Result<Arc<Spec>, Error> {
+        let spec = match self.specs.get(&definition.schedule) {
+            Some(spec) => Arc::clone(spec),
+            None => {
+                if SPECS_KEPT <= self.specs.len() {
+                    self.specs.clear();
+                }
+                let spec = Arc::new(self.handler.spec(turn::schedule(definition)?));
+                self.specs
+                    .insert(Arc::clone(&definition.schedule), Arc::clone(&spec));
+                spec
+            }
+        };
+        // Only jitter depends on the name.
+        Ok(match spec.jitter.max() {
+            Duration::ZERO => spec,
+            _ => Arc::new(Spec {
+                name: definition.key.to_string(),
+                ..Spec::clone(&spec)
+            }),
+        })
+    }
+}
