@@ -8,7 +8,8 @@ use rustix::io::Errno;
 pub(crate) fn is_out_of_descriptors(error: &(dyn StdError + 'static)) -> bool {
     causes(error)
         .filter_map(|cause| Errno::from_io_error(cause.downcast_ref()?))
-        .any(|errno| [Errno::MFILE, Errno::NFILE].contains(&errno))
+        // glibc's resolver may say EBUSY when it cannot open its files.
+        .any(|errno| [Errno::MFILE, Errno::NFILE, Errno::BUSY].contains(&errno))
 }
 
 /// `error` and all beneath it, including what `io::Error` and rustls leave out of `source`.
