@@ -10,10 +10,15 @@ const DAILY: &str = "mirror = false\n[routes]\n'/a' = '0 2 * * *'";
 
 #[test]
 fn a_tick_that_is_two_seconds_early_makes_the_slot_even_with_no_state() {
-    for (time, slots) in [("01:59:58", &[at("02:00")][..]), ("01:59:54", &[])] {
+    for ticks in [
+        [("01:59:58", 1), ("02:04:58", 0)],
+        [("01:59:54", 0), ("02:04:54", 1)],
+    ] {
         let rig = Rig::new(&format!("state = 'none'\n{DAILY}"));
-        rig.tick(time).exits(0);
-        assert_eq!(rig.slots(), slots);
+        for (time, calls) in ticks {
+            rig.tick(time).exits(0);
+            assert_eq!(rig.slots(), [at("02:00")].repeat(calls), "{time}");
+        }
     }
 }
 

@@ -91,7 +91,7 @@ async fn tick(
         }
     }
     let parts = heed_memory(&session.state(), parts, report);
-    let moment = runner::Tick::at(session.clock().now(), jobs.period);
+    let moment = moment(jobs, &session.state());
     let plans = session.plan(&jobs.specs, &moment).await?;
     let has_backlog = plans.iter().any(|plan| 1 < plan.runs_left());
     if config.bundle.budget.is_none() && (is_late || has_backlog) {
@@ -112,7 +112,7 @@ async fn dry_run(config: &Config, jobs: &Jobs<'_>, parts: Vec<Part>) -> Exit {
     report.dry_run = true;
     let opened = jobs.peek().await.and_then(|(_, state)| {
         let parts = heed_memory(&state, parts, &mut report);
-        let plans = state.plan(&jobs.specs, &runner::Tick::at(now, jobs.period))?;
+        let plans = state.plan(&jobs.specs, &moment(jobs, &state))?;
         open(&report, &state, plans, parts)
     });
     match opened {
@@ -125,6 +125,13 @@ async fn dry_run(config: &Config, jobs: &Jobs<'_>, parts: Vec<Part>) -> Exit {
         Err(error) => report.errors.add(error),
     }
     report.print()
+}
+
+fn moment(jobs: &Jobs, state: &State) -> runner::Tick {
+    runner::Tick {
+        forgetful: state::has_no_memory(&jobs.location, state),
+        ..runner::Tick::at(Timestamp::now(), jobs.period)
+    }
 }
 
 fn open<'a>(

@@ -10,6 +10,7 @@ use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
 use timewindow_report::Exit;
 use timewindow_runner::scheduler::{self, Limits, Turn};
+use timewindow_runner::store::Location;
 use timewindow_runner::{CatchUp, Job, Options, Plan, Session, State, Tick, Trigger};
 
 use crate::args::TickArgs;
@@ -53,6 +54,7 @@ fn moment(config: &Config, args: &TickArgs) -> Result<Tick, Failure> {
     Ok(Tick {
         now,
         replay: args.since,
+        forgetful: matches!(config.common.state.locate(), Ok(Location::None)),
         ..Tick::at(clock, config.tick)
     })
 }

@@ -173,7 +173,10 @@ impl Ledger {
             let given_up = if spent { "given up: " } else { "" };
             let reason = run.reason.as_deref().unwrap_or_default();
             self.complain(format!("{given_up}{reason}"), run.ended_at());
-            let failure = u32::from(kind != End::Postponed);
+            // Whoever asked for a past slot again hears of this, and no later tick could mend it.
+            let is_repeat =
+                fresh.is_none() && matches!(run.trigger, Trigger::Backfill | Trigger::Replay);
+            let failure = u32::from(kind != End::Postponed && !is_repeat);
             self.record.failures = self.record.failures.saturating_add(failure);
             if let Some(window) = settled {
                 self.tally.given_up += run.firings;

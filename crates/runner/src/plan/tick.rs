@@ -22,6 +22,8 @@ pub struct Tick {
     pub replay: Option<Timestamp>,
     /// When the previous tick judged its jobs.
     pub previous: Option<Timestamp>,
+    /// Whether ticks leave no record for each other, so that each covers one period.
+    pub forgetful: bool,
     /// What is known from outside the state, for jobs that have no record.
     pub hint: Option<Hint>,
 }
@@ -66,6 +68,7 @@ impl Tick {
             period,
             replay: None,
             previous: None,
+            forgetful: false,
             hint: None,
         }
     }
@@ -85,7 +88,10 @@ impl Tick {
         let floor = self.floor();
         let added = |previous| Hint::new(Source::PreviousTick, previous, floor);
         let Some(hint) = self.hint.or(self.earlier().map(added)) else {
-            return (Window::new(floor, floor), Source::Floor);
+            // The tick of one period ago has waited for a slot that it was just too early for.
+            let awaited = self.forgetful.then(|| timetable.imminent(floor)).flatten();
+            let since = awaited.unwrap_or(floor);
+            return (Window::new(since, since), Source::Floor);
         };
         let (sub_daily, until) = (timetable.is_sub_daily(), hint.doubtful.until());
         let since = if sub_daily {

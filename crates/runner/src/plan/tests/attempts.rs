@@ -210,7 +210,10 @@ fn replaying_a_settled_slot_leaves_the_owed_one_its_count() {
             ..life.moment("10:30")
         });
         assert_eq!(life.carry_out(plan, &[kind]).0, [at("09:00")]);
-        assert_eq!(life.record().attempts, before);
+        assert_eq!(
+            (life.record().attempts, life.record().failures),
+            (before, 1)
+        );
     }
 }
 

@@ -271,3 +271,15 @@ fn jitter_holds_a_firing_back_until_its_instant_and_does_not_make_it_late() {
         assert_eq!(attempt.map(|attempt| attempt.slot()), Some(at("09:00")));
     }
 }
+
+#[test]
+fn with_no_memory_a_tick_leaves_out_the_slot_that_the_one_before_waited_for() {
+    let life = Life::unseen(DAILY, CatchUp::Once);
+    for (now, owed) in [("09:04:54.999", 1), ("09:04:55", 0)] {
+        let tick = Tick {
+            forgetful: true,
+            ..life.moment(now)
+        };
+        assert_eq!(life.plan_at(&tick).tally().owed, owed, "{now}");
+    }
+}
