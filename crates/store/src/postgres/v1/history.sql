@@ -39,7 +39,8 @@ CREATE FUNCTION timewindow.append(
             = (excluded.at, excluded.failed, excluded.json, excluded.output, excluded.bytes)
         RETURNING bytes - coalesce((
             SELECT was.bytes FROM timewindow.history was
-            WHERE (was.scope, sha256(was.job), was.id) = (_scope, sha256(entry.job), entry.id)
+            -- Only for a row that was replaced: planned while the table was empty, this reads it all.
+            WHERE entry.xmax <> 0 AND (was.scope, sha256(was.job), was.id) = (_scope, sha256(entry.job), entry.id)
         ), 0) AS growth
     )
     INSERT INTO timewindow.history_growth SELECT _scope, coalesce(sum(growth), 0) FROM stored;
