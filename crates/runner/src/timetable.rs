@@ -1,7 +1,7 @@
 //! A job's firings: those of all its schedules, split between this runner and a mirror.
 
 use std::cmp::Reverse;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -31,9 +31,13 @@ pub struct Count {
     pub mirrored: u64,
 }
 
-/// A timetable as it is stored.
+/// A timetable as it is stored. Every copy of every record has one, so they share it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Written {
+#[serde(from = "Texts", into = "Texts")]
+pub(crate) struct Written(Arc<Texts>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Texts {
     schedules: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     mirror: Vec<String>,
@@ -74,9 +78,11 @@ impl Timetable {
 
     pub(crate) fn written(&self) -> &Written {
         let texts = |schedules: &[Schedule]| schedules.iter().map(Schedule::to_string).collect();
-        self.written.get_or_init(|| Written {
-            schedules: texts(&self.schedules),
-            mirror: texts(&self.mirror),
+        self.written.get_or_init(|| {
+            Written::from(Texts {
+                schedules: texts(&self.schedules),
+                mirror: texts(&self.mirror),
+            })
         })
     }
 
@@ -164,8 +170,20 @@ impl Timetable {
     }
 }
 
+impl From<Texts> for Written {
+    fn from(texts: Texts) -> Self {
+        Self(Arc::new(texts))
+    }
+}
+
+impl From<Written> for Texts {
+    fn from(written: Written) -> Self {
+        Arc::unwrap_or_clone(written.0)
+    }
+}
+
 impl From<&Written> for Timetable {
-    fn from(written: &Written) -> Self {
+    fn from(Written(written): &Written) -> Self {
         // A zone may have been withdrawn since; then its firings cannot be counted.
         let parse = |texts: &[String]| texts.iter().flat_map(|text| text.parse()).collect();
         Self::new(parse(&written.schedules), parse(&written.mirror))
