@@ -14,7 +14,8 @@ usage: cargo xtask COMMAND
 
   verify                 every check and test
   demo                   the three commands, each catching the fault that it exists for
-  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store; all by default
+  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store, all by default;
+                         or service, the scheduler beside its peers
   mutants [-p PACKAGE]   mutation tests of the library and the planners; needs cargo-mutants";
 
 fn main() -> Result<()> {
@@ -24,6 +25,7 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["verify"] => verify::run(&shell),
         ["demo"] => demo(&shell),
+        ["bench", "service", ref filter @ ..] => bench_service(&shell, filter),
         ["bench", ref selection @ ..] => bench(&shell, selection),
         ["mutants", ref arguments @ ..] => mutants::run(&shell, arguments),
         _ => bail!(USAGE),
@@ -39,6 +41,15 @@ fn demo(shell: &Shell) -> Result<()> {
     Ok(cmd!(shell, "cargo run --locked --quiet --example demo")
         .quiet()
         .run()?)
+}
+
+/// It is a project of its own, so that the peers stay out of the workspace's lock file.
+fn bench_service(shell: &Shell, filter: &[&str]) -> Result<()> {
+    let project = [
+        "--manifest-path=benches/service/Cargo.toml",
+        "--target-dir=target/peers",
+    ];
+    Ok(cmd!(shell, "cargo run --release {project...} -- {filter...}").run()?)
 }
 
 fn bench(shell: &Shell, selection: &[&str]) -> Result<()> {
