@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use timewindow::duration::approximate;
-use timewindow_cli::{Errors, Jobs, status};
+use timewindow_cli::{Errors, Jobs, describe_pause, status};
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_output::log::{self, LogFormat};
 use timewindow_output::text::counted;
@@ -93,7 +93,7 @@ impl<'a> Report<'a> {
         }
         for (section, _, known) in &self.sections {
             let name = &section.spec.name;
-            if let Some(pause) = known.plan.pause.as_ref().map(status::pause) {
+            if let Some(pause) = known.plan.pause.as_ref().map(describe_pause) {
                 let remedy = self.jobs.remedy_for_pause(Some(name));
                 tracing::warn!("{name}: {pause}; {remedy}");
             }

@@ -22,6 +22,7 @@ pub(crate) fn jobs(config: &Config) -> Result<Jobs<'_>, Failure> {
     let wanted = sections.iter().flat_map(|section| lookups(&section.keys));
     Ok(Jobs {
         tool: TOOL,
+        noun: "section",
         common: &config.common,
         specs: sections.iter().map(|section| &section.spec).collect(),
         location: config.common.state.locate()?,

@@ -1,37 +1,30 @@
-//! What makes each timewindow tool a command: shared flags and keys, start-up, signals, exit codes.
+//! What the three tools share above the engine: all that people type and read.
 //!
-//! A command hands its arguments and body to [`main`], and reads the keys that all tools share as
-//! [`Common`].
+//! A tool hands its arguments and body to [`main`], reads the keys that all tools have as
+//! [`Common`], and describes its config as [`Jobs`]. The rest works on that description.
+//!
+//! Each folder has one job, and uses only those above it:
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `command` | Being a command: flags, start-up, signals, failures |
+//! | `keys` | The config keys that tools share |
+//! | `jobs` | A config's jobs: their state, their past, and what to type about them |
+//! | `show` | How they stand, as a table and as a page |
+//! | `serve` | The same over HTTP |
+//! | `run` | Around a tick or a watch: the lease and the monitors |
+//! | `operate` | An operator's commands |
 
-mod app;
-mod common;
-mod failure;
+mod command;
 mod jobs;
-mod layout;
-mod listen;
+mod keys;
 pub mod operate;
-pub mod page;
-mod policy;
-mod remedy;
-mod reporter;
-pub mod scaffold;
-mod signals;
-mod site;
-pub mod status;
-mod stopping;
-pub mod systemd;
-mod ticks;
-mod watch;
+mod run;
+pub mod serve;
+mod show;
 
-pub use app::{Args, main, started};
-pub use common::{Common, OnStateError, State};
-pub use failure::Failure;
-pub use jobs::{Entry, Errors, Jobs, Migration};
-pub use listen::{Listen, Token};
-pub use policy::Policy;
-pub use reporter::Reporter;
-pub use signals::Shutdown;
-pub use site::{Served, serve_page};
-pub use stopping::Stopping;
-pub use ticks::Ticks;
-pub use watch::{Watched, watch};
+pub use command::{Args, Failure, Signals, Stopping, Ticks, main, scaffold, started, systemd};
+pub use jobs::{Archive, Jobs, Migration, describe_pause};
+pub use keys::{Common, Listen, OnStateError, Policy, State};
+pub use run::{Entry, Errors, Reporter, Watched, watch};
+pub use show::{Overview, page, status};

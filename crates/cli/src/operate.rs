@@ -15,9 +15,8 @@ use timewindow_report::Exit;
 use timewindow_runner::State;
 use timewindow_runner::store::{Location, Store};
 
-pub use self::history::Archive;
 pub use self::recovery::Recovery;
-use crate::{Failure, Jobs};
+use crate::{Archive, Failure, Jobs};
 
 /// Looking at what ran, and holding it back.
 #[derive(Clone, Debug, clap::Subcommand)]

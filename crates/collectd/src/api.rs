@@ -14,10 +14,10 @@ use futures_util::future::try_join_all;
 use futures_util::{TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use timewindow_archive::{Export, Snapshot, Status};
-use timewindow_cli::{Failure, Token, serve_page};
-use timewindow_output::{console, text};
+use timewindow_cli::Failure;
+use timewindow_cli::serve::{self, Problem, Token};
+use timewindow_output::text;
 use timewindow_report::Metrics;
 use timewindow_serve::at_most;
 
@@ -58,27 +58,22 @@ pub(crate) fn routes(collector: Arc<Collector>, token: &Token) -> Router {
 type Shared = State<Arc<Collector>>;
 type Parameters = Query<Vec<(String, String)>>;
 
-/// An error, as `{"ok": false, "error": …}`.
-struct Problem(StatusCode, String);
-
-/// Open to all, so it says nothing of the sources.
 async fn health(State(collector): Shared) -> Response {
     let daemon = collector.daemon();
-    let (code, status) = match (daemon.draining, daemon.storage_error) {
-        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
-        (false, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "storage_failing"),
-        (false, None) => (StatusCode::OK, "ok"),
-    };
-    answer(code, to_json(&json!({ "status": status })))
+    serve::health(match (daemon.draining, daemon.storage_error) {
+        (true, _) => Err("draining"),
+        (false, Some(_)) => Err("storage_failing"),
+        (false, None) => Ok("ok"),
+    })
 }
 
 async fn page(State(collector): Shared) -> Result<Response, Problem> {
     let (report, stored) = (collector.report(|report| report).await?, collector.stored());
-    Ok(serve_page(async move || history::page(&stored, &report).await).await)
+    Ok(serve::page(async move || history::page(&stored, &report).await).await)
 }
 
 async fn status(State(collector): Shared) -> Result<Response, Problem> {
-    Ok(answer(
+    Ok(serve::json(
         StatusCode::OK,
         collector.report(|report| to_json(&report)).await?,
     ))
@@ -160,7 +155,7 @@ async fn collect_now(
     let expected = headers.get(header::IF_MATCH);
     let collections = collector.demand(&sources, expected.and_then(|tag| tag.to_str().ok()))?;
     let demanded = Demanded::new(try_join_all(collections).await.map_err(Failure::failed)?);
-    Ok(answer(
+    Ok(serve::json(
         if demanded.ok {
             StatusCode::OK
         } else {
@@ -195,30 +190,6 @@ fn values<const N: usize>(
 /// status that local commands must read back.
 fn to_json(document: &impl Serialize) -> String {
     text::inert_json(serde_json::to_string(document).expect("reports are plain data"))
-}
-
-fn answer(code: StatusCode, json: String) -> Response {
-    (
-        code,
-        [(header::CONTENT_TYPE, "application/json")],
-        json + "\n",
-    )
-        .into_response()
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        answer(
-            self.0,
-            console::to_json(&json!({ "ok": false, "error": self.1 })),
-        )
-    }
-}
-
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
-        Self(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string())
-    }
 }
 
 impl From<Refusal> for Problem {

@@ -1,17 +1,9 @@
-//! One module for each command.
+//! One module for each thing that the command line can ask for.
 
-mod check;
-mod next;
-mod now;
-mod operate;
-mod run;
-mod snapshots;
-mod status;
-
-pub(crate) use self::check::check;
-pub(crate) use self::next::next;
-pub(crate) use self::now::now;
-pub(crate) use self::operate::operate;
-pub(crate) use self::run::run;
-pub(crate) use self::snapshots::{export, show};
-pub(crate) use self::status::status;
+pub(crate) mod check;
+pub(crate) mod next;
+pub(crate) mod now;
+pub(crate) mod operate;
+pub(crate) mod run;
+pub(crate) mod snapshots;
+pub(crate) mod status;

@@ -3,9 +3,8 @@
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
 use timewindow_archive::{self as archive, Past, Reader, Search, Status, Which};
-use timewindow_cli::operate::Archive;
 use timewindow_cli::page::{self, Page};
-use timewindow_cli::{Failure, Jobs};
+use timewindow_cli::{Archive, Failure, Jobs};
 use timewindow_runner::store::Query;
 use timewindow_runner::{Outcome, Run, Trigger};
 
@@ -20,7 +19,7 @@ pub(crate) async fn page(config: &Stored, report: &Report) -> Result<Page, Failu
         specs: config.specs.iter().collect(),
         ..state::jobs(&config.common)
     };
-    let mut page = jobs.outline("source", &report.views(), report.at);
+    let mut page = jobs.outline(&report.views(), report.at);
     (page.problems, page.notes) = report.daemon.concerns(report.at, &jobs);
     for job in (page.jobs.iter_mut()).filter(|job| job.view.health.is_red()) {
         let now = jobs.command_line("now", Some(&job.view.name));

@@ -24,6 +24,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
+use crate::commands::{check, next, now, operate, run, snapshots, status};
 use crate::config::{Config, Stored};
 
 const TOOL: &str = "collectd";
@@ -36,14 +37,14 @@ pub fn main() -> ExitCode {
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     let stored = || Stored::find(&shared);
     match command {
-        Command::Run => commands::run(&shared).await,
-        Command::Now { sources } => commands::now(Config::load(&shared)?, &sources).await,
-        Command::Status(html) => commands::status(&stored()?, &html).await,
-        Command::Operate(command) => commands::operate(&shared, &command).await,
-        Command::Show(flags) => commands::show(&stored()?, &flags),
-        Command::Export(flags) => commands::export(&stored()?, flags),
-        Command::Check => commands::check(&shared),
-        Command::Next(flags) => commands::next(&shared, &flags),
+        Command::Run => run::run(&shared).await,
+        Command::Now { sources } => now::run(Config::load(&shared)?, &sources).await,
+        Command::Status(html) => status::run(&stored()?, &html).await,
+        Command::Operate(command) => operate::run(&shared, &command).await,
+        Command::Show(flags) => snapshots::show(&stored()?, &flags),
+        Command::Export(flags) => snapshots::export(&stored()?, flags),
+        Command::Check => check::run(&shared),
+        Command::Next(flags) => next::run(&shared, &flags),
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
         Command::Schema => Ok(scaffold::schema(&Config::schema())),
         Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),

@@ -43,6 +43,7 @@ pub(crate) struct Pauses(Arc<timewindow_runner::State>);
 pub(crate) fn jobs(common: &Common) -> Jobs<'_> {
     Jobs {
         tool: TOOL,
+        noun: "source",
         common,
         specs: Vec::new(),
         location: Location::None,

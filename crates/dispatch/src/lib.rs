@@ -30,10 +30,10 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the command line that the process was started with.
 pub fn main() -> ExitCode {
-    timewindow_cli::main(run)
+    timewindow_cli::main(execute)
 }
 
-async fn run(cli: Cli) -> Result<Exit, Failure> {
+async fn execute(cli: Cli) -> Result<Exit, Failure> {
     let load = || Config::load(&cli.shared);
     let Some(command) = &cli.command else {
         return tick::run(&load()?.config, &cli.tick).await;

@@ -23,6 +23,7 @@ pub(crate) fn jobs<'a>(config: &'a Config, origin: &Origin) -> Result<Jobs<'a>, 
     let former = std::sync::OnceLock::new();
     Ok(Jobs {
         tool: TOOL,
+        noun: "route",
         common: &config.common,
         specs: config.specs(),
         location: config.common.state.locate()?,

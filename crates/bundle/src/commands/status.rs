@@ -7,27 +7,26 @@ use serde_json::{Value, json};
 use timewindow::duration::{approximate, format};
 use timewindow::timestamp;
 use timewindow_cli::page::Html;
-use timewindow_cli::{Failure, Jobs, status};
-use timewindow_output::console::{self, Tone};
+use timewindow_cli::{Failure, Jobs, Overview, status};
+use timewindow_output::console;
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
-use timewindow_runner::{Health, JobView, LastError, Tick};
+use timewindow_runner::{Health, JobView, LastError};
 
 use crate::config::Config;
 use crate::plan::{Due, Known, Note, Standing, Timing};
 use crate::state;
 
 pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
-    let (jobs, bundle) = (state::jobs_with_keys(config)?, &config.bundle);
-    let stored @ (_, state) = &jobs.peek().await?;
-    let now = Timestamp::now();
-    let tick = Tick::at(now, jobs.period);
-    let known = state::known(config, &jobs, state, state.plan(&jobs.specs, &tick)?)?;
-    let mut views = jobs.views(state, &tick, None)?;
+    let mut overview = Overview::read(state::jobs_with_keys(config)?, None, None).await?;
+    let (bundle, jobs, state) = (&config.bundle, &overview.jobs, overview.state());
+    let (now, last_tick) = (overview.tick.now, state.heartbeat);
+    let plans = state.plan(&jobs.specs, &overview.tick)?;
+    let known = state::known(config, jobs, state, plans)?;
     let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
     let mut rows = Vec::new();
     for (index, (section, Known { note, .. })) in bundle.sections.iter().zip(&known).enumerate() {
-        let mut standing = Standing::of(section, &known[index], state.heartbeat, now);
+        let mut standing = Standing::of(section, &known[index], last_tick, now);
         standing.overdue &= !behind_a_pause[index];
         let (timing, timeout) = (Timing::of(note), section.spec.timeout);
         let row = Row {
@@ -37,38 +36,28 @@ pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
             timeout,
             suggestion: timing.and_then(|timing| timing.suggestion(timeout, bundle.budget)),
         };
-        row.amend(&mut views[index]);
+        row.amend(&mut overview.views[index]);
         rows.push(row);
     }
-    let red = views.iter().filter(|view| view.health.is_red()).count();
+    let ok = overview.in_trouble() == 0;
 
-    if html
-        .write(jobs.page("section", stored, &views, now))
-        .await?
-    {
-        return Ok(Exit::from_success(red == 0));
+    if html.write(overview.page()).await? {
+        return Ok(Exit::from_success(ok));
     }
     if console::wants_json() {
-        let sections = rows
-            .iter()
-            .zip(&views)
-            .map(|(row, view)| row.document(view, now));
+        let sections = rows.iter().zip(&overview.views);
         console::json(&json!({
             "name": config.common.name,
-            "ok": red == 0,
-            "last_tick": state.heartbeat,
-            "sections": Vec::from_iter(sections),
+            "ok": ok,
+            "last_tick": last_tick,
+            "sections": Vec::from_iter(sections.map(|(row, view)| row.document(view, now))),
         }));
     } else {
-        let own = |place: usize| rows[place].remarks(&jobs);
-        console::say_all(status::lines_with("section", &views, now, &jobs, own));
-        let place = format!("in {}", jobs.location);
-        console::say_all(status::last_tick(state.heartbeat, now, &place, &jobs));
+        overview.say_table(|place| rows[place].remarks(jobs));
+        overview.say_last_tick(&format!("in {}", jobs.location));
     }
-    if red != 0 {
-        console::say(Tone::Bad.line(format_args!("in trouble: {red} of {}", views.len())));
-    }
-    Ok(Exit::from_success(red == 0))
+    overview.say_trouble();
+    Ok(Exit::from_success(ok))
 }
 
 /// What bundle knows of a section beyond the engine's view.

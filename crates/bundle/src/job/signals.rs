@@ -1,6 +1,6 @@
 //! Passing the runner's signals on to its children.
 
-use timewindow_cli::{Failure, Shutdown};
+use timewindow_cli::{Failure, Signals};
 use timewindow_process::{Signal, Stopper};
 use timewindow_runner::Stop;
 use tokio::signal::unix::SignalKind;
@@ -12,14 +12,14 @@ pub(super) fn forward(stop: Stop) -> Result<Stopper, Failure> {
     let signals = [Signal::INT, Signal::TERM, Signal::QUIT]
         .into_iter()
         .chain(hang_up);
-    let mut shutdown = Shutdown::listen_for(&Vec::from_iter(
+    let mut signals = Signals::listen_for(&Vec::from_iter(
         signals.map(|signal| SignalKind::from_raw(signal.as_raw())),
     ))?;
     let stopper = Stopper::new();
     let forwarder = stopper.clone();
     tokio::spawn(async move {
         loop {
-            forwarder.stop(Signal::from_named_raw(shutdown.next().await).unwrap_or(Signal::TERM));
+            forwarder.stop(Signal::from_named_raw(signals.next().await).unwrap_or(Signal::TERM));
             stop.drain();
         }
     });

@@ -10,23 +10,13 @@ use timewindow::duration;
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_output::secrets;
 use timewindow_output::text::counted;
-use timewindow_runner::store::{Query, Store};
-use timewindow_runner::{Outcome, Run, State, Trigger};
+use timewindow_runner::store::Query;
+use timewindow_runner::{Outcome, Run, Trigger};
 
 use super::{check_names, range};
-use crate::layout::{Table, wrap};
+use crate::show::layout::{Table, wrap};
 use crate::status::{mark, relative};
-use crate::{Failure, Jobs};
-
-/// Where runs and their output are kept.
-pub trait Archive {
-    /// The newest rows that `query` asks for, with their jobs, newest first. A row without an
-    /// [`attempt`](Run::attempt) stands for firings that never ran.
-    fn runs(&self, query: &Query) -> impl Future<Output = Result<Vec<(String, Run)>, Failure>>;
-
-    /// What a run printed or was answered, if that is kept.
-    fn output(&self, job: &str, id: u64) -> impl Future<Output = Result<Option<String>, Failure>>;
-}
+use crate::{Archive, Failure, Jobs};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct HistoryArgs {
@@ -69,16 +59,6 @@ struct Row<'a> {
     duration_ms: Option<u64>,
     outcome: Outcome,
     reason: Option<&'a str>,
-}
-
-impl Archive for (Store, State) {
-    async fn runs(&self, query: &Query) -> Result<Vec<(String, Run)>, Failure> {
-        Ok(self.1.history(&self.0, query).await?)
-    }
-
-    async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Failure> {
-        Ok(self.0.output(job, id).await?)
-    }
 }
 
 impl HistoryArgs {

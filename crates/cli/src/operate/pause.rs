@@ -9,7 +9,8 @@ use timewindow_output::{console, secrets};
 use timewindow_runner::Pause;
 
 use super::{check_names, peek};
-use crate::{Failure, Jobs, status};
+use crate::jobs::describe_pause;
+use crate::{Failure, Jobs};
 
 /// A reason comes back with each write of each tick.
 const LONGEST_REASON: usize = 500;
@@ -51,7 +52,7 @@ impl PauseArgs {
         };
         let paused = set(jobs, &self.jobs, &pause).await?;
         for job in each(&self.jobs) {
-            let (who, how) = (job.unwrap_or("all jobs"), status::pause(&pause));
+            let (who, how) = (job.unwrap_or("all jobs"), describe_pause(&pause));
             console::say(format!("{who}: {how}; {}", jobs.remedy_for_pause(job)));
         }
         if console::wants_json() {

@@ -16,7 +16,8 @@ use timewindow_runner::{
 };
 use tokio::time::sleep;
 
-use crate::{Failure, Jobs, status};
+use crate::jobs::describe_pause;
+use crate::{Failure, Jobs};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
@@ -227,7 +228,8 @@ impl<'a> Work<'a> {
         match state.controls(job)?.pause(Timestamp::now()) {
             _ if !self.spec.enabled => Err(Failure::failed("the config has switched it off")),
             Some(pause) => {
-                let (pause, remedy) = (status::pause(pause), self.jobs.remedy_for_pause(Some(job)));
+                let (pause, remedy) =
+                    (describe_pause(pause), self.jobs.remedy_for_pause(Some(job)));
                 Err(Failure::failed(format_args!("it is {pause}; {remedy}")))
             }
             None => Ok(()),

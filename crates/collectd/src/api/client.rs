@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use timewindow_archive::beside;
-use timewindow_cli::{Failure, Token};
+use timewindow_cli::Failure;
+use timewindow_cli::serve::Token;
 use timewindow_http::{Error, Method, Request, StatusCode, Url, header};
 
 use super::Demanded;

@@ -31,7 +31,7 @@ struct Row<'a> {
     firings: Vec<Firing>,
 }
 
-pub(crate) fn check(args: &Args) -> Result<Exit, Failure> {
+pub(crate) fn run(args: &Args) -> Result<Exit, Failure> {
     let Loaded { config, notes } = Config::load_in_zone(args, None)?;
     notes.print();
     let now = Timestamp::now();

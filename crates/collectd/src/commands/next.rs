@@ -39,7 +39,7 @@ struct Document {
     firings: Vec<Firing>,
 }
 
-pub(crate) fn next(args: &Args, flags: &NextFlags) -> Result<Exit, Failure> {
+pub(crate) fn run(args: &Args, flags: &NextFlags) -> Result<Exit, Failure> {
     let groups = match &flags.expression {
         Some(expression) => vec![of_expression(expression, flags.timezone.as_deref())?],
         None => of_config(&Config::load_in_zone(args, flags.timezone.as_deref())?.config),

@@ -21,7 +21,7 @@ use crate::holder::Holder;
 use crate::source::Sources;
 use crate::state::State;
 
-pub(crate) async fn now(config: Config, names: &[String]) -> Result<Exit, Failure> {
+pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failure> {
     let known = Vec::from_iter(config.source_names().cloned());
     let chosen = collector::select(&known, names).map_err(Failure::usage)?;
     let tag = config.definitions.tag(&chosen);

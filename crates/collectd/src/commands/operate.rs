@@ -8,7 +8,7 @@ use crate::config::{Config, Stored};
 use crate::history::History;
 use crate::state;
 
-pub(crate) async fn operate(args: &Args, command: &Command) -> Result<Exit, Failure> {
+pub(crate) async fn run(args: &Args, command: &Command) -> Result<Exit, Failure> {
     // A pause must reach the daemon's state, so it takes no guess at a broken config.
     let pauses = matches!(command, Command::Pause(_) | Command::Resume(_));
     let stored = if pauses {

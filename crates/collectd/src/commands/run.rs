@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use timewindow_archive::{Lock, beside};
-use timewindow_cli::{Args, Failure, Shutdown, Stopping, Token, systemd};
+use timewindow_cli::serve::Token;
+use timewindow_cli::{Args, Failure, Signals, Stopping, systemd};
 use timewindow_clock::Clock;
 use timewindow_output::{console, log, text};
 use timewindow_report::{Exit, Monitor};
-use tokio::signal::unix::SignalKind;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -36,7 +36,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
 
     let stopping = Stopping::listen(Duration::MAX)?;
     let asked_to_stop = stopping.stop.draining();
-    let mut hangup = Shutdown::listen_for(&[SignalKind::hangup()])?;
+    let mut hangup = Signals::hang_ups()?;
     log::show_times();
     console::detach();
     timewindow_process::reap_orphans().map_err(Failure::failed)?;

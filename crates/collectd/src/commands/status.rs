@@ -15,7 +15,7 @@ use crate::holder::Holder;
 use crate::report::{Daemon, Live, Presence, Report};
 use crate::{history, state};
 
-pub(crate) async fn status(config: &Stored, html: &Html) -> Result<Exit, Failure> {
+pub(crate) async fn run(config: &Stored, html: &Html) -> Result<Exit, Failure> {
     let report = report(config).await?;
     if html.write(history::page(config, &report)).await? {
         return Ok(report.exit());

@@ -12,7 +12,7 @@ use crate::plan::Health;
 impl Report {
     pub(crate) fn lines(&self, jobs: &Jobs) -> Vec<Line> {
         let own = |place: usize| self.sources[place].remarks(self.at, jobs);
-        let mut lines = status::lines_with("source", &self.views(), self.at, jobs, own);
+        let mut lines = status::lines(&self.views(), self.at, jobs, own);
         lines.extend(self.daemon.lines(self.at, jobs));
         lines
     }

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow_cli::page::Page;
-use timewindow_cli::{Failure, Jobs, status};
-use timewindow_output::console::{self, Tone};
+use timewindow_cli::{Failure, Overview};
+use timewindow_output::console;
 use timewindow_report::Exit;
-use timewindow_runner::store::Store;
-use timewindow_runner::{Health, JobView, LastError, Pause, State, Tick};
+use timewindow_runner::{Health, JobView, LastError, Pause};
 
 use crate::args::StatusArgs;
 use crate::config::{Config, Origin};
@@ -17,19 +15,16 @@ use crate::state;
 
 pub(crate) async fn run(config: &Config, args: &StatusArgs) -> Result<Exit, Failure> {
     let standing = Standing::read(config, args.at, args.grace).await?;
-    if !args.html.write(standing.page()).await? {
+    if !args.html.write(standing.overview.page()).await? {
         standing.print();
     }
     Ok(Exit::from_success(standing.is_ok()))
 }
 
-/// How the routes stand at one moment.
+/// How the routes of one origin stand.
 pub(super) struct Standing<'a> {
     origin: Origin,
-    jobs: Jobs<'a>,
-    stored: (Store, State),
-    views: Vec<JobView>,
-    at: Timestamp,
+    pub(super) overview: Overview<'a>,
 }
 
 impl<'a> Standing<'a> {
@@ -39,55 +34,33 @@ impl<'a> Standing<'a> {
         grace: Option<Duration>,
     ) -> Result<Self, Failure> {
         let origin = config.origin()?;
-        let jobs = state::jobs(config, &origin)?;
-        let stored = jobs.peek().await?;
-        let mut tick = Tick::at(Timestamp::now(), config.tick);
-        tick.now = at.unwrap_or(tick.now);
-        Ok(Self {
-            views: jobs.views(&stored.1, &tick, grace)?,
-            at: tick.now,
-            origin,
-            jobs,
-            stored,
-        })
-    }
-
-    pub(super) async fn page(&self) -> Result<Page, Failure> {
-        (self.jobs.page("route", &self.stored, &self.views, self.at)).await
+        let overview = Overview::read(state::jobs(config, &origin)?, at, grace).await?;
+        Ok(Self { origin, overview })
     }
 
     pub(super) fn document(&self) -> impl Serialize {
+        let Self { origin, overview } = self;
         Document {
             ok: self.is_ok(),
-            at: self.at,
-            origin: self.origin.clone(),
-            last_tick: self.stored.1.heartbeat,
-            routes: self.views.iter().cloned().map(Route::from).collect(),
+            at: overview.tick.now,
+            origin: origin.clone(),
+            last_tick: overview.state().heartbeat,
+            routes: overview.views.iter().cloned().map(Route::from).collect(),
         }
     }
 
     fn is_ok(&self) -> bool {
-        self.stored.1.heartbeat.is_some() && !self.views.iter().any(|view| view.health.is_red())
+        self.overview.state().heartbeat.is_some() && self.overview.in_trouble() == 0
     }
 
     fn print(&self) {
-        let Self {
-            jobs, views, at, ..
-        } = self;
+        let Self { origin, overview } = self;
         if !console::wants_json() {
-            console::say_all(status::lines("route", views, *at, jobs));
+            overview.say_table(|_| Vec::new());
         }
-        let place = format!("in {}, for {}", jobs.location, self.origin.describe());
-        console::say_all(status::last_tick(
-            self.stored.1.heartbeat,
-            *at,
-            &place,
-            jobs,
-        ));
-        let red = views.iter().filter(|view| view.health.is_red()).count();
-        if red != 0 {
-            console::say(Tone::Bad.line(format_args!("in trouble: {red} of {}", views.len())));
-        }
+        let location = &overview.jobs.location;
+        overview.say_last_tick(&format!("in {location}, for {}", origin.describe()));
+        overview.say_trouble();
         if console::wants_json() {
             console::json(&self.document());
         }

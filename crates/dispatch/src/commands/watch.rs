@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow_cli::page::Page;
-use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Served, Watched};
+use timewindow_cli::serve::Served;
+use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Watched};
 use timewindow_output::console;
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
@@ -31,7 +32,6 @@ struct Routes {
 impl Watched for Routes {
     type Job = Endpoint;
     type News = Report;
-    const NOUN: &str = "route";
 
     fn load(args: &Args) -> Result<Self, Failure> {
         let config = Config::load(args)?.config;
@@ -56,7 +56,7 @@ impl Watched for Routes {
     }
 
     async fn first_tick(&self, session: &Session) -> Tick {
-        let routes = counted(self.endpoints.len(), Self::NOUN);
+        let routes = counted(self.endpoints.len(), "route");
         tracing::info!("watching {routes} on {}", self.caller.origin.describe());
         let gap = Gap::of(&self.config, &session.state());
         let tick = Tick::at(Timestamp::now(), self.config.tick);
@@ -93,7 +93,11 @@ impl Served for Routes {
     }
 
     async fn page(&self) -> Result<Page, Failure> {
-        Standing::read(&self.config, None, None).await?.page().await
+        Standing::read(&self.config, None, None)
+            .await?
+            .overview
+            .page()
+            .await
     }
 
     async fn status(&self) -> Result<String, Failure> {

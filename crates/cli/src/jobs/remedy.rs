@@ -2,9 +2,9 @@
 
 use timewindow_output::{env, secrets};
 use timewindow_runner::scheduler::Turn;
-use timewindow_runner::{Job, Obstacle};
+use timewindow_runner::{Job, Obstacle, Pause};
 
-use crate::{Jobs, status};
+use super::Jobs;
 
 impl Jobs<'_> {
     /// The command line that does `verb`, to `job` if there is one, under this config and state.
@@ -42,7 +42,7 @@ impl Jobs<'_> {
         let pause = (plan.pause.as_ref()).map(|pause| {
             format!(
                 "{}; {}",
-                status::pause(pause),
+                describe_pause(pause),
                 self.remedy_for_pause(Some(job))
             )
         });
@@ -62,7 +62,7 @@ impl Jobs<'_> {
     }
 
     /// Where to find out why `job` failed. A workflow's own log is all that it has.
-    pub fn remedy_for_failure(&self, job: &str) -> Option<String> {
+    pub(crate) fn remedy_for_failure(&self, job: &str) -> Option<String> {
         (!self.is_in_action()).then(|| format!("see {}", self.command("logs", job)))
     }
 
@@ -88,4 +88,11 @@ impl Jobs<'_> {
     fn is_dispatch(&self) -> bool {
         self.tool == "dispatch"
     }
+}
+
+/// A pause in words: until when, and why.
+pub fn describe_pause(pause: &Pause) -> String {
+    let until = (pause.until).map_or_else(|| "resumed".to_owned(), |end| format!("{end:.0}"));
+    let reason = pause.reason.as_ref().map(|reason| format!(" ({reason})"));
+    format!("paused until {until}{}", reason.unwrap_or_default())
 }

@@ -11,7 +11,7 @@ use timewindow_output::secrets::Secrets;
 use timewindow_output::{env, log, secrets};
 use timewindow_report::Exit;
 
-use crate::{Failure, Shutdown, signals};
+use super::{Failure, Signals, signals};
 
 /// The flags that all three commands take, before or after a subcommand.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -105,11 +105,12 @@ where
 async fn finish(exit: Exit) -> Exit {
     const LAST_WORDS: Duration = Duration::from_secs(1);
     // A reader who has stalled must not hold up a stop, or the restart of a service.
-    let hurried = matches!(exit, Exit::Signal(_)) || Shutdown::was_asked() || log::shows_times();
+    let hurried =
+        matches!(exit, Exit::Signal(_)) || Signals::stop_was_asked() || log::shows_times();
     let stop = async {
         tokio::select! {
             () = tokio::time::sleep(LAST_WORDS), if hurried => {}
-            Some(_) = async { Some(Shutdown::listen().ok()?.next().await) } => {}
+            Some(_) = async { Some(Signals::stops().ok()?.next().await) } => {}
             else => {}
         }
     };

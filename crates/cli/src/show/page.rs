@@ -13,11 +13,10 @@ use timewindow_output::console::{self, Stream};
 use timewindow_output::{secrets, text};
 use timewindow_page::Job;
 pub use timewindow_page::Page;
-use timewindow_runner::store::{Query, Store};
-use timewindow_runner::{Health, JobView, Run, Spec, State, Timetable};
+use timewindow_runner::store::Query;
+use timewindow_runner::{Health, JobView, Run, Spec, Timetable};
 
-use crate::operate::Archive;
-use crate::{Failure, Jobs};
+use crate::{Archive, Failure, Jobs};
 
 /// How many of the newest rows are read, and as many again of trouble. It is four hours of a
 /// thousand five-minute jobs.
@@ -65,29 +64,8 @@ impl Html {
 }
 
 impl Jobs<'_> {
-    /// The page of these jobs, which are called `noun`s and stood as `views` say `at` that time.
-    ///
-    /// # Errors
-    /// When the history cannot be read.
-    pub async fn page(
-        &self,
-        noun: &'static str,
-        stored: &(Store, State),
-        views: &[JobView],
-        at: Timestamp,
-    ) -> Result<Page, Failure> {
-        let mut page = self.outline(noun, views, at);
-        page.last_tick = stored.1.heartbeat;
-        if page.last_tick.is_none() {
-            let tick = self.tick_line();
-            let problem = format!("No tick has been recorded. Have a scheduler start “{tick}”.");
-            page.problems.push(problem);
-        }
-        complete(page, stored).await
-    }
-
-    /// The same page with no past, for a tool that keeps its own runs to [`complete`].
-    pub fn outline(&self, noun: &'static str, views: &[JobView], at: Timestamp) -> Page {
+    /// The page of jobs that stood as `views` say `at` that time. It has no past until it is [`complete`].
+    pub fn outline(&self, views: &[JobView], at: Timestamp) -> Page {
         let specs = HashMap::<_, _>::from_iter(self.specs.iter().map(|&spec| (&spec.name, spec)));
         // A source may be in the archive, and no longer in the config.
         let unknown =
@@ -103,7 +81,7 @@ impl Jobs<'_> {
         };
         Page {
             tool: self.tool,
-            noun,
+            noun: self.noun,
             name: self.common.name.clone(),
             target: self.target.clone(),
             at,

@@ -5,10 +5,11 @@ use timewindow::duration::approximate;
 use timewindow::timestamp;
 use timewindow_output::console::{Line, Tone};
 use timewindow_output::text::counted;
-use timewindow_runner::{Health, JobView, Outcome, Pause};
+use timewindow_runner::{Health, JobView, Outcome};
 
+use super::layout::{Table, wrap};
 use crate::Jobs;
-use crate::layout::{Table, wrap};
+use crate::jobs::describe_pause;
 
 /// `at`, as seen from `now`.
 pub fn relative(at: Timestamp, now: Timestamp) -> String {
@@ -19,32 +20,21 @@ pub fn relative(at: Timestamp, now: Timestamp) -> String {
     }
 }
 
-/// A pause in words: until when, and why.
-pub fn pause(pause: &Pause) -> String {
-    let until = (pause.until).map_or_else(|| "resumed".to_owned(), |end| format!("{end:.0}"));
-    let reason = pause.reason.as_ref().map(|reason| format!(" ({reason})"));
-    format!("paused until {until}{}", reason.unwrap_or_default())
-}
-
-/// The table of `views`, whose jobs are called `noun`s, its key, and their remarks. Only a command
-/// can be wider than 80 columns: broken, it could not be pasted.
-pub fn lines(noun: &str, views: &[JobView], now: Timestamp, jobs: &Jobs) -> Vec<Line> {
-    lines_with(noun, views, now, jobs, |_| Vec::new())
-}
-
 /// Something to say of a job, and the command that deals with it, if one does.
 pub type Remark = (String, Option<String>);
 
-/// [`lines`], with a tool's `own` remarks on the view at each place. If it has any, it is left to
-/// them to say why that job is late.
-pub fn lines_with(
-    noun: &str,
+/// The table of `views`, its key, and their remarks. Only a command can be wider than 80 columns:
+/// broken, it could not be pasted.
+///
+/// A tool adds its `own` remarks on the view at each place. If it has any, it is left to them to
+/// say why that job is late.
+pub fn lines(
     views: &[JobView],
     now: Timestamp,
     jobs: &Jobs,
     own: impl Fn(usize) -> Vec<Remark>,
 ) -> Vec<Line> {
-    let headings = [noun, "status", "recent", "last success", "next"];
+    let headings = [jobs.noun, "status", "recent", "last success", "next"];
     let mut table = Table::new(&headings);
     let when = |at: Option<Timestamp>| {
         at.map_or_else(|| Tone::Dim.line("-"), |at| relative(at, now).into())
@@ -77,7 +67,12 @@ pub fn lines_with(
 }
 
 /// When a tick last arrived at `place`.
-pub fn last_tick(at: Option<Timestamp>, now: Timestamp, place: &str, jobs: &Jobs) -> Vec<Line> {
+pub(super) fn last_tick(
+    at: Option<Timestamp>,
+    now: Timestamp,
+    place: &str,
+    jobs: &Jobs,
+) -> Vec<Line> {
     let Some(at) = at else {
         let prose = format!("no tick has been recorded {place}; make one:");
         return [wrap(Tone::Bad, "", &prose), vec![to_type(jobs.tick_line())]].concat();
@@ -156,7 +151,7 @@ fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs, own: Vec<Remark>) -> Vec
     if let Some(paused) = &view.pause {
         let since = relative(paused.since.min(now), now);
         say(
-            format!("{}, since {since}", pause(paused)),
+            format!("{}, since {since}", describe_pause(paused)),
             &[step("resume")],
         );
     }

@@ -1,63 +1,16 @@
-//! What every tool that listens shares: the `listen` key, the socket and the token.
+//! The token that guards a server.
 
 use std::fs;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::path::Path;
 
-use serde_json::json;
-use timewindow_config::{Checked, Node, Value};
 use timewindow_output::{env, secrets};
-use timewindow_serve::Server;
 use timewindow_store::create_private_file;
 
 use crate::Failure;
 
-/// An address and port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Listen(pub SocketAddr);
-
 /// What a client must present: `TOOL_TOKEN`, or else a generated word in a file. It has no `Debug`.
 pub struct Token(String);
-
-impl Listen {
-    /// Listens there.
-    ///
-    /// # Errors
-    /// When the address is in use, or not this machine's.
-    pub async fn bind(self) -> Result<Server, Failure> {
-        Server::bind(self.0).await.map_err(|error| {
-            Failure::failed(format_args!(
-                "cannot listen on {}: {error}; set `listen` to a free address",
-                self.0
-            ))
-        })
-    }
-}
-
-impl Value for Listen {
-    fn read(node: &Node) -> Checked<Self> {
-        let word = node.as_word().unwrap_or_default().to_ascii_lowercase();
-        let address: SocketAddr = word
-            .replacen("localhost:", "127.0.0.1:", 1)
-            .parse()
-            .map_err(|_| {
-                node.place().report(
-                    "this is not an address and port",
-                    "write one such as \"127.0.0.1:8081\" or \"[::]:8081\"",
-                )
-            })?;
-        if !address.ip().is_loopback() {
-            node.place()
-                .note("the API has no TLS, so its token crosses the network in the clear");
-        }
-        Ok(Self(address))
-    }
-
-    fn schema() -> serde_json::Value {
-        json!({ "type": "string", "examples": ["127.0.0.1:8081"] })
-    }
-}
 
 impl Token {
     /// The one in `tool`'s variable, which is never written down.

@@ -1,4 +1,4 @@
-//! The signals that ask a command to stop.
+//! The signals that ask a command to stop or reload.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,17 +8,25 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Failure;
 
-/// Listens for requests to stop. From then on, those signals no longer end the process by themselves.
+/// Listens for some signals. From then on, those no longer end the process by themselves.
 #[derive(Debug)]
-pub struct Shutdown(Vec<(SignalKind, Signal)>);
+pub struct Signals(Vec<(SignalKind, Signal)>);
 
-impl Shutdown {
+impl Signals {
     /// Listens for SIGINT and SIGTERM.
     ///
     /// # Errors
     /// When a handler cannot be installed.
-    pub fn listen() -> Result<Self, Failure> {
+    pub fn stops() -> Result<Self, Failure> {
         Self::listen_for(&STOPS)
+    }
+
+    /// Listens for SIGHUP.
+    ///
+    /// # Errors
+    /// When a handler cannot be installed.
+    pub fn hang_ups() -> Result<Self, Failure> {
+        Self::listen_for(&[SignalKind::hangup()])
     }
 
     /// Listens for `kinds`.
@@ -49,7 +57,7 @@ impl Shutdown {
     }
 
     /// Whether any listener has heard SIGINT or SIGTERM.
-    pub(crate) fn was_asked() -> bool {
+    pub(crate) fn stop_was_asked() -> bool {
         ASKED.load(Relaxed)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use timewindow_runner::Stop;
 use tokio::sync::watch;
 
-use crate::{Failure, Shutdown};
+use crate::{Failure, Signals};
 
 /// The engine's [`Stop`], driven by SIGINT and SIGTERM.
 #[derive(Clone, Debug, Default)]
@@ -21,18 +21,18 @@ impl Stopping {
     /// # Errors
     /// When a handler cannot be installed.
     pub fn listen(grace: Duration) -> Result<Self, Failure> {
-        let (mut shutdown, stopping) = (Shutdown::listen()?, Self::default());
+        let (mut stops, stopping) = (Signals::stops()?, Self::default());
         let Self { stop, signals } = stopping.clone();
         tokio::spawn(async move {
-            let number = shutdown.next().await;
+            let number = stops.next().await;
             signals.send_modify(|heard| heard.push(number));
             tracing::info!("stopping on signal {number}");
             stop.drain();
-            let mut next = tokio::time::timeout(grace, shutdown.next()).await.ok();
+            let mut next = tokio::time::timeout(grace, stops.next()).await.ok();
             loop {
                 signals.send_modify(|heard| heard.extend(next));
                 stop.abort();
-                next = Some(shutdown.next().await);
+                next = Some(stops.next().await);
             }
         });
         Ok(stopping)

@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::get;
-use axum::{Json, Router};
-use serde_json::json;
-use timewindow_output::console;
 use timewindow_report::Metrics;
 use timewindow_runner::Stop;
 use timewindow_serve::at_most;
 use timewindow_store::{Location, STATE_FOLDER};
 use tokio::sync::watch::Sender;
 
+use super::answer::{self, apart};
+use super::token::Token;
 use crate::page::Page;
-use crate::{Failure, Jobs, Listen, Token};
+use crate::{Failure, Jobs, Listen};
 
 /// A config that can say how its jobs are, from the stored state alone.
 pub trait Served: Send + Sync + 'static {
@@ -75,33 +74,18 @@ impl<T: Served> Site<T> {
     }
 }
 
-/// Answers with the page that `gather` makes, on a thread of its own.
-pub async fn serve_page(
-    gather: impl AsyncFnOnce() -> Result<Page, Failure> + Send + 'static,
-) -> Response {
-    let policy = Page::policy() + "; frame-ancestors 'none'";
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, policy.as_str()),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    let html = async || Ok(gather().await?.html());
-    (headers, apart("text/html; charset=utf-8", html).await).into_response()
-}
-
-/// Open to all, so it says nothing of the jobs. A standby is healthy.
+/// A standby is healthy.
 async fn health<T>(State(site): Shared<T>) -> Response {
-    let (code, status) = match *site.metrics.borrow() {
-        _ if site.stop.draining().is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
-        None => (StatusCode::OK, "standby"),
-        Some(_) => (StatusCode::OK, "ok"),
-    };
-    (code, Json(json!({ "status": status }))).into_response()
+    answer::health(match *site.metrics.borrow() {
+        _ if site.stop.draining().is_cancelled() => Err("draining"),
+        None => Ok("standby"),
+        Some(_) => Ok("ok"),
+    })
 }
 
 async fn front<T: Served>(State(site): Shared<T>) -> Response {
     let tool = Arc::clone(&site.tool.borrow());
-    serve_page(async move || tool.page().await).await
+    answer::page(async move || tool.page().await).await
 }
 
 async fn status<T: Served>(State(site): Shared<T>) -> Response {
@@ -115,25 +99,4 @@ async fn metrics<T: Served>(State(site): Shared<T>) -> Response {
         Ok(metrics.unwrap_or_default().into_text())
     })
     .await
-}
-
-/// Makes a body on a thread and a runtime of its own, so that no slot waits for it.
-async fn apart(
-    content_type: &'static str,
-    body: impl AsyncFnOnce() -> Result<String, Failure> + Send + 'static,
-) -> Response {
-    let made = tokio::task::spawn_blocking(|| {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().build().map_err(Failure::failed)?;
-        runtime.block_on(body())
-    });
-    let (code, content_type, body) = match made.await.map_err(Failure::failed).flatten() {
-        Ok(body) => (StatusCode::OK, content_type, body),
-        Err(failure) => (
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "application/json",
-            console::to_json(&json!({ "ok": false, "error": failure.to_string() })),
-        ),
-    };
-    (code, [(header::CONTENT_TYPE, content_type)], body).into_response()
 }

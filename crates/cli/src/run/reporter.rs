@@ -4,15 +4,14 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use timewindow::{duration, headroom};
-use timewindow_report::{Look, Monitor, Report};
+use timewindow_report::{Monitor, Report};
 use timewindow_runner::store::Error;
-use timewindow_runner::{JobView, Opened, Options, Session, Stop, Tick};
+use timewindow_runner::{JobView, Opened, Options, Session, Stop};
 use tokio::time::timeout;
 
-use crate::{Entry, Errors, Failure, Jobs};
-
-/// The note that remembers alerts. No job's name is empty.
-const ALERTS: &str = "";
+use super::alerts::Alerts;
+use super::lease::{Entry, Errors};
+use crate::{Failure, Jobs};
 
 /// The monitors of one tick, or of one command that runs work.
 pub struct Reporter<'a> {
@@ -71,11 +70,7 @@ impl<'a> Reporter<'a> {
             Entry::Barred | Entry::Locked => None,
         };
         let close = async {
-            let alerts = Alerts {
-                jobs: self.jobs,
-                monitor: &self.monitor,
-                session,
-            };
+            let alerts = Alerts::new(self.jobs, &self.monitor, session);
             // The other half is for the closing write.
             let within = (self.left() / 2).min(Monitor::PATIENCE);
             alerts.send_amended(now, errors, amend, within).await;
@@ -128,76 +123,5 @@ impl<'a> Reporter<'a> {
     fn left(&self) -> Duration {
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         self.deadline.map_or(duration::MAX, left)
-    }
-}
-
-/// The way from a session's state to `[notify]`.
-pub(crate) struct Alerts<'a> {
-    pub(crate) jobs: &'a Jobs<'a>,
-    pub(crate) monitor: &'a Monitor,
-    /// `None` if the lease could not be had.
-    pub(crate) session: Option<&'a Session>,
-}
-
-impl Alerts<'_> {
-    /// Tells what has changed by now. Says whether nothing is left to send.
-    pub(crate) async fn send(&self, errors: &[String]) -> bool {
-        (self.send_amended(Timestamp::now(), errors, |_| {}, Monitor::PATIENCE)).await
-    }
-
-    async fn send_amended(
-        &self,
-        now: Timestamp,
-        errors: &[String],
-        amend: impl FnOnce(&mut [JobView]),
-        within: Duration,
-    ) -> bool {
-        let Self {
-            jobs,
-            monitor,
-            session,
-        } = *self;
-        let Some(notifier) = &monitor.notifier else {
-            return true;
-        };
-        let (began, mut errors) = (Instant::now(), errors.to_vec());
-        let (mut views, mut stored) = (Vec::new(), None);
-        if let Some(session) = session {
-            // A store that takes no writes could not remember this alert, and each tick would repeat it.
-            let is_kept = match timeout(within / 2, session.flush()).await {
-                Ok(Ok(is_kept)) => is_kept,
-                Ok(Err(error)) => {
-                    errors.push(error.to_string());
-                    false
-                }
-                Err(_slow) => errors.is_empty(),
-            };
-            let (state, tick) = (
-                session.state(),
-                Tick::at(session.clock().now(), jobs.period),
-            );
-            match jobs.views(&state, &Tick { now, ..tick }, None) {
-                Ok(found) => {
-                    views = found;
-                    amend(&mut views);
-                    stored = is_kept.then(|| state.note(ALERTS).ok().flatten().unwrap_or_default());
-                }
-                Err(error) => errors.push(error.to_string()),
-            }
-        }
-        let look = Look {
-            now,
-            jobs: &views,
-            is_whole: stored.is_some(),
-            errors: &errors,
-            target: jobs.target.as_deref(),
-            command: &|verb, job| match verb {
-                "retry" | "dismiss" => jobs.step(verb, job),
-                _ => format!("`{}`", jobs.command_line(verb, job)),
-            },
-        };
-        let store = |memory: &_| _ = session.inspect(|session| session.save_note(ALERTS, memory));
-        let left = within.saturating_sub(began.elapsed());
-        notifier.tell(&look, stored, store, left).await
     }
 }

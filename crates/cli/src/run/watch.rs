@@ -1,30 +1,26 @@
-//! Staying up: standing by, going on without state, reloading, and keeping the monitors told.
+//! Staying up: standing by, going on without state, and reloading.
+
+mod monitors;
+mod shown;
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use timewindow::headroom;
 use timewindow_output::text::counted;
 use timewindow_output::{console, log};
-use timewindow_report::{Exit, JobPings, Monitor, Report};
+use timewindow_report::{Exit, Monitor, Report};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
 use timewindow_runner::{Job, Opened, Options, Session, Tick};
-use tokio::signal::unix::SignalKind;
-use tokio::sync::watch::{Receiver, Sender};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::watch::Sender;
+use tokio::time::sleep;
 
-use crate::reporter::Alerts;
-use crate::site::Site;
-use crate::{Args, Errors, Failure, Jobs, Listen, Served, Shutdown, Stopping};
-
-/// Changes that come so close together are told together.
-const GATHER: Duration = Duration::from_secs(1);
-
-/// Between two attempts at an alert, unless the `tick` is shorter.
-const RESEND: Duration = Duration::from_secs(30);
+use self::monitors::{keep_alerting, keep_reporting, silence};
+use self::shown::{Loaded, Shown};
+use super::alerts::Alerts;
+use crate::serve::{Served, Site};
+use crate::{Args, Errors, Failure, Jobs, Listen, Signals, Stopping};
 
 /// A tool's config, with all its variables set: what a watch needs of that tool.
 pub trait Watched: Served + Sized {
@@ -32,8 +28,6 @@ pub trait Watched: Served + Sized {
     type Job: Job;
     /// Each job's latest news.
     type News;
-    /// What it calls a job.
-    const NOUN: &str;
 
     /// Reads the file.
     ///
@@ -71,7 +65,7 @@ pub trait Watched: Served + Sized {
 /// # Errors
 /// When the config is not usable, or the store fails before any work.
 pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Failure> {
-    let mut hang_ups = Shutdown::listen_for(&[SignalKind::hangup()])?;
+    let mut hang_ups = Signals::hang_ups()?;
     let mut loaded = Loaded::<T>::from_file(args)?;
     let stopping = Stopping::listen(grace)?;
     log::show_times();
@@ -107,49 +101,9 @@ pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Fai
     }
 }
 
-struct Loaded<T> {
-    tool: Arc<T>,
-    monitor: Monitor,
-}
-
-impl<T: Watched> Loaded<T> {
-    fn from_file(args: &Args) -> Result<Rc<Self>, Failure> {
-        let tool = Arc::new(T::load(args)?);
-        let monitor = (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, jobs.common)?))?;
-        Ok(Rc::new(Self { tool, monitor }))
-    }
-}
-
-/// What the monitors are told: the config in force, and how it is going.
-struct Shown<T: Watched> {
-    loaded: Rc<Loaded<T>>,
-    /// Those of `loaded`, where the session's observer can reach them.
-    pings: Arc<Mutex<JobPings>>,
-    news: T::News,
-    errors: Errors,
-    /// Why the watch is not running what its file says.
-    refused: Option<String>,
-    site: Option<Arc<Site<T>>>,
-}
-
-impl<T: Watched> Shown<T> {
-    fn troubles(&self) -> Vec<String> {
-        self.errors.iter().chain(&self.refused).cloned().collect()
-    }
-
-    fn report(&self) -> Report {
-        let mut report = T::report(&self.news);
-        for trouble in self.troubles() {
-            report.exit = Exit::Failed;
-            report.headline += &format!("; {trouble}");
-        }
-        report
-    }
-}
-
 struct Owner<'a, T: Watched> {
     args: &'a Args,
-    hang_ups: &'a mut Shutdown,
+    hang_ups: &'a mut Signals,
     jobs: &'a Jobs<'a>,
     listen: Option<Listen>,
     stopping: &'a Stopping,
@@ -185,14 +139,8 @@ impl<T: Watched> Owner<'_, T> {
                 (Session::unrecorded(&options), false)
             }
             Err(error) => {
-                let (monitor, session) = (&first.monitor, None);
-                Alerts {
-                    jobs,
-                    monitor,
-                    session,
-                }
-                .send(&[error.to_string()])
-                .await;
+                let alerts = Alerts::new(jobs, &first.monitor, None);
+                alerts.send(&[error.to_string()]).await;
                 return Err(error.into());
             }
         };
@@ -233,11 +181,7 @@ impl<T: Watched> Owner<'_, T> {
             shown.borrow().errors.clone(),
         );
         let close = async {
-            let alerts = Alerts {
-                jobs: &jobs,
-                monitor,
-                session: Some(session),
-            };
+            let alerts = Alerts::new(&jobs, monitor, Some(session));
             alerts.send(&troubles).await;
             errors.close(session).await;
         };
@@ -284,7 +228,10 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
             match self.reload() {
                 Ok(loaded) => {
                     let watch = loaded.tool.watch();
-                    tracing::info!("reloaded: watching {}", counted(watch.jobs.len(), T::NOUN));
+                    tracing::info!(
+                        "reloaded: watching {}",
+                        counted(watch.jobs.len(), self.jobs.noun)
+                    );
                     *shown.pings.lock().unwrap_or_else(PoisonError::into_inner) =
                         loaded.monitor.jobs.clone();
                     shown.news = loaded.tool.news(Some(&shown.news));
@@ -302,79 +249,6 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
             }
         }
     }
-}
-
-/// Once a `tick`, shows the state and the monitors that this watch is alive. In between, it tells
-/// them when it turns red or green.
-async fn keep_reporting<T: Watched>(
-    session: &Session,
-    shown: &RefCell<Shown<T>>,
-    mut changes: Receiver<()>,
-) -> Result<Infallible, Failure> {
-    let (mut due, mut pinged) = (Instant::now(), None);
-    loop {
-        let (loaded, began) = (Rc::clone(&shown.borrow().loaded), Instant::now());
-        if due <= began {
-            let jobs = loaded.tool.jobs()?;
-            session.beat(silence(&jobs));
-            (due, pinged) = (began + jobs.period, None);
-        }
-        let site = shown.borrow().site.clone();
-        let is_wanted = loaded.monitor.is_watched() || site.is_some();
-        let report = is_wanted.then(|| shown.borrow().report());
-        if let Some((site, report)) = site.zip(report.as_ref()) {
-            site.metrics
-                .send_replace(Some(loaded.monitor.samples(report)));
-        }
-        let took = began.elapsed();
-        if let Some(report) = report.filter(|report| pinged != Some(report.pinged())) {
-            pinged = Some(report.pinged());
-            loaded.monitor.report(report, Monitor::PATIENCE).await;
-        }
-        _ = timeout_at(due, next_change(&mut changes, took)).await;
-    }
-}
-
-/// Tells `[notify]` of each change, and looks once a `tick` for what time alone has changed.
-async fn keep_alerting<T: Watched>(
-    session: &Session,
-    shown: &RefCell<Shown<T>>,
-    mut changes: Receiver<()>,
-) -> Result<Infallible, Failure> {
-    let (mut due, mut took) = (Instant::now() + GATHER, Duration::ZERO);
-    loop {
-        _ = timeout_at(due, next_change(&mut changes, took)).await;
-        let (loaded, troubles) = (Rc::clone(&shown.borrow().loaded), shown.borrow().troubles());
-        if loaded.monitor.notifier.is_none() {
-            due = Instant::now() + RESEND;
-            continue;
-        }
-        let (jobs, began) = (loaded.tool.jobs()?, Instant::now());
-        let alerts = Alerts {
-            jobs: &jobs,
-            monitor: &loaded.monitor,
-            session: Some(session),
-        };
-        if alerts.send(&troubles).await {
-            (due, took) = (began + jobs.period, began.elapsed().min(GATHER));
-        } else {
-            sleep(RESEND.min(jobs.period)).await;
-            due = began;
-        }
-    }
-}
-
-/// Waits for a change, and for others that come with it. With very many jobs, looking at them all,
-/// which `took` a while, must not become the main work.
-async fn next_change(changes: &mut Receiver<()>, took: Duration) {
-    _ = changes.changed().await;
-    sleep(GATHER.max(took * 10)).await;
-    changes.mark_unchanged();
-}
-
-/// For how long a watch may give no sign of life before ticks stop trusting it.
-fn silence(jobs: &Jobs) -> Duration {
-    jobs.period.saturating_mul(2) + headroom(jobs.store_timeout)
 }
 
 /// Waits until the store answers a bid for the lease, whoever gets it.

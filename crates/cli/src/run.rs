@@ -1,0 +1,10 @@
+//! What surrounds the engine in a tick or a watch: the lease and the monitors.
+
+mod alerts;
+mod lease;
+mod reporter;
+mod watch;
+
+pub use self::lease::{Entry, Errors};
+pub use self::reporter::Reporter;
+pub use self::watch::{Watched, watch};

@@ -1,0 +1,105 @@
+//! How a tick comes by its lease, and what fails it as a whole.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use timewindow_runner::store::Life;
+use timewindow_runner::{Opened, Options, Session, Stop};
+
+use crate::{Jobs, OnStateError};
+
+/// How a tick stands after it has asked for the lease.
+#[derive(Debug)]
+pub enum Entry {
+    /// It does the work. If the store failed and it goes on without, that is among its errors.
+    Working(Box<Session>),
+    /// It leaves the work to a holder that is alive.
+    Locked,
+    /// It does nothing, because of a stop or of what is among its errors.
+    Barred,
+}
+
+/// What fails a tick as a whole, whatever its jobs did.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Errors(Vec<String>);
+
+impl Jobs<'_> {
+    /// The options of a session that has no deadline.
+    pub fn options(&self, stop: &Stop) -> Options {
+        Options {
+            stop: stop.clone(),
+            // A bid ends by itself, at a sign of life or with a dead holder's lease.
+            patience: Duration::from_mins(5),
+            runs_unrecorded: self.common.on_state_error == OnStateError::Run,
+            history: self.common.history,
+            lookups: self.lookups.clone(),
+            ..Options::default()
+        }
+    }
+
+    /// Asks for the lease. `insists` names work that the holder will not do, as in "replayed".
+    pub async fn enter(
+        &self,
+        options: &Options,
+        insists: Option<&str>,
+        errors: &mut Errors,
+    ) -> Entry {
+        let open = async { Session::open(&self.connect().await?, options, &self.migrate).await };
+        let holder = match options.stop.draining().run_until_cancelled(open).await {
+            None => return Entry::Barred,
+            Some(Ok(Opened::Ours(session))) => return Entry::Working(session),
+            Some(Ok(Opened::Theirs(holder))) => holder,
+            Some(Err(error)) => {
+                errors.add(error);
+                let without = || Entry::Working(Box::new(Session::unrecorded(options)));
+                return if options.runs_unrecorded {
+                    without()
+                } else {
+                    Entry::Barred
+                };
+            }
+        };
+        let (who, trouble) = match (holder.life, insists) {
+            (Life::Alive, None) => {
+                tracing::info!("leaving the work to {}, which holds the lease", holder.description);
+                return Entry::Locked;
+            }
+            (Life::Alive, Some(done)) => (holder.description, format!("so nothing was {done}; try again when it ends")),
+            (Life::Overdue, _) => (holder.description, "which is past its worst case; end that process".to_owned()),
+            (Life::Silent, _) => (
+                holder.description,
+                "which shows no sign of life, and the budget leaves no time to take over; the next tick will".to_owned(),
+            ),
+        };
+        errors.add(format_args!("the lease is held by {who}, {trouble}"));
+        Entry::Barred
+    }
+}
+
+impl Errors {
+    /// Logs `error` and keeps it, unless it is here already.
+    pub fn add(&mut self, error: impl Display) {
+        let error = error.to_string();
+        if !self.0.contains(&error) {
+            tracing::error!("{error}");
+            self.0.push(error);
+        }
+    }
+
+    /// Closes `session`, and adds what its store failed at.
+    pub async fn close(&mut self, session: &Session) {
+        session
+            .close()
+            .await
+            .into_iter()
+            .for_each(|error| self.add(error));
+    }
+}
+
+impl std::ops::Deref for Errors {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
