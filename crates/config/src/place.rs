@@ -58,10 +58,10 @@ impl Place {
         Reported(())
     }
 
-    /// Records an error whose text reads "cause; remedy".
+    /// Records an error whose text reads "cause; remedy". The cause may quote anything.
     pub fn report_error(&self, error: impl Display) -> Reported {
         let text = error.to_string();
-        let (cause, remedy) = text.split_once("; ").unwrap_or((&text, ""));
+        let (cause, remedy) = cause_and_remedy(&text);
         self.report(cause, remedy)
     }
 
@@ -267,6 +267,22 @@ impl File {
     fn problems(&self) -> MutexGuard<'_, [Listed; 2]> {
         self.problems.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Looks from the end, since only the cause holds what the user wrote. An error that has no remedy
+/// stays whole, for what it quotes is in backticks.
+fn cause_and_remedy(error: &str) -> (&str, &str) {
+    let mut is_quoted = false;
+    for (at, byte) in error.bytes().enumerate().rev() {
+        is_quoted ^= byte == b'`';
+        if byte == b';'
+            && !is_quoted
+            && let Some(remedy) = error[at..].strip_prefix("; ")
+        {
+            return (&error[..at], remedy);
+        }
+    }
+    (error, "")
 }
 
 /// `text` without secrets, and without its middle if it has over `longest` bytes.

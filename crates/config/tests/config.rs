@@ -86,6 +86,21 @@ fn every_problem_is_listed_with_its_line_value_and_remedy() {
 }
 
 #[test]
+fn a_value_is_never_taken_for_the_remedy() {
+    let problem = |value| {
+        let problems = parse(&format!("timeout = '{value}'")).unwrap_err();
+        problems.as_slice()[0].clone()
+    };
+    let remedy = problem("soon").remedy;
+    assert!(remedy.is_some());
+    for value in ["soon; or later", "`; soon", "a`; `b; c"] {
+        let problem = problem(value);
+        assert!(problem.message.contains(value), "{problem}");
+        assert_eq!(problem.remedy, remedy);
+    }
+}
+
+#[test]
 fn an_unusable_value_never_reads_as_an_omitted_one() {
     assert_eq!(parse("").unwrap().timeout, None);
     for value in ["570000", "'570000'", "''", "true", "['5s']", "'-5s'"] {
