@@ -4,6 +4,7 @@
 //! run, `--dry-run`, `simulate` and the model test all drive the same [`Tick`].
 
 mod due;
+mod judgement;
 mod known;
 mod note;
 mod order;
@@ -25,7 +26,8 @@ use std::time::Duration;
 use timewindow::{Budget, Cadence};
 use timewindow_runner::{Obstacle, Spec};
 
-pub(crate) use self::due::{Due, Fault, Judgement};
+pub(crate) use self::due::{Due, Fault};
+pub(crate) use self::judgement::Judgement;
 pub(crate) use self::known::{Known, Part};
 pub(crate) use self::note::{Miss, Note};
 pub(crate) use self::order::{Cycle, dependency_order};

@@ -59,6 +59,13 @@ impl Clock {
     }
 }
 
+impl ManualClock {
+    /// The [`Clock`] to hand to the code under test.
+    pub fn clock(&self) -> Clock {
+        self.clone().into()
+    }
+}
+
 impl From<ManualClock> for Clock {
     fn from(manual: ManualClock) -> Self {
         Self {

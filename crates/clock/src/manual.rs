@@ -6,8 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::Clock;
-
 /// A clock that moves only when told to. Clones share one time.
 ///
 /// ```
@@ -34,11 +32,6 @@ impl ManualClock {
         let sleepers = Vec::new();
         let state = watch::Sender::new(State { now, sleepers });
         Self { state }
-    }
-
-    /// The [`Clock`] to hand to the code under test.
-    pub fn clock(&self) -> Clock {
-        self.clone().into()
     }
 
     /// What the clock reads.

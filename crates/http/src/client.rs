@@ -8,9 +8,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::BoxError;
 use tower::util::MapFutureLayer;
-use url::Host;
 
-use crate::{Error, HeaderValue, Method, Request, Response, Url, header, tls};
+use crate::{Error, HeaderValue, Method, Request, Response, header, tls};
 
 /// A pool of connections. It costs nothing until its first call, and clones share it.
 #[derive(Clone, Debug, Default)]
@@ -114,16 +113,6 @@ pub async fn decode_text(content_type: HeaderValue, body: Vec<u8>) -> Result<Str
         .insert(header::CONTENT_TYPE, content_type);
     let text = reqwest::Response::from(whole).text().await;
     text.map_err(Error::in_body)
-}
-
-/// Whether `url` names this machine: `localhost`, `127.0.0.0/8` or `::1`.
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name.eq_ignore_ascii_case("localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
-    }
 }
 
 /// Keeps the deadline representable.

@@ -32,9 +32,9 @@ pub mod tls;
 #[cfg(feature = "client")]
 pub use {
     bytes::Bytes,
-    client::{Client, decode_text, is_loopback},
+    client::{Client, decode_text},
     error::Error,
-    message::{Request, Response, bearer},
+    message::{Request, Response, bearer, is_loopback},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},
     url::Url,

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use crate::{
-    Bytes, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Url, header, is_loopback,
-};
+use url::Host;
+
+use crate::{Bytes, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Url, header};
 
 /// One call, with its bounds. It has no `Debug`, because URLs and headers hold secrets.
 #[derive(Clone)]
@@ -117,4 +117,14 @@ pub fn bearer(token: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
     value.set_sensitive(true);
     Some(value)
+}
+
+/// Whether `url` names this machine: `localhost`, `127.0.0.0/8` or `::1`.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name.eq_ignore_ascii_case("localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
 }

@@ -52,9 +52,27 @@ pub fn verifier() -> Result<Arc<dyn ServerCertVerifier>, Error> {
     Ok(Arc::new(BundledFirst(trusting(bundled_roots())?)))
 }
 
-/// Reads the system's root certificates, leaving out any that cannot be read.
-pub fn system_certificates() -> Vec<CertificateDer<'static>> {
-    rustls_native_certs::load_native_certs().certs
+/// Checks that a certificate is valid at `now`.
+///
+/// # Errors
+///
+/// If it is not yet, or no longer.
+pub fn verify_dates(fields: &TbsCertificate, now: UnixTime) -> Result<(), CertificateError> {
+    let [from, until] = [fields.validity.not_before, fields.validity.not_after]
+        .map(|time| time.to_unix_duration().as_secs());
+    match now.as_secs() {
+        now if now < from => Err(CertificateError::NotValidYet),
+        now if until < now => Err(CertificateError::Expired),
+        _ => Ok(()),
+    }
+}
+
+/// The common names in a certificate's subject.
+pub fn common_names(fields: &TbsCertificate) -> impl Iterator<Item = &[u8]> {
+    let subject = fields.subject.0.iter().flat_map(|part| part.0.iter());
+    subject
+        .filter(|part| part.oid == COMMON_NAME)
+        .map(|part| part.value.value())
 }
 
 fn bundled_roots() -> RootCertStore {
@@ -108,12 +126,7 @@ fn verify_pinned(
 ) -> Result<ServerCertVerified, Error> {
     let parsed = Certificate::from_der(leaf).map_err(|_| CertificateError::BadEncoding)?;
     let fields = parsed.tbs_certificate;
-    if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
-        return Err(CertificateError::NotValidYet.into());
-    }
-    if fields.validity.not_after.to_unix_duration().as_secs() < now.as_secs() {
-        return Err(CertificateError::Expired.into());
-    }
+    verify_dates(&fields, now)?;
     if !has_only_common_name(&fields, name) {
         verify_server_name(&leaf.try_into()?, name)?;
     }
@@ -122,11 +135,8 @@ fn verify_pinned(
 
 fn has_only_common_name(fields: &TbsCertificate, name: &ServerName<'_>) -> bool {
     let name = name.to_str();
-    let mut subject = fields.subject.0.iter().flat_map(|part| part.0.iter());
     matches!(fields.get::<SubjectAltName>(), Ok(None))
-        && subject.any(|part| {
-            part.oid == COMMON_NAME && part.value.value().eq_ignore_ascii_case(name.as_bytes())
-        })
+        && common_names(fields).any(|common| common.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 #[derive(Debug)]

@@ -7,9 +7,8 @@ use rustls::CertificateError;
 use rustls::pki_types::{
     CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
-use timewindow_http::tls::provider;
+use timewindow_http::tls::{common_names, provider, verify_dates};
 use x509_cert::der::oid::AssociatedOid;
-use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::oid::db::rfc5280::ID_KP_SERVER_AUTH;
 use x509_cert::der::{Decode, Encode, EncodeValue};
 use x509_cert::ext::pkix::name::GeneralName;
@@ -125,9 +124,8 @@ impl<'a> Certificate<'a> {
             }
         }
         if may_use_common_name && !lists_its_kind {
-            let mut subject = self.body.subject.0.iter().flat_map(|part| part.0.iter());
-            let name = subject.find(|part| part.oid == COMMON_NAME);
-            presented.extend(name.map(|name| String::from_utf8_lossy(name.value.value()).into()));
+            let name = common_names(&self.body).next();
+            presented.extend(name.map(|name| String::from_utf8_lossy(name).into()));
         }
         let matches = |name: &String| match (name.strip_prefix("*."), host.split_once('.')) {
             (Some(domain), Some((_, rest))) if !is_address => domain.eq_ignore_ascii_case(rest),
@@ -188,10 +186,7 @@ impl<'a> Certificate<'a> {
     }
 
     fn is_in_date(&self, now: UnixTime) -> bool {
-        let validity = self.body.validity;
-        let [from, until] =
-            [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());
-        (from..=until).contains(&now.as_secs())
+        verify_dates(&self.body, now).is_ok()
     }
 
     /// Whether it allows this purpose, and insists on nothing that is not checked here.

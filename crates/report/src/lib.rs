@@ -17,3 +17,6 @@ pub use monitor::{Monitor, MonitorConfig, Report};
 pub use notify::Notifier;
 pub use ping::{JobPings, PingUrl};
 pub use url::UrlError;
+
+/// [`Monitor::PATIENCE`], for the parts that a monitor is made of.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);

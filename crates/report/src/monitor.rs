@@ -95,7 +95,7 @@ impl MonitorConfig {
 
 impl Monitor {
     /// How long reporting may take where the caller has no tighter deadline.
-    pub const PATIENCE: Duration = Duration::from_secs(5);
+    pub const PATIENCE: Duration = crate::PATIENCE;
 
     /// The monitor of `tool` running `config`. Call it before starting any work.
     ///

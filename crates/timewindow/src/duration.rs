@@ -13,9 +13,8 @@
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-
 #[cfg(feature = "serde")]
-pub use crate::serde_text::{deserialize_duration as deserialize, serialize_duration as serialize};
+use serde::{Deserialize, Deserializer, Serializer};
 
 /// A day is always 24 hours.
 pub const DAY: Duration = Duration::from_hours(24);
@@ -171,6 +170,26 @@ pub fn approximate(duration: Duration) -> String {
         _ => Duration::from_hours(1),
     };
     format(duration - Duration::from_nanos_u128(duration.as_nanos() % grain.as_nanos()))
+}
+
+/// Writes a duration as [`format()`] does, for `#[serde(with = "timewindow::duration")]`.
+///
+/// # Errors
+///
+/// Only the serializer's own.
+#[cfg(feature = "serde")]
+pub fn serialize<S: Serializer>(value: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&format(*value))
+}
+
+/// Reads a duration from a string, for `#[serde(with = "timewindow::duration")]`.
+///
+/// # Errors
+///
+/// As [`parse`].
+#[cfg(feature = "serde")]
+pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 /// The span that `text` spells, and what to multiply it by.

@@ -1,9 +1,8 @@
 //! All that a tick knows of one section.
 
-use jiff::Timestamp;
 use timewindow_runner::Plan;
 
-use super::{Judgement, LeftOut, Note, Published};
+use super::{LeftOut, Note, Published};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Known {
@@ -45,22 +44,6 @@ impl Known {
             published,
             part,
             has_run: false,
-        }
-    }
-
-    /// Records what the section's keys and clock showed.
-    pub(super) fn observe(&mut self, judgement: &Judgement, now: Timestamp) {
-        let note = &mut self.note;
-        if !self.has_run {
-            note.published = (self.published.clock.and(judgement.made_at)).or(note.published);
-            note.promised.take_if(|_| !judgement.unpublished);
-        }
-        if judgement.is_covered {
-            self.plan.skip("its keys show newer data");
-            note.spare_attempts = self.plan.spec().attempts.get();
-        }
-        if judgement.due.is_some() {
-            note.due_since = Some(note.due_since.map_or(now, |since| since.min(now)));
         }
     }
 }

@@ -7,10 +7,10 @@ use timewindow_runner::store::{Claim, Store};
 use tokio::time::timeout;
 
 use super::{Alert, Memory};
-use crate::Monitor;
+use crate::PATIENCE;
 
 /// Outlasts an attempt to send.
-const HOLD: Duration = Monitor::PATIENCE.saturating_mul(2);
+const HOLD: Duration = PATIENCE.saturating_mul(2);
 
 /// Outlasts the pause between another replica's attempts.
 const KEEP: Duration = Duration::from_mins(2);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Check, PingUrl, Signal};
-use crate::{Exit, Monitor, UrlError};
+use crate::{Exit, PATIENCE, UrlError};
 
 const MOST_CONNECTIONS: usize = 64;
 
@@ -128,8 +128,8 @@ impl Shared {
         let (run, within) = match signal {
             // Its run is over, and the time is better spent on the end.
             Signal::Start if number < job.count.load(Relaxed) => return Ok(()),
-            Signal::Start => (Some(*open.insert(Uuid::new_v4())), Monitor::PATIENCE / 2),
-            Signal::End(_) => (open.take(), Monitor::PATIENCE),
+            Signal::Start => (Some(*open.insert(Uuid::new_v4())), PATIENCE / 2),
+            Signal::End(_) => (open.take(), PATIENCE),
         };
         job.check.send(signal, run, words, within).await
     }
