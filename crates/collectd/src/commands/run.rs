@@ -57,9 +57,8 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     };
     holder.announce(&lock)?;
     let collector = Collector::open(&config, lock, Mode::Daemon, state, Clock::system())?;
-    let monitoring = Monitoring::new(&collector);
     collector.load(&config, sources).await?;
-    monitoring.switch_to(monitor);
+    let monitoring = Monitoring::start(&collector, monitor);
 
     let closing = CancellationToken::new();
     let routes = api::routes(Arc::clone(&collector), &token);

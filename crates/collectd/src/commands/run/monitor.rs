@@ -3,55 +3,54 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::OptionFuture;
-use timewindow_report::Monitor;
+use timewindow_report::{Exit, Monitor};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::collector::Collector;
+use crate::report::Report;
 
 pub(super) struct Monitoring {
     /// Also changes when the metrics have, with no work done.
-    monitor: watch::Sender<Option<Arc<Monitor>>>,
+    monitor: watch::Sender<Arc<Monitor>>,
     collector: Arc<Collector>,
     stop: CancellationToken,
     tasks: JoinSet<()>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Channel {
-    Pings,
-    MetricsFile,
-}
-
 impl Monitoring {
-    /// It reports nothing before [`switch_to`](Self::switch_to).
-    pub(super) fn new(collector: &Arc<Collector>) -> Self {
-        let mut this = Self {
-            monitor: watch::Sender::new(None),
+    /// Start it once the collector is loaded, and before it works.
+    pub(super) fn start(collector: &Arc<Collector>, monitor: Monitor) -> Self {
+        collector.set_pings(&monitor.jobs);
+        let (monitor, stop) = (
+            watch::Sender::new(Arc::new(monitor)),
+            CancellationToken::new(),
+        );
+        let follower = || Follower {
             collector: Arc::clone(collector),
-            stop: CancellationToken::new(),
-            tasks: JoinSet::new(),
+            progress: collector.progress(),
+            monitor: monitor.subscribe(),
+            stop: stop.clone(),
         };
-        for channel in [Channel::Pings, Channel::MetricsFile] {
-            let changes = (collector.progress(), this.monitor.subscribe());
-            this.tasks
-                .spawn(channel.follow(Arc::clone(collector), changes, this.stop.clone()));
-        }
-        let changes = (collector.progress(), this.monitor.subscribe());
-        (this.tasks).spawn(keep_alerting(
-            Arc::clone(collector),
-            changes,
-            this.stop.clone(),
-        ));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(follower().keep_pinging());
+        tasks.spawn(follower().keep_publishing());
+        tasks.spawn(follower().keep_alerting());
+        let this = Self {
+            monitor,
+            collector: Arc::clone(collector),
+            stop,
+            tasks,
+        };
+        this.refresh();
         this
     }
 
     pub(super) fn switch_to(&self, monitor: Monitor) {
         self.collector.set_pings(&monitor.jobs);
-        self.monitor.send_replace(Some(Arc::new(monitor)));
+        self.monitor.send_replace(Arc::new(monitor));
     }
 
     /// Rewrites the metrics file, and looks for alerts, soon.
@@ -62,106 +61,97 @@ impl Monitoring {
     /// Sends what is still unreported.
     pub(super) async fn finish(self) {
         self.stop.cancel();
-        let monitor = self.monitor.borrow().clone();
-        let pings =
-            OptionFuture::from(monitor.as_ref().map(|it| it.jobs.finish(Monitor::PATIENCE)));
+        let monitor = Arc::clone(&self.monitor.borrow());
+        let pings = monitor.jobs.finish(Monitor::PATIENCE);
         _ = tokio::join!(timeout(Monitor::PATIENCE, self.tasks.join_all()), pings);
     }
 }
 
-type Changes = (watch::Receiver<()>, watch::Receiver<Option<Arc<Monitor>>>);
-
-/// Looks after each piece of work and each reload, and now and then for what is held back or unsent.
-async fn keep_alerting(
+/// One task's view of the work, and of the monitor in force.
+struct Follower {
     collector: Arc<Collector>,
-    (mut progress, mut monitors): Changes,
+    progress: watch::Receiver<()>,
+    monitor: watch::Receiver<Arc<Monitor>>,
     stop: CancellationToken,
-) {
-    const GATHER: Duration = Duration::from_secs(1);
-    const AGAIN: Duration = Duration::from_secs(15);
-    let mut pause = GATHER;
-    while !stop.is_cancelled() {
-        let change = async {
+}
+
+impl Follower {
+    /// Pings only after work: a start or a reload is no sign that any is being done.
+    async fn keep_pinging(mut self) {
+        /// Healthchecks drops pings above five a minute.
+        const PAUSE: Duration = Duration::from_secs(15);
+        loop {
             tokio::select! {
-                _ = progress.changed() => {}
-                _ = monitors.changed() => {}
-                () = sleep(AGAIN) => {}
+                biased;
+                Ok(()) = self.progress.changed() => {}
+                () = self.stop.cancelled() => return,
             }
-            sleep(pause).await;
-        };
-        stop.run_until_cancelled(change).await;
-        let (monitor, began) = (monitors.borrow_and_update().clone(), Instant::now());
-        if let Some(monitor) = monitor {
-            let is_sent = collector.alert(&monitor).await;
+            let monitor = self.monitor();
+            if monitor.has_pings() {
+                if let Some((exit, headline)) = self.report(Report::headline).await {
+                    monitor.ping(exit, &headline, Monitor::PATIENCE).await;
+                }
+                self.stop.run_until_cancelled(sleep(PAUSE)).await;
+            }
+        }
+    }
+
+    async fn keep_publishing(mut self) {
+        loop {
+            tokio::select! {
+                biased;
+                Ok(()) = self.progress.changed() => {}
+                Ok(()) = self.monitor.changed() => {}
+                () = self.stop.cancelled() => return,
+            }
+            let (monitor, began) = (self.monitor(), Instant::now());
+            if monitor.has_metrics_file() {
+                if let Some((exit, metrics)) = self.report(Report::metrics).await {
+                    monitor.publish(exit, metrics, Monitor::PATIENCE).await;
+                }
+                // With very many sources, writing the file must not become the daemon's main work.
+                let pause =
+                    (began.elapsed() * 20).clamp(Duration::from_secs(1), Duration::from_secs(30));
+                self.stop.run_until_cancelled(sleep(pause)).await;
+            }
+        }
+    }
+
+    /// Looks after each piece of work and each reload, and now and then for what is held back or unsent.
+    async fn keep_alerting(mut self) {
+        const GATHER: Duration = Duration::from_secs(1);
+        const AGAIN: Duration = Duration::from_secs(15);
+        let mut pause = GATHER;
+        while !self.stop.is_cancelled() {
+            let change = async {
+                tokio::select! {
+                    _ = self.progress.changed() => {}
+                    _ = self.monitor.changed() => {}
+                    () = sleep(AGAIN) => {}
+                }
+                sleep(pause).await;
+            };
+            self.stop.run_until_cancelled(change).await;
+            let (monitor, began) = (self.monitor(), Instant::now());
+            let is_sent = self.collector.alert(&monitor).await;
             let least = if is_sent { GATHER } else { Monitor::PATIENCE };
             pause = (began.elapsed() * 10).clamp(least, AGAIN);
         }
     }
-}
 
-impl Channel {
-    async fn follow(
-        self,
-        collector: Arc<Collector>,
-        (mut progress, mut monitors): Changes,
-        stop: CancellationToken,
-    ) {
-        _ = monitors.wait_for(Option::is_some).await;
-        monitors.mark_changed();
-        loop {
-            tokio::select! {
-                biased;
-                Ok(()) = progress.changed() => {}
-                // A start or a reload is no sign that work is being done.
-                Ok(()) = monitors.changed(), if self == Self::MetricsFile => {}
-                () = stop.cancelled() => return,
-            }
-            let (monitor, began) = (monitors.borrow_and_update().clone(), Instant::now());
-            if let Some(monitor) = monitor.filter(|monitor| self.is_in(monitor)) {
-                self.send(&collector, &monitor).await;
-                stop.run_until_cancelled(sleep(self.pause(began.elapsed())))
-                    .await;
-            }
-        }
+    fn monitor(&mut self) -> Arc<Monitor> {
+        Arc::clone(&self.monitor.borrow_and_update())
     }
 
-    fn is_in(self, monitor: &Monitor) -> bool {
-        match self {
-            Self::Pings => monitor.has_pings(),
-            Self::MetricsFile => monitor.has_metrics_file(),
-        }
-    }
-
-    async fn send(self, collector: &Collector, monitor: &Monitor) {
-        let failure = match self {
-            Self::Pings => match collector
-                .report(|report| (report.exit(), report.headline()))
-                .await
-            {
-                Ok((exit, headline)) => {
-                    return monitor.ping(exit, &headline, Monitor::PATIENCE).await;
-                }
-                Err(failure) => failure,
-            },
-            Self::MetricsFile => match collector
-                .report(|report| (report.exit(), report.metrics()))
-                .await
-            {
-                Ok((exit, metrics)) => {
-                    return monitor.publish(exit, metrics, Monitor::PATIENCE).await;
-                }
-                Err(failure) => failure,
-            },
-        };
-        tracing::warn!("there is nothing to report to monitoring: {failure}");
-    }
-
-    fn pause(self, took: Duration) -> Duration {
-        match self {
-            // Healthchecks drops pings above five a minute.
-            Self::Pings => Duration::from_secs(15),
-            // With very many sources, writing the file must not become the daemon's main work.
-            Self::MetricsFile => (took * 20).clamp(Duration::from_secs(1), Duration::from_secs(30)),
-        }
+    async fn report<T: Send + 'static>(&self, shape: fn(&Report) -> T) -> Option<(Exit, T)> {
+        let report = self
+            .collector
+            .report(move |it| (it.exit(), shape(&it)))
+            .await;
+        report
+            .inspect_err(|failure| {
+                tracing::warn!("there is nothing to report to monitoring: {failure}")
+            })
+            .ok()
     }
 }
