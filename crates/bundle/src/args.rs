@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use timewindow::duration;
-use timewindow_cli::scaffold::Shell;
+use timewindow_cli::scaffold::Describe;
 
 /// Runs jobs inside a time budget, and is never green while they starve.
 #[derive(Debug, Parser)]
@@ -67,14 +67,8 @@ Examples:
     /// Write a commented config, unless the file exists
     Init,
 
-    /// Print the config's JSON Schema
-    Schema,
-
-    /// Print a shell's completion script
-    Completions {
-        /// The shell
-        shell: Shell,
-    },
+    #[command(flatten)]
+    Describe(Describe),
 }
 
 #[derive(Debug, Default, clap::Args)]

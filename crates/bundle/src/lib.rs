@@ -36,7 +36,6 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
         Command::Recover(command) => operate::recover(Config::load(&shared)?, &command).await,
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
-        Command::Schema => Ok(scaffold::schema(&Config::schema())),
-        Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),
+        Command::Describe(command) => Ok(command.run::<Cli>(Config::schema)),
     }
 }

@@ -1,7 +1,7 @@
 //! The command line.
 
 use clap::{Parser, Subcommand};
-use timewindow_cli::scaffold::Shell;
+use timewindow_cli::scaffold::Describe;
 
 /// Collects snapshots on a wall-clock anchor that a restart never re-phases.
 #[derive(Debug, Parser)]
@@ -87,17 +87,8 @@ Examples:
     /// Write a commented config; never overwrites
     Init,
 
-    /// Print the config's JSON Schema
-    Schema,
-
-    /// Print shell completions
-    #[command(after_help = "\
-Examples:
-  source <(collectd completions bash)")]
-    Completions {
-        /// The shell to complete in
-        shell: Shell,
-    },
+    #[command(flatten)]
+    Describe(Describe),
 }
 
 #[derive(Debug, clap::Args)]

@@ -46,7 +46,6 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Check => check::run(&shared),
         Command::Next(flags) => next::run(&shared, &flags),
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
-        Command::Schema => Ok(scaffold::schema(&Config::schema())),
-        Command::Completions { shell } => Ok(scaffold::completions::<Cli>(shell)),
+        Command::Describe(command) => Ok(command.run::<Cli>(Config::schema)),
     }
 }

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
 use timewindow_cli::operate;
-use timewindow_cli::scaffold::Shell;
+use timewindow_cli::scaffold::Describe;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,16 +66,8 @@ pub(crate) enum Command {
     /// Write a config and a GitHub workflow, from vercel.json if there is one
     #[command(after_help = "Example:\n  dispatch init --base-url https://app.example.com")]
     Init(InitArgs),
-    /// Print the config's JSON Schema
-    #[command(after_help = "Example:\n  dispatch schema > dispatch.schema.json")]
-    Schema,
-    /// Print a shell's completion script
-    #[command(after_help = "Example:\n  source <(dispatch completions bash)")]
-    Completions {
-        /// The shell
-        #[arg(ignore_case = true)]
-        shell: Shell,
-    },
+    #[command(flatten)]
+    Describe(Describe),
 }
 
 #[derive(Debug, Args)]

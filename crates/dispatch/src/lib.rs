@@ -14,7 +14,7 @@ mod state;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use timewindow_cli::{Failure, scaffold};
+use timewindow_cli::Failure;
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
@@ -52,7 +52,6 @@ async fn execute(cli: Cli) -> Result<Exit, Failure> {
         Command::Recover(command) => operate::recover(&load()?.config, command.clone()).await,
         Command::Simulate(args) => simulate::run(&load()?.config, args),
         Command::Init(args) => init::run(&cli.shared.config_path(TOOL), args),
-        Command::Schema => Ok(scaffold::schema(&Config::schema())),
-        Command::Completions { shell } => Ok(scaffold::completions::<Cli>(*shell)),
+        Command::Describe(command) => Ok(command.run::<Cli>(Config::schema)),
     }
 }

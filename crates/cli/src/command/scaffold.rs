@@ -1,16 +1,42 @@
 //! The commands that help a newcomer start: `init`, `schema` and `completions`.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub use clap_complete::Shell;
+use clap::CommandFactory;
+use clap_complete::Shell;
 use serde_json::{Value, json};
 use timewindow_output::console::{self, Stream, Tone};
 use timewindow_report::Exit;
 
 use crate::Failure;
+
+/// What a tool prints about itself, for editors and shells. It flattens this into its subcommands.
+#[derive(Clone, Copy, Debug, clap::Subcommand)]
+pub enum Describe {
+    /// Print the config's JSON Schema
+    #[command(after_help = example("TOOL schema > TOOL.schema.json"))]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = example("source <(TOOL completions bash)"))]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+impl Describe {
+    /// Carries it out for the command line `C`, whose config has this [`schema`](timewindow_config::schema).
+    pub fn run<C: CommandFactory>(self, schema: fn() -> Value) -> Exit {
+        match self {
+            Self::Schema => console::emit(Stream::Out, format!("{:#}\n", schema()).into_bytes()),
+            Self::Completions { shell } => completions::<C>(shell),
+        }
+        Exit::Done
+    }
+}
 
 /// Writes each file, with its folders, and reports them. If any exists already, writes none.
 ///
@@ -45,27 +71,26 @@ pub fn init(files: &[(&Path, &str)]) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-/// Prints a config's [schema](timewindow_config::schema).
-pub fn schema(schema: &Value) -> Exit {
-    console::emit(Stream::Out, format!("{schema:#}\n").into_bytes());
-    Exit::Done
-}
-
 /// Prints the script that completes the command line `C` in `shell`.
-pub fn completions<C: clap::CommandFactory>(shell: Shell) -> Exit {
+fn completions<C: CommandFactory>(shell: Shell) {
     let (mut command, mut script) = (C::command(), Vec::new());
-    // Installed under a prefix, it must not take over the completions of the program that it avoids.
-    let run_as = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    let name = run_as
-        .file_name()
-        .and_then(OsStr::to_str)
-        .unwrap_or(command.get_name())
-        .to_owned();
+    let name = run_as().unwrap_or_else(|| command.get_name().to_owned());
     clap_complete::generate(shell, &mut command, name, &mut script);
     if console::wants_json() {
         console::json(&json!({ "script": String::from_utf8_lossy(&script) }));
     } else {
         console::emit(Stream::Out, script);
     }
-    Exit::Done
+}
+
+/// Installed under a prefix, a tool must not pass for the program whose name it avoids.
+fn run_as() -> Option<String> {
+    let program = PathBuf::from(std::env::args_os().next()?);
+    Some(program.file_name()?.to_str()?.to_owned())
+}
+
+/// The end of a command's help, with this program's name for each `TOOL` in `line`.
+fn example(line: &str) -> String {
+    let tool = run_as().unwrap_or_default();
+    format!("Example:\n  {}", line.replace("TOOL", &tool))
 }
