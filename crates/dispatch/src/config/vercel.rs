@@ -54,7 +54,7 @@ impl Job {
 /// Reads the file. An error reads "cause; remedy".
 pub(crate) fn read(file: &Path) -> Result<Project, String> {
     let shown = file.display();
-    let text = read_text(file).map_err(|error| format!("cannot read {shown}: {error}"))?;
+    let text = read_text(file).map_err(|error| format!("cannot read `{shown}`: {error}"))?;
     parse(&text).map_err(|error| format!("{shown}: {error}"))
 }
 
