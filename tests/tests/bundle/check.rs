@@ -98,10 +98,8 @@ fn a_repository_is_searched_for_bundles_and_other_toml_is_left_alone() {
         ("deploy/nightly.toml", GOOD),
         (".config/deep/hourly.TOML", GOOD),
     ]);
-    project
-        .run("bundle check .")
-        .exits(0)
-        .says("2 bundles checked");
+    let report = project.run("bundle check . --json").exits(0).json();
+    assert_eq!(report["bundles"].as_array().unwrap().len(), 2);
     project
         .run("bundle check . --platform-cap 575s")
         .exits(2)

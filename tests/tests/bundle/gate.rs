@@ -140,10 +140,11 @@ fn eighteen_production_bundles_check_as_their_timeouts_say() {
             .exits(if 545 < *longest { 2 } else { 0 });
         refused += usize::from(545 < *longest);
     }
-    project
-        .run("bundle check as-deployed")
+    let report = project
+        .run("bundle check as-deployed --json")
         .exits(0)
-        .says("18 bundles checked");
+        .json();
+    assert_eq!(report["bundles"].as_array().unwrap().len(), 18);
     assert_eq!(refused, 6);
 }
 

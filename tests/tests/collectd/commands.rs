@@ -35,11 +35,10 @@ fn the_example_works_as_it_is_and_as_people_really_save_it() {
     assert_eq!(described(&project), clean);
 
     let daemon = Daemon::start(&project);
-    project
-        .run("collectd now")
-        .exits(0)
-        .says("collected 3 sources");
-    project.run("collectd status").exits(0).says("running");
+    let collected = project.run("collectd now --json").exits(0).json();
+    assert_eq!(collected["snapshots"].as_array().unwrap().len(), 3);
+    let report = project.run("collectd status --json").exits(0).json();
+    assert_eq!(report["daemon"]["state"], "running");
     assert!(show(&project, "clock")["data"]["epoch"].is_u64());
     daemon.stop();
 }
@@ -49,10 +48,8 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
     let project = Project::new(&[]);
     project.run("collectd check").exits(2).says("init");
     project.run("collectd init").exits(0);
-    project
-        .run("collectd check")
-        .exits(0)
-        .says("every 5 minutes");
+    let report = project.run("collectd check --json").exits(0).json();
+    assert_eq!(report["sources"][0]["cadence"], "*/5 * * * *");
     project.run("collectd now").exits(0);
     project
         .run("collectd show disk")
@@ -70,7 +67,8 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
         .collect::<Vec<_>>()
         .join("\n");
     project.write("collectd.toml", &uncommented);
-    project.run("collectd check").exits(0).says("3 sources");
+    let report = project.run("collectd check --json").exits(0).json();
+    assert_eq!(report["sources"].as_array().unwrap().len(), 3);
     project.run("collectd init").exits(2);
     assert_eq!(project.read("collectd.toml"), uncommented);
 }
@@ -122,9 +120,6 @@ fn next_needs_no_config_for_an_expression() {
         listed["firings"],
         json!([{ "at": "2026-06-08T04:00:00Z", "local": "2026-06-08T09:30:00+05:30" }])
     );
-    next("30 9 * * MON", "")
-        .exits(0)
-        .says("at 09:30 on Monday (UTC)");
     next("*/50 20 * * *", "").exits(0).says("warning");
     next("0 0 * * * *", "").exits(2);
     for flags in ["--timezone Mars", "--after yesterday", "--count 0"] {
@@ -159,10 +154,6 @@ fn next_merges_the_schedules_of_a_config() {
             ["06", ["a", "d", "b"]]
         ])
     );
-    project
-        .run("collectd next")
-        .exits(0)
-        .says("c: at start, then every 1m");
 }
 
 #[test]

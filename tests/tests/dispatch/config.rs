@@ -20,7 +20,7 @@ fn every_problem_is_listed_at_once_with_its_line() {
          '/c' = { schedule = '@hourly', timezone = 'Mars/Base', method = 'FETCH' }
          '/d' = { attempts = 0 }",
     );
-    let output = output.exits(2).says("did you mean `catch_up`?");
+    let output = output.exits(2);
     let problems = output.json()["problems"].as_array().unwrap().clone();
     let lines = Vec::from_iter(problems.iter().map(|problem| problem["line"].clone()));
     assert_eq!(lines, [1, 2, 3, 5, 6, 6, 7, 7, 8, 8], "{output}");

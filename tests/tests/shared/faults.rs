@@ -164,7 +164,8 @@ fn with_every_store_step_slow_a_section_at_the_gates_limit_still_runs() {
     ]);
     let project = project.env("TIMEWINDOW_STATE", Redis::url_at(proxy.port()));
     project.run("bundle run -c over.toml").exits(2);
-    project.run("bundle run").exits(0).says("ran:1");
+    let report = project.run("bundle run --json").exits(0).json();
+    assert_eq!(report["sections"][0]["status"], "ran");
 }
 
 #[test]
@@ -219,11 +220,13 @@ fn a_large_value_is_not_fetched_to_learn_that_it_exists() {
         "bundle.toml",
         format!("name = 'app'\n[sections.a]\n{section}"),
     );
-    ticks
+    let report = ticks
         .tick()
         .env("TIMEWINDOW_STATE", Redis::url_at(proxy.port()))
+        .arg("--json")
         .output()
         .exits(0)
-        .says("skipped:1");
+        .json();
+    assert_eq!(report["sections"][0]["status"], "skipped");
     assert!(proxy.bytes_returned() < 10_000);
 }

@@ -18,3 +18,4 @@ mod secrets;
 mod stores;
 mod ticks;
 mod untidy;
+mod wording;
