@@ -1,11 +1,13 @@
 //! Waiting for children: each that this crate started by its id, and orphans only on request.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use rustix::process::{Pid, RawPid, WaitOptions, waitpid};
 use tokio::process::Command;
@@ -29,11 +31,15 @@ pub fn reap_orphans() -> io::Result<()> {
     // In a container whose PID 1 reaps nothing, a run's orphans would otherwise stay as zombies.
     #[cfg(target_os = "linux")]
     if *crate::table::IS_READABLE {
-        _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        let adopted = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        ADOPTS.store(adopted.is_ok(), Relaxed);
     }
     tokio::spawn(async move {
         while exits.recv().await.is_some() {
             tokio::time::sleep(PAUSE).await;
+            if has_no_orphans() {
+                continue;
+            }
             let table = Table::read_since(Instant::now()).unwrap_or_default();
             let started = started();
             for process in &table.processes {
@@ -44,6 +50,21 @@ pub fn reap_orphans() -> io::Result<()> {
         }
     });
     Ok(())
+}
+
+/// Whether orphans come to this process.
+static ADOPTS: AtomicBool = AtomicBool::new(false);
+
+/// Whether it is certain that no exited child has left a process behind. That process, or an ancestor
+/// of it, would now be a child of our first thread, and listing those is far cheaper than the [`Table`].
+pub(crate) fn has_no_orphans() -> bool {
+    let list = || fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
+    let started = started();
+    let is_ours = |id: &str| id.parse().is_ok_and(|id| started.contains(&id));
+    // With many children, their list is no cheaper than a table that many runs share.
+    ADOPTS.load(Relaxed)
+        && started.len() <= 64
+        && list().is_ok_and(|children| children.split_whitespace().all(is_ours))
 }
 
 /// A child whose exit status is safe from [`reap_orphans`].

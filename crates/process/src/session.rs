@@ -17,7 +17,7 @@ use tokio::process::Command;
 use tokio::task::yield_now;
 
 use crate::guardian;
-use crate::reaper::Child;
+use crate::reaper::{Child, has_no_orphans};
 use crate::table::{Process, Table};
 
 /// A run's processes, killed on drop.
@@ -81,10 +81,12 @@ impl Session {
 
     /// Whether no process is left, by a table that was read after `since`.
     pub(crate) fn is_empty(&mut self, since: Instant) -> bool {
-        if self.leader.status.is_some()
-            && !self.ids.is_empty()
-            && let Ok(table) = Table::read_since(since)
-        {
+        if self.leader.status.is_none() || self.ids.is_empty() {
+            return self.ids.is_empty();
+        }
+        if has_no_orphans() {
+            self.ids.clear();
+        } else if let Ok(table) = Table::read_since(since) {
             // Orphans come to us if we are PID 1 or a subreaper.
             for group in self.groups(&table) {
                 while let Ok(Some(_)) = waitpgid(group, WaitOptions::NOHANG) {}
