@@ -222,9 +222,10 @@ impl Session {
         let (job, record) = (&plan.spec().name, plan.record());
         let mut state = self.state();
         let stored = state.records.get_mut(job);
-        // A cursor that has passed no firing need not be written: the next plan moves it again.
+        // The next plan would find these two again, so they alone are worth no write.
         let is_news = stored.is_none_or(|stored| {
             stored.cursor = record.cursor;
+            stored.due_since = stored.due_since.or(record.due_since);
             stored != record
         });
         let replaced = is_news.then(|| state.records.insert(job.clone(), record.clone()));
@@ -288,6 +289,15 @@ impl Session {
     pub async fn close(&self) -> Vec<Error> {
         let mut faults = Vec::from_iter(self.fault().take());
         if let Some(lease) = &self.lease {
+            // That work was left waiting is news now, if it was not when it was planned.
+            for (job, record) in self
+                .state()
+                .records
+                .iter()
+                .filter(|(_, record)| record.due_since.is_some())
+            {
+                self.put(JOB_PREFIX, job, record);
+            }
             self.tell_other_targets();
             faults.extend(lease.release().await.err());
         }

@@ -196,7 +196,7 @@ impl<'a> Tables<'a> {
             let row = [scope, key, json];
             self.added = self.added.wrapping_add(hash(row.map(ValueRef::from)));
             self.sql
-                .prepare_cached("REPLACE INTO records VALUES (?, ?, ?)")?
+                .prepare_cached("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value")?
                 .execute(row)?;
         } else {
             self.sql
