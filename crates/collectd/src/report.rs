@@ -40,6 +40,8 @@ pub(crate) struct Daemon {
     pub lost_snapshots: u64,
     /// Why the last reload failed, if it did.
     pub reload_error: Option<String>,
+    /// Why it is not known which sources are paused.
+    pub state_error: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +90,7 @@ pub(crate) struct SourceReport {
 impl Report {
     pub(crate) fn new(
         name: String,
-        daemon: Daemon,
+        mut daemon: Daemon,
         sources: impl IntoIterator<Item = Live>,
         mut records: HashMap<String, Record>,
         pauses: &Pauses,
@@ -97,9 +99,8 @@ impl Report {
         let report =
             |live: Live| SourceReport::new(records.remove(&*live.source), live, pauses, now);
         let sources = Vec::from_iter(sources.into_iter().map(report));
-        let ok = daemon.state != Presence::Unresponsive
-            && daemon.storage_error.is_none()
-            && sources.iter().all(|source| source.health.is_fine());
+        daemon.state_error.clone_from(&pauses.unknown);
+        let ok = !daemon.is_in_trouble() && sources.iter().all(|source| source.health.is_fine());
         Self {
             ok,
             name,
@@ -129,7 +130,12 @@ impl Report {
             (count != 0).then(|| format!(" {}:{count}", health.name()))
         });
         let unwell = self.sources.iter().find(|source| !source.health.is_fine());
-        let trouble = self.daemon.storage_error.clone().or(unwell.map(|source| {
+        let own = self
+            .daemon
+            .storage_error
+            .as_ref()
+            .or(self.daemon.state_error.as_ref());
+        let trouble = own.cloned().or(unwell.map(|source| {
             let error = source
                 .last_error
                 .as_ref()
@@ -153,6 +159,12 @@ impl Report {
 }
 
 impl Daemon {
+    fn is_in_trouble(&self) -> bool {
+        self.state == Presence::Unresponsive
+            || self.storage_error.is_some()
+            || self.state_error.is_some()
+    }
+
     /// This process.
     pub(crate) fn running(started_at: Timestamp) -> Self {
         Self {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use timewindow_cli::{Common, Failure, Jobs};
+use timewindow_output::secrets;
 use timewindow_runner::store::{Error, Location, Scope, Store};
 use timewindow_runner::{Claims, Controls, FORMAT};
 use tokio::sync::Notify;
@@ -37,7 +38,11 @@ struct Known {
 
 /// Every source's pauses, as one reading found them.
 #[derive(Clone, Default)]
-pub(crate) struct Pauses(Arc<timewindow_runner::State>);
+pub(crate) struct Pauses {
+    read: Option<Arc<timewindow_runner::State>>,
+    /// Why no reading has succeeded yet. Until one does, paused sources are collected.
+    pub unknown: Option<String>,
+}
 
 /// The config as the shared commands know it. Whoever needs its sources or its state adds them.
 pub(crate) fn jobs(common: &Common) -> Jobs<'_> {
@@ -126,7 +131,14 @@ impl Known {
         match read {
             Ok(pauses) => self.pauses = pauses,
             Err(_) if was_failing => {}
-            Err(error) => tracing::warn!("pauses cannot be read: {error}"),
+            Err(error) if self.pauses.read.is_some() => {
+                tracing::warn!("pauses cannot be read, so the last known hold: {error}");
+            }
+            Err(error) => {
+                let why = format!("pauses cannot be read, so none is heeded: {error}");
+                tracing::error!("{why}");
+                self.pauses.unknown = Some(secrets::redact(&why).into_owned());
+            }
         }
     }
 }
@@ -143,15 +155,21 @@ impl Place {
             None => Store::open_read_only(&self.location, self.scope.clone(), self.timeout).await?,
         };
         let state = timewindow_runner::State::read(&store, &[], &|_, _| Ok(None)).await?;
-        Ok(Pauses(Arc::new(state)))
+        Ok(Pauses {
+            read: Some(Arc::new(state)),
+            unknown: None,
+        })
     }
 }
 
 impl Pauses {
     pub(crate) fn of(&self, source: &str) -> Controls {
-        self.0.controls(source).unwrap_or_else(|error| {
-            tracing::warn!(source, "it counts as not paused: {error}");
-            Controls::default()
-        })
+        let controls = self.read.as_ref().map(|state| state.controls(source));
+        controls
+            .unwrap_or(Ok(Controls::default()))
+            .unwrap_or_else(|error| {
+                tracing::warn!(source, "it counts as not paused: {error}");
+                Controls::default()
+            })
     }
 }

@@ -33,7 +33,10 @@ fn history_and_logs_read_the_snapshots_and_need_no_secret() {
         "sources.b.command = 'echo [1]'",
         "sources.c.url = '${UNSET}'",
     ]);
-    project.run("collectd now a").exits(1);
+    project
+        .run("collectd now a")
+        .exits(1)
+        .says("collectd logs a");
     project.write("fixed", "");
     project.run("collectd now a").exits(0);
     project.run("collectd now b").exits(0);
@@ -158,4 +161,21 @@ fn a_collection_that_is_cut_off_is_interrupted() {
     now.wait().exits(143);
     assert_eq!(outcomes(&project, "--failed"), ["interrupted"]);
     assert_eq!(show(&project, "a")["status"], "failed");
+}
+
+#[test]
+fn while_it_is_unknown_what_is_paused_status_is_red_and_an_alert_says_so() {
+    let project = project(&[NEVER, ONE, "notify.command = 'cat >> alerts'"]);
+    project.run("collectd pause a").exits(0);
+    project.write(".timewindow/state.db", "not a database");
+    let daemon = Daemon::start(&project);
+    wait_until("an alert is sent", || {
+        project.read("alerts").contains("failing")
+    });
+    let status = project.run("collectd status --json").exits(1).json();
+    assert!(status["daemon"]["state_error"].is_string());
+    std::fs::remove_file(project.path(".timewindow/state.db")).unwrap();
+    project.run("collectd now").exits(0);
+    project.run("collectd status").exits(0);
+    drop(daemon);
 }

@@ -152,7 +152,7 @@ fn while_redis_is_down_each_replica_collects_and_says_so() {
                 .unwrap()
                 .contains("without a claim")
         );
-        project.run("collectd status").exits(0);
+        project.run("collectd status").exits(1);
         assert!(status(project)["warning"].is_string());
         assert_ne!(count(project, "unclaimed"), 0);
     }

@@ -16,6 +16,7 @@ impl Collector {
         let mut errors =
             Vec::from_iter(daemon.storage_error.into_iter().chain(daemon.reload_error));
         let views = self.report(|report| report.views()).await;
+        errors.extend(self.state.known_pauses().unknown);
         let mut views = (views.inspect_err(|failure| errors.push(failure.to_string()))).ok();
         // Only a success ends a row of failures, and another replica's is in no `last_success`.
         for view in views.iter_mut().flatten().filter(|view| view.failures == 0) {

@@ -19,7 +19,7 @@ use crate::collector::{self, Collector, Mode};
 use crate::config::Config;
 use crate::holder::Holder;
 use crate::source::Sources;
-use crate::state::State;
+use crate::state::{self, State};
 
 pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failure> {
     let known = Vec::from_iter(config.source_names().cloned());
@@ -43,7 +43,7 @@ pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failur
                     .collect_now(names, &tag)
                     .await
                 {
-                    Ok(demanded) => return Ok(print(&demanded)),
+                    Ok(demanded) => return Ok(print(&config, &demanded)),
                     Err(ClientError::Leaving) => {}
                     Err(ClientError::Unreached(_)) if holder.gives_up(&config.data).await? => {}
                     Err(error @ (ClientError::Unauthorized | ClientError::UnknownSource(_))) => {
@@ -85,7 +85,7 @@ async fn here(
     let interrupted = collector.cut_short_by(&stopping, 0, collecting).await;
     let snapshots = try_join_all(demands).await.map_err(Failure::failed)?;
     let demanded = Demanded::new(snapshots);
-    let exit = match (print(&demanded), interrupted) {
+    let exit = match (print(config, &demanded), interrupted) {
         (Exit::Failed, Some(signal)) => Exit::Signal(signal),
         (exit, _) => exit,
     };
@@ -110,7 +110,7 @@ async fn here(
     Ok(exit)
 }
 
-fn print(demanded: &Demanded) -> Exit {
+fn print(config: &Config, demanded: &Demanded) -> Exit {
     console::progress("");
     if console::wants_json() {
         console::json(demanded);
@@ -120,6 +120,11 @@ fn print(demanded: &Demanded) -> Exit {
             .into_lines()
             .chain([Line::default(), headline(demanded)]),
     );
+    let jobs = state::jobs(&config.common);
+    let failed = (demanded.snapshots.iter()).find(|it| it.error.is_some() && it.id.is_some());
+    if let Some(remedy) = failed.and_then(|snapshot| jobs.remedy_for_failure(&snapshot.source)) {
+        console::say(remedy);
+    }
     Exit::from_success(demanded.ok)
 }
 

@@ -22,7 +22,7 @@ impl Daemon {
     /// What the page says of it: the lines that fail `status`, or else those that only inform.
     pub(crate) fn concerns(&self, now: Timestamp, jobs: &Jobs) -> (Vec<String>, Vec<String>) {
         let lines = Vec::from_iter(self.lines(now, jobs).iter().map(Line::to_string));
-        if self.state == Presence::Unresponsive || self.storage_error.is_some() {
+        if self.is_in_trouble() {
             (lines, Vec::new())
         } else {
             (Vec::new(), lines)
@@ -51,6 +51,7 @@ impl Daemon {
                 let remedy = format!("{error}; then run `{}`", jobs.command_line("now", None));
                 Tone::Bad.line("nothing can be stored: ").plain(remedy)
             }),
+            self.state_error.as_ref().map(|error| Tone::Bad.line(error)),
             (self.lost_snapshots != 0).then(|| {
                 let lost = counted(self.lost_snapshots, "snapshot");
                 Tone::Warn.line(lost).plain(" could not be stored")
