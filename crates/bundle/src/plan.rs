@@ -49,7 +49,7 @@ pub(crate) struct Bundle {
     /// How often ticks are meant to come.
     pub(crate) period: Duration,
     /// As declared, after dependencies.
-    order: Vec<usize>,
+    pub(crate) order: Vec<usize>,
 }
 
 /// One job's scheduling.

@@ -37,7 +37,12 @@ impl Command {
     /// # Errors
     /// When a job is unknown, or there is no state, or the store fails.
     pub async fn run(&self, jobs: &Jobs<'_>) -> Result<Exit, Failure> {
-        self.run_on(jobs, async || peek(jobs).await).await
+        let open = async || {
+            peek(jobs)
+                .await
+                .inspect(|(_, state)| warn_if_unused(jobs, state))
+        };
+        self.run_on(jobs, open).await
     }
 
     /// Carries it out for a tool that keeps its own runs. Only `history` and `logs` call `open`.
@@ -106,6 +111,25 @@ async fn peek(jobs: &Jobs<'_>) -> Result<(Store, State), Failure> {
         ));
     }
     Ok(jobs.peek().await?)
+}
+
+/// Refuses a state that no tick has used. Most likely they have another, and all is not well there.
+fn check_used(jobs: &Jobs, state: &State) -> Result<(), Failure> {
+    if state.remembers() || jobs.period.is_zero() {
+        return Ok(());
+    }
+    let target = jobs.target.as_ref().map(|target| format!(" for {target}"));
+    Err(Failure::failed(format_args!(
+        "no tick has used the state in {}{}; use the config, state and environment that they have",
+        jobs.location,
+        target.unwrap_or_default()
+    )))
+}
+
+fn warn_if_unused(jobs: &Jobs, state: &State) {
+    if let Err(failure) = check_used(jobs, state) {
+        tracing::warn!("{failure}");
+    }
 }
 
 /// Refuses the first of `names` that the config lacks.

@@ -56,6 +56,8 @@ pub(crate) enum Key<'a> {
     Pauses(Option<&'a str>),
     Dismissed(&'a str),
     Request(&'a str),
+    /// When a borrower was last asked for the lease.
+    Wanted,
 }
 
 impl Controls {
@@ -126,6 +128,7 @@ impl Key<'_> {
             Self::Pauses(Some(job)) => format!("pauses:{job}"),
             Self::Dismissed(job) => format!("dismissed:{job}"),
             Self::Request(job) => format!("request:{job}"),
+            Self::Wanted => "wanted".to_owned(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The store, opened: the lease, one batched read, and batched writes.
 
+mod bid;
 mod start;
 
 use std::fmt;
@@ -43,6 +44,9 @@ pub struct Options {
     pub worst_case: Option<Duration>,
     /// How long to wait for a holder to show that it lives, or for a dead one's lease to end.
     pub patience: Duration,
+    /// Whether it does none of the due work. Others then [ask for the lease](State::wanted_at), and
+    /// wait for it within their patience.
+    pub borrows: bool,
     /// Whether a run may start although its start could not be recorded.
     pub runs_unrecorded: bool,
     /// How long history is kept.
@@ -70,8 +74,7 @@ impl Session {
         options: &Options,
         migrate: Migrate<'_>,
     ) -> Result<Opened, Error> {
-        let bid = store.acquire(options.clock.now(), options.worst_case, options.patience);
-        let lease = match bid.await? {
+        let lease = match bid::for_lease(store, options).await? {
             Acquired::Won(lease) => lease,
             Acquired::Held(holder) => return Ok(Opened::Theirs(holder)),
         };
@@ -123,15 +126,18 @@ impl Session {
             },
         );
         loop {
-            match Self::open(store, options, migrate).await? {
+            let holder = match Self::open(store, options, migrate).await? {
                 Opened::Ours(session) => return Ok(Some(*session)),
-                Opened::Theirs(holder) if holder.description == known => {}
-                Opened::Theirs(holder) => {
-                    known = holder.description;
-                    tracing::info!("standing by while the lease is held by {known}");
-                }
+                Opened::Theirs(holder) => holder,
+            };
+            let pause = tokio::time::sleep(match holder.is_borrower() {
+                true => bid::ASK_EVERY,
+                false => store.bid_pause(),
+            });
+            if holder.description != known {
+                known = holder.description;
+                tracing::info!("standing by while the lease is held by {known}");
             }
-            let pause = tokio::time::sleep(store.bid_pause());
             if options
                 .stop
                 .draining()
@@ -409,6 +415,7 @@ impl Default for Options {
             stop: Stop::default(),
             worst_case: None,
             patience: Duration::ZERO,
+            borrows: false,
             runs_unrecorded: false,
             history: DAY * 30,
             lookups: Vec::new(),

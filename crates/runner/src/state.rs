@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use timewindow::timestamp;
 use timewindow_store::{Error, Lookup, Published, Records, Store};
 
+use crate::control::Key;
 use crate::{Controls, Hint, Plan, Record, Source, Spec, Tick, Timetable};
 
 /// The version of the records that the engine keeps, for a [`Scope`](timewindow_store::Scope).
@@ -38,7 +39,7 @@ pub struct Migrated {
 /// The state of a set of jobs. Reading it needs no lease, and changes nothing.
 #[derive(Debug, Default)]
 pub struct State {
-    /// When a tick last arrived, by the real clock.
+    /// When the lease was last asked for, by a tick or by an operator.
     pub heartbeat: Option<Timestamp>,
     /// One answer for each lookup, in order.
     pub published: Vec<Published>,
@@ -94,6 +95,18 @@ impl State {
             }
         }
         Ok(state)
+    }
+
+    /// When a tick last judged the jobs. A retry or a backfill is none.
+    pub fn last_tick(&self) -> Option<Timestamp> {
+        // Format 1 has only the heartbeat, and nothing but ticks wrote it.
+        let is_outdated = !self.outdated.is_empty();
+        self.previous.or(self.heartbeat.filter(|_| is_outdated))
+    }
+
+    /// When a tick or a watch last asked a [borrower](crate::Options::borrows) for the lease.
+    pub fn wanted_at(&self) -> Option<Timestamp> {
+        self.controls.get(&Key::Wanted.text()).ok().flatten()
     }
 
     /// Whether any tick has come before.
@@ -162,7 +175,12 @@ impl State {
             let owed = spec
                 .timetable
                 .first_own(timewindow::Window::new(record.cursor, tick.now));
-            owed_since = owed_since.into_iter().chain(owed).min();
+            // What it lost is still wanted too, unless a run has succeeded since.
+            let dismissed = self.controls(name)?.dismissed;
+            let lost = record.lost.iter().filter(|loss| dismissed < Some(loss.row));
+            let lost = lost.map(|loss| loss.window.until());
+            let lost = lost.filter(|&slot| record.last_success < Some(slot));
+            owed_since = owed_since.into_iter().chain(owed).chain(lost).min();
             let spec = Arc::new(Spec {
                 enabled: false,
                 ..spec

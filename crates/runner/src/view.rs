@@ -20,6 +20,8 @@ pub struct JobView {
     pub health: Health,
     /// Up to when it owes nothing.
     pub cursor: Option<Timestamp>,
+    /// How far the stored cursor is ahead of the clock, if by more than a tick.
+    pub ahead: Option<Duration>,
     /// How many firings a tick would run now.
     pub owed: u64,
     /// The oldest firing that no tick has settled, even if it is now too old to run.
@@ -121,7 +123,7 @@ impl JobView {
 
             let plan = Plan::new(spec, Some(record), controls, tick);
             (view.owed, view.waiting_since) = (plan.tally().owed, plan.waiting_since);
-            view.cursor = Some(plan.boundary);
+            (view.cursor, view.ahead) = (Some(plan.boundary), plan.ahead);
             stalled = stored.due_since.is_some() && plan.is_stalled();
         }
         let waited = view.waiting_since.map(|since| timestamp::age(since, now));

@@ -32,6 +32,9 @@ const LEAST_PAUSE: Duration = Duration::from_millis(10);
 /// Most ticks are over by then, and are spared the cost of listening for their store's removal.
 const LISTEN_AFTER: Duration = Duration::from_secs(1);
 
+/// Ends the description of a holder that has [borrowed](crate::Store::borrow) the lease.
+pub(crate) const BORROWED: &str = ", for a retry or backfill";
+
 /// The outcome of asking for the lease.
 #[derive(Debug)]
 pub enum Acquired {
@@ -48,6 +51,13 @@ pub struct Holder {
     pub description: String,
     /// Whether it can be trusted with the work.
     pub life: Life,
+}
+
+impl Holder {
+    /// Whether it has [borrowed](crate::Store::borrow) the lease, and so does none of the due work.
+    pub fn is_borrower(&self) -> bool {
+        self.description.ends_with(BORROWED)
+    }
 }
 
 /// What is known of a holder.
@@ -238,8 +248,9 @@ pub(crate) async fn acquire(
     link: &Link,
     beat: Beat,
     patience: Duration,
+    purpose: &str,
 ) -> Result<Acquired, Error> {
-    let (began, token) = (Instant::now(), token(beat.now));
+    let (began, token) = (Instant::now(), token(beat.now) + purpose);
     let bid = Bid { token, beat };
     let renew_every = link.backend.pace().renew_every;
     let mut last: Option<Sighting> = None;

@@ -104,7 +104,21 @@ impl Store {
         worst_case: Option<Duration>,
         patience: Duration,
     ) -> Result<Acquired, Error> {
-        lease::acquire(&self.0, Beat { now, worst_case }, patience).await
+        lease::acquire(&self.0, Beat { now, worst_case }, patience, "").await
+    }
+
+    /// One such bid, for other work than what is due. Those who find the lease taken are
+    /// [told so](crate::Holder::is_borrower).
+    ///
+    /// # Errors
+    /// As [`acquire`](Self::acquire).
+    pub async fn borrow(
+        &self,
+        now: Timestamp,
+        worst_case: Option<Duration>,
+    ) -> Result<Acquired, Error> {
+        let beat = Beat { now, worst_case };
+        lease::acquire(&self.0, beat, Duration::ZERO, lease::BORROWED).await
     }
 
     /// How long a standby should pause between bids. A store that charges by the command counts

@@ -355,3 +355,19 @@ fn a_lost_firing_is_retried_with_its_slot_and_its_dependant_then_runs() {
         "{status}"
     );
 }
+
+#[test]
+fn status_shows_what_a_wrong_clock_has_dated_ahead() {
+    if !has_faketime() {
+        return;
+    }
+    let project = bundle(&config("", "0 3 * * *", ""));
+    tick_at(&project, "02-01 02:00", 0, "ok job:skipped");
+    tick_at(&project, "02-01 03:01", 0, "ok job:ran");
+    let at = |time, words| command_at(&project, time, words).output().exits(0);
+    at("02-01 03:00:30", "status").never_says("ahead");
+    at("02-01 02:30", "status")
+        .says("cursor")
+        .says("both clocks");
+    at("02-01 02:30", "history").never_says("ago");
+}

@@ -7,6 +7,7 @@ mod gate;
 mod keys;
 mod life;
 mod monitoring;
+mod operate;
 mod output;
 mod signals;
 mod status;

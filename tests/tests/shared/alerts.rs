@@ -126,7 +126,7 @@ fn a_lost_firing_is_one_message_and_a_pause_is_no_recovery() {
         rig.tick("02:11").exits(0);
         assert_eq!(rig.told(), ["failing /a, lost /a"]);
 
-        rig.configure("dispatch", &DAILY.replace("/a", "/b"));
+        rig.configure("dispatch", &DAILY.replace("/a", "/b").replace("0 2", "0 9"));
         rig.tick("02:16").exits(0);
         rig.tick("02:21").exits(0);
         assert_eq!(rig.told(), ["recovered /a"]);

@@ -4,7 +4,7 @@ mod beside;
 mod night;
 
 use serde_json::json;
-use timewindow_tests::Signal;
+use timewindow_tests::{Redis, Signal};
 
 use self::night::{Night, SECRET, each};
 
@@ -178,5 +178,67 @@ fn tables_fit_80_columns_and_the_remedy_can_be_pasted() {
         let words = shlex::split(commands.last().unwrap()).unwrap();
         night.command("").args(&words[1..]).output().exits(0);
         night.command("status").args(flags).output().exits(0);
+    }
+}
+
+#[test]
+fn a_retry_or_a_backfill_is_no_tick() {
+    each(|night| {
+        let last_tick = || night.run("status --json").json()["last_tick"].take();
+        let backfill = format!("backfill {} --since 2d --until 1d", night.job);
+        night.work(&backfill).output().exits(0);
+        assert_eq!(last_tick(), json!(null));
+        night.fail(2);
+        night.tick().output().exits(1);
+        let ticked = last_tick();
+        night.work("retry").output().exits(0);
+        assert_eq!((ticked.is_string(), last_tick()), (true, ticked));
+    });
+}
+
+#[test]
+fn a_loss_outlives_a_rename_unless_it_was_dismissed() {
+    for (dismisses, code) in [(false, 1), (true, 0)] {
+        for night in Night::of_each_tool() {
+            night.fail(1);
+            night.tick().output().exits(1);
+            if dismisses {
+                night.run(&format!("dismiss {}", night.job)).exits(0);
+            }
+            night.rename("mended");
+            std::fs::remove_file(night.project.path("fail-1")).unwrap();
+            for file in ["dispatch.toml", "bundle.toml"] {
+                // Else the firing is within the last tick, and is simply run.
+                let config = night.project.read(file).replace("'1h'", "'1m'");
+                night.project.write(file, config);
+            }
+            night.tick().output().exits(code);
+            night.run("status").exits(code);
+            night.work("retry").output().exits(0);
+            assert_eq!(night.runs(), if dismisses { 1 } else { 2 });
+        }
+    }
+}
+
+#[test]
+fn nothing_is_called_mended_on_a_state_that_the_ticks_do_not_use() {
+    for night in Night::of_each_tool() {
+        night.fail(1);
+        night.tick().output().exits(1);
+        for (verb, code) in [("retry", 1), ("dismiss", 1), ("history", 0)] {
+            let line = format!("{verb} {} --state other.db", night.job);
+            night.work(&line).output().exits(code).says("other.db");
+        }
+    }
+}
+
+#[test]
+fn a_tick_names_the_store_that_refuses_it() {
+    let Some(redis) = Redis::start() else { return };
+    let address = format!("127.0.0.1:{}", redis.port());
+    for night in Night::of_each_tool() {
+        let state = format!("redis://:wrong-password@{address}");
+        let tick = night.tick().args(["--state", &state]).output();
+        tick.exits(1).says(&address).never_says("wrong-password");
     }
 }

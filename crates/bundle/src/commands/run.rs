@@ -80,8 +80,10 @@ async fn tick(
     let (config, jobs) = (runner.config, report.jobs);
     let headroom = headroom(config.store_timeout);
     let is_late = headroom < runner.clock.elapsed();
-    // Only on a server is a dead holder's lease waited out, which may take any part of the budget.
-    if is_late && config.bundle.budget.is_some() && !jobs.location.is_shared() {
+    // A backfill's run is waited out, and on a server a dead holder's lease. That may take any time.
+    let may_have_waited =
+        jobs.location.is_shared() || Some(runner.clock.began()) <= session.state().wanted_at();
+    if is_late && config.bundle.budget.is_some() && !may_have_waited {
         report.errors.add(format_args!(
             "start-up and the store took over the headroom of {}; raise `store_timeout` if this is usual",
             duration::format(headroom)

@@ -14,13 +14,13 @@ use timewindow_report::Exit;
 use timewindow_runner::{Health, JobView, LastError};
 
 use crate::config::Config;
-use crate::plan::{Due, Known, Note, Standing, Timing};
+use crate::plan::{Due, Known, Note, Standing, Status, Timing};
 use crate::state;
 
 pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
     let mut overview = Overview::read(state::jobs_with_keys(config)?, None, None).await?;
     let (bundle, jobs, state) = (&config.bundle, &overview.jobs, overview.state());
-    let (now, last_tick) = (overview.tick.now, state.heartbeat);
+    let (now, last_tick) = (overview.tick.now, state.last_tick());
     let plans = state.plan(&jobs.specs, &overview.tick)?;
     let known = state::known(config, jobs, state, plans)?;
     let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
@@ -73,8 +73,13 @@ impl Row<'_> {
     /// The engine knows nothing of freshness, dependencies or the budget.
     fn amend(&self, view: &mut JobView) {
         use Health::{Disabled, Failing, Lost, Paused};
+        let recorded = view.last_error.as_ref().map(|error| error.at);
+        let miss = (self.note.last_miss.clone()).filter(|miss| recorded < Some(miss.at));
+        let has_failed = miss.is_some() && self.note.last_status == Some(Status::Failed);
         view.health = match view.health {
             Disabled | Failing | Lost | Paused => view.health,
+            _ if self.standing.unpublished && miss.is_some() => Failing,
+            _ if has_failed && self.note.misses != 0 && self.standing.due.is_some() => Failing,
             _ if self.standing.overdue => Health::Overdue,
             _ if self.standing.due.is_some() => Health::Due,
             _ => Health::Ok,
@@ -83,13 +88,8 @@ impl Row<'_> {
             .standing
             .next_due
             .filter(|_| self.standing.due.is_none());
-        let recorded = view.last_error.as_ref().map(|error| error.at);
-        if let Some(miss) = self
-            .note
-            .last_miss
-            .clone()
-            .filter(|miss| recorded < Some(miss.at))
-        {
+        // Having to wait must not hide why its run failed.
+        if let Some(miss) = miss.filter(|_| view.failures == 0 || has_failed) {
             view.last_error = Some(LastError {
                 at: miss.at,
                 message: miss.reason,

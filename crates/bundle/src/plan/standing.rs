@@ -14,6 +14,8 @@ pub(crate) struct Standing {
     /// The present, if it is due.
     pub(crate) next_due: Option<Timestamp>,
     pub(crate) overdue: bool,
+    /// Its last run exited 0, and its keys do not show it.
+    pub(crate) unpublished: bool,
 }
 
 impl Standing {
@@ -21,7 +23,7 @@ impl Standing {
     pub(crate) fn of(
         section: &Section,
         known: &Known,
-        heartbeat: Option<Timestamp>,
+        last_tick: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
         let (judgement, note) = (Judgement::of(section, known, now), &known.note);
@@ -39,15 +41,16 @@ impl Standing {
                 cadence.is_overdue(timestamp::just_before(slot), now)
                     || timewindow::has_waited_too_long(slot, now)
             }
-            (None, Cadence::Schedule(_)) => heartbeat.is_none(),
+            (None, Cadence::Schedule(_)) => last_tick.is_none(),
             // A section that no tick has met yet has waited since the last one, if there was one.
             (None, _) => {
-                let since = (judgement.made_at.or(note.aging_since(section))).or(heartbeat);
+                let since = (judgement.made_at.or(note.aging_since(section))).or(last_tick);
                 due.is_some() && since.is_none_or(|since| cadence.is_overdue(since, now))
             }
         };
         Self {
             overdue: enabled && (is_late || due.is_some() && note.is_stalled(section, now)),
+            unpublished: judgement.unpublished,
             due,
             made_at,
             next_due: next_due.filter(|_| enabled),

@@ -242,7 +242,12 @@ impl<'a> Tick<'a> {
         }
         if !matches!(status, Status::Skipped | Status::Disabled | Status::Paused) {
             note.last_status = Some(status);
-            let is_recorded = matches!(outcome.reason, Reason::Ran(_)) && status != Status::Ran;
+            // The cause of a backoff is the failed run.
+            let is_recorded = status != Status::Ran
+                && matches!(
+                    outcome.reason,
+                    Reason::Ran(_) | Reason::Held(Obstacle::Backoff(_))
+                );
             if let Some(reason) = outcome.complaint().filter(|_| !is_recorded) {
                 note.last_miss = Some(Miss { at: now, reason });
             }

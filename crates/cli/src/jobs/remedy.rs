@@ -62,7 +62,7 @@ impl Jobs<'_> {
     }
 
     /// Where to find out why `job` failed. A workflow's own log is all that it has.
-    pub(crate) fn remedy_for_failure(&self, job: &str) -> Option<String> {
+    pub fn remedy_for_failure(&self, job: &str) -> Option<String> {
         (!self.is_in_action()).then(|| format!("see {}", self.command("logs", job)))
     }
 

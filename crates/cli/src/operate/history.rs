@@ -15,7 +15,7 @@ use timewindow_runner::{Outcome, Run, Trigger};
 
 use super::{check_names, range};
 use crate::show::layout::{Table, wrap};
-use crate::status::{mark, relative};
+use crate::status::{ago, mark};
 use crate::{Archive, Failure, Jobs};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -180,7 +180,7 @@ fn cells(run: &Run, now: Timestamp) -> [Line; 5] {
         run.id.to_string().into(),
         or_dash(run.slot().map(|slot| format!("{slot:.0}"))),
         mark(run.outcome).0.line(run.outcome),
-        relative(run.started_at.min(now), now).into(),
+        ago(run.started_at, now).into(),
         or_dash(run.duration().map(took)),
     ]
 }

@@ -8,7 +8,7 @@ use timewindow::{duration, timestamp};
 use timewindow_output::{console, secrets};
 use timewindow_runner::Pause;
 
-use super::{check_names, peek};
+use super::{check_names, peek, warn_if_unused};
 use crate::jobs::describe_pause;
 use crate::{Failure, Jobs};
 
@@ -92,10 +92,7 @@ async fn set<'a>(
 ) -> Result<Vec<(&'a str, bool)>, Failure> {
     check_names(jobs, names)?;
     let (_, state) = peek(jobs).await?;
-    if !state.remembers() && !jobs.period.is_zero() {
-        let place = &jobs.location;
-        tracing::warn!("no tick has used the state in {place}; check that it is the one they use");
-    }
+    warn_if_unused(jobs, &state);
     let store = jobs.connect().await?;
     for job in each(names) {
         state.pause(&store, job, pause.clone()).await?;

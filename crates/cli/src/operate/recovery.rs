@@ -14,7 +14,7 @@ use timewindow_runner::store::Store;
 use timewindow_runner::{Ending, Job, Plan, Request, Session, Spec, State, Tick};
 
 use super::work::Work;
-use super::{check_names, peek, range};
+use super::{check_names, check_used, peek, range};
 use crate::{Failure, Jobs, Reporter, Stopping};
 
 /// More is a slip in `--since`.
@@ -74,7 +74,7 @@ struct Entry<'a> {
 
 impl Recovery {
     /// Carries it out. `make` is asked for a job, by its name, only if this process is to run it.
-    /// After a signal, a run gets `grace`.
+    /// It is shown the state, and may refuse. After a signal, a run gets `grace`.
     ///
     /// # Errors
     /// When a job is unknown or cannot be made, or there is no state, or it cannot be read.
@@ -82,7 +82,7 @@ impl Recovery {
         &self,
         jobs: &Jobs<'_>,
         grace: Duration,
-        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+        make: impl Fn(&str, &State) -> Result<Arc<J>, Failure>,
     ) -> Result<Exit, Failure> {
         let (names, backfill) = match self {
             Self::Retry { jobs } | Self::Dismiss { jobs } => (&jobs[..], None),
@@ -90,6 +90,9 @@ impl Recovery {
         };
         check_names(jobs, names)?;
         let (store, state) = peek(jobs).await?;
+        if backfill.is_none() {
+            check_used(jobs, &state)?;
+        }
         let tick = Tick::at(Timestamp::now(), jobs.period);
         let mut specs = jobs.specs.clone();
         specs.retain(|spec| match names {

@@ -2,6 +2,7 @@
 //!
 //! Nobody can tell a watch from a tick, and there is no need to. The request is left for the holder
 //! while this goes on bidding: a watch serves it, and a tick ends, as does a watch that dies.
+//! The lease is only borrowed: between two runs, this gives way to whoever has come for the due work.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +21,9 @@ use crate::jobs::describe_pause;
 use crate::{Failure, Jobs};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// One who waits for the lease bids at least once a second.
+const GIVE_WAY_FOR: Duration = Duration::from_secs(2);
 
 /// How often progress is logged, where no terminal shows it.
 const LOG_EVERY: Duration = Duration::from_secs(5);
@@ -72,7 +76,7 @@ impl<'a> Work<'a> {
     pub(super) async fn carry_out<J: Job>(
         &mut self,
         state: &State,
-        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
+        make: impl Fn(&str, &State) -> Result<Arc<J>, Failure>,
         mut follow: impl FnMut(&mut Session),
     ) -> Result<(), Failure> {
         self.check(state)?;
@@ -80,19 +84,30 @@ impl<'a> Work<'a> {
             return Ok(());
         }
         let store = self.jobs.connect().await?;
-        let waited = self.wait(&store).await;
-        // Whoever has the lease clears any request: a later watch would make its runs again.
-        let withdrawn = match (&waited, self.asked) {
-            (Ok(Some(_)), _) | (_, Some(_)) => Request::withdraw(&store, &self.spec.name).await,
-            _ => Ok(()),
-        };
-        let Some(mut session) = waited? else {
-            return Ok(());
-        };
-        follow(&mut session);
-        let worked = async { withdrawn.map(|()| self.work(&session, make))?.await }.await;
-        let faults = session.close().await;
-        worked.and(faults.into_iter().try_for_each(|fault| Err(fault.into())))
+        loop {
+            let waited = self.wait(&store).await;
+            // Whoever has the lease clears any request: a later watch would make its runs again.
+            let withdrawn = match (&waited, self.asked) {
+                (Ok(Some(_)), _) | (_, Some(_)) => Request::withdraw(&store, &self.spec.name).await,
+                _ => Ok(()),
+            };
+            let Some(mut session) = waited? else {
+                return Ok(());
+            };
+            follow(&mut session);
+            let worked = async { withdrawn.map(|()| self.work(&session, &make))?.await }.await;
+            let (faults, is_done) = (session.close().await, worked?);
+            faults.into_iter().try_for_each(Err)?;
+            if is_done {
+                return Ok(());
+            }
+            tracing::info!("giving way to the due work");
+            (self
+                .stop
+                .draining()
+                .run_until_cancelled(sleep(GIVE_WAY_FOR)))
+            .await;
+        }
     }
 
     /// Waits for the lease. `None` if its holder has done the work.
@@ -105,7 +120,7 @@ impl<'a> Work<'a> {
         let all = each.saturating_mul(self.planned.try_into().unwrap_or(u32::MAX));
         let options = Options {
             worst_case: Some(all.min(duration::MAX)),
-            patience: Duration::ZERO,
+            borrows: true,
             runs_unrecorded: false,
             ..jobs.options(self.stop)
         };
@@ -160,19 +175,22 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    /// Says whether it is done. If not, another wants the lease.
     async fn work<J: Job>(
         &mut self,
         session: &Session,
-        make: impl Fn(&str) -> Result<Arc<J>, Failure>,
-    ) -> Result<(), Failure> {
+        make: impl Fn(&str, &State) -> Result<Arc<J>, Failure>,
+    ) -> Result<bool, Failure> {
         // A watch may have finished it just before it left.
         if self.follow(&session.state())? {
-            return Ok(());
+            return Ok(true);
         }
-        let (job, now) = (make(&self.spec.name)?, Timestamp::now());
+        let (job, now) = (make(&self.spec.name, &session.state())?, Timestamp::now());
+        let wanted_before = session.state().wanted_at();
+        let may_go_on = || session.state().wanted_at() == wanted_before;
         let plan = session.plan_only(self.spec, &Tick::at(now, self.jobs.period))?;
         self.rename(Some(now));
-        let serving = scheduler::serve(session, job, plan, (now, self.request), || true);
+        let serving = scheduler::serve(session, job, plan, (now, self.request), may_go_on);
         let mut serving = std::pin::pin!(serving);
         while tokio::time::timeout(LOOK_EVERY, &mut serving)
             .await
@@ -180,10 +198,11 @@ impl<'a> Work<'a> {
         {
             self.follow(&session.state())?;
         }
-        match self.follow(&session.state())? {
-            true => Ok(()),
-            false if session.is_held() => Err(unfinished("stopped by a signal")),
-            false => Err(unfinished("the lease was lost")),
+        let is_done = self.follow(&session.state())?;
+        match is_done {
+            false if !session.is_held() => Err(unfinished("the lease was lost")),
+            false if may_go_on() => Err(unfinished("stopped by a signal")),
+            _ => Ok(is_done),
         }
     }
 

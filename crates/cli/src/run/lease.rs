@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use timewindow_runner::store::Life;
+use timewindow_runner::store::{Error, Life};
 use timewindow_runner::{Opened, Options, Session, Stop};
 
 use crate::{Jobs, OnStateError};
@@ -50,7 +50,12 @@ impl Jobs<'_> {
             Some(Ok(Opened::Ours(session))) => return Entry::Working(session),
             Some(Ok(Opened::Theirs(holder))) => holder,
             Some(Err(error)) => {
-                errors.add(error);
+                errors.add(match error {
+                    Error::Failed(_) | Error::TimedOut(_) => {
+                        format!("{error}; check the state in {}", self.location)
+                    }
+                    _ => error.to_string(),
+                });
                 let without = || Entry::Working(Box::new(Session::unrecorded(options)));
                 return if options.runs_unrecorded {
                     without()
@@ -60,6 +65,10 @@ impl Jobs<'_> {
             }
         };
         let (who, trouble) = match (holder.life, insists) {
+            (Life::Alive | Life::Silent, _) if holder.is_borrower() => (
+                holder.description,
+                "whose run did not end in time for the due work; the next tick will try again".to_owned(),
+            ),
             (Life::Alive, None) => {
                 tracing::info!("leaving the work to {}, which holds the lease", holder.description);
                 return Entry::Locked;

@@ -96,7 +96,7 @@ impl<'a> Reporter<'a> {
     pub(crate) async fn catch_up(&self, stop: &Stop) {
         let options = Options {
             worst_case: Some(self.worst_case() + headroom(self.jobs.store_timeout)),
-            patience: Duration::ZERO,
+            borrows: true,
             ..self.jobs.options(stop)
         };
         let open = async {

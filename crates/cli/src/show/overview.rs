@@ -62,12 +62,14 @@ impl<'a> Overview<'a> {
     /// When the history cannot be read.
     pub async fn page(&self) -> Result<Page, Failure> {
         let mut page = self.jobs.outline(&self.views, self.tick.now);
-        page.last_tick = self.state().heartbeat;
+        page.last_tick = self.state().last_tick();
         if page.last_tick.is_none() {
             let tick = self.jobs.tick_line();
             let problem = format!("No tick has been recorded. Have a scheduler start “{tick}”.");
             page.problems.push(problem);
         }
+        page.problems
+            .extend(status::clock_trouble(page.last_tick, self.tick.now));
         page::complete(page, &self.stored).await
     }
 
@@ -78,7 +80,7 @@ impl<'a> Overview<'a> {
 
     /// Prints when a tick last arrived at `place`.
     pub fn say_last_tick(&self, place: &str) {
-        let (at, now) = (self.state().heartbeat, self.tick.now);
+        let (at, now) = (self.state().last_tick(), self.tick.now);
         console::say_all(status::last_tick(at, now, place, &self.jobs));
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use timewindow::duration::approximate;
-use timewindow::timestamp;
+use timewindow::{CLOCK_SKEW, timestamp};
 use timewindow_output::console::{Line, Tone};
 use timewindow_output::text::counted;
 use timewindow_runner::{Health, JobView, Outcome};
@@ -77,12 +77,26 @@ pub(super) fn last_tick(
         let prose = format!("no tick has been recorded {place}; make one:");
         return [wrap(Tone::Bad, "", &prose), vec![to_type(jobs.tick_line())]].concat();
     };
-    let ago = relative(at.min(now), now);
-    wrap(
-        Tone::Plain,
-        "",
-        &format!("last tick {ago}, at {at:.0}, {place}"),
-    )
+    let prose = format!("last tick {}, at {at:.0}, {place}", ago(at, now));
+    let trouble = clock_trouble(Some(at), now).map(|trouble| wrap(Tone::Warn, "", &trouble));
+    [wrap(Tone::Plain, "", &prose), trouble.unwrap_or_default()].concat()
+}
+
+/// What to say of a last tick that is dated after `now`.
+pub(crate) fn clock_trouble(last_tick: Option<Timestamp>, now: Timestamp) -> Option<String> {
+    let ahead = timestamp::age(now, last_tick?);
+    (CLOCK_SKEW < ahead).then(|| {
+        format!(
+            "The last tick is dated {} ahead, so ticks may have stopped. Check both clocks.",
+            approximate(ahead)
+        )
+    })
+}
+
+/// [`relative`], for what has happened. It lies ahead only if a clock was wrong.
+pub(crate) fn ago(at: Timestamp, now: Timestamp) -> String {
+    let is_ahead = CLOCK_SKEW < timestamp::age(now, at);
+    relative(if is_ahead { at } else { at.min(now) }, now)
 }
 
 /// One character that reads without its colour.
@@ -124,6 +138,12 @@ fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs, own: Vec<Remark>) -> Vec
             format!("last error, {ago}: {}", error.message),
             logs.as_slice(),
         );
+    }
+    if let Some(ahead) = view.ahead.map(approximate) {
+        let prose = format!(
+            "its cursor is {ahead} ahead of the clock; slots that were run are not repeated"
+        );
+        say(prose, &[]);
     }
     let is_late = matches!(view.health, Health::Overdue | Health::Stalled);
     let owed = (view.waiting_since).filter(|_| view.owed != 0 && view.health != Health::Due);

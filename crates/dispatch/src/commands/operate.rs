@@ -3,6 +3,7 @@
 use timewindow_cli::Failure;
 use timewindow_cli::operate::{Command, Recovery};
 use timewindow_report::Exit;
+use timewindow_runner::State;
 
 use crate::config::{Config, mask};
 use crate::job::Caller;
@@ -16,7 +17,7 @@ pub(crate) async fn run(config: &Config, mut command: Command) -> Result<Exit, F
 pub(crate) async fn recover(config: &Config, mut command: Recovery) -> Result<Exit, Failure> {
     respell(config, command.names_mut());
     let jobs = state::jobs(config, &config.origin()?)?;
-    let endpoint = |name: &str| {
+    let endpoint = |name: &str, _: &State| {
         Ok(Caller::new(config)?
             .endpoints([config.route(name)?])?
             .remove(0))

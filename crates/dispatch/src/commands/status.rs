@@ -44,13 +44,13 @@ impl<'a> Standing<'a> {
             ok: self.is_ok(),
             at: overview.tick.now,
             origin: origin.clone(),
-            last_tick: overview.state().heartbeat,
+            last_tick: overview.state().last_tick(),
             routes: overview.views.iter().cloned().map(Route::from).collect(),
         }
     }
 
     fn is_ok(&self) -> bool {
-        self.overview.state().heartbeat.is_some() && self.overview.in_trouble() == 0
+        self.overview.state().last_tick().is_some() && self.overview.in_trouble() == 0
     }
 
     fn print(&self) {

@@ -1,6 +1,8 @@
 //! Operating while a tick or a watch holds the lease.
 
-use timewindow_tests::{Running, Signal, wait_until};
+use std::iter;
+
+use timewindow_tests::{Redis, Running, Signal, wait_until};
 
 use super::night::{Night, each, on_each_store};
 use crate::ticks::Tool;
@@ -103,4 +105,31 @@ fn a_dismissal_turns_the_metrics_of_a_watch_green() {
     wait_until("the metrics are red", || shows(" 1"));
     night.run("dismiss /report").exits(0);
     wait_until("the metrics are green", || shows(" 0"));
+}
+
+#[test]
+fn a_backfill_gives_way_to_a_tick_and_then_finishes() {
+    for redis in iter::once(None).chain(Redis::start().map(Some)) {
+        let night = Night::new(Tool::Bundle, redis);
+        night.configure("\n[sections.other]\ncommand = 'touch other'");
+        let backfill = night.work("backfill report --since 4d --until 1d --json");
+        let backfill = night.hanging(1, backfill);
+        let mut tick = night.tick().spawn();
+        tick.wait_for("lease");
+        night.release(1);
+        tick.wait().exits(0);
+        assert!(night.project.path("other").exists());
+        assert_eq!(backfill.wait().exits(0).json()["jobs"][0]["done"], 3);
+        assert_eq!(night.runs(), 3 + 1);
+    }
+}
+
+#[test]
+fn a_tick_that_cannot_wait_for_a_backfills_run_is_red() {
+    let night = Night::new(Tool::Dispatch, None);
+    let _backfill = night.hanging(1, night.work(BACKFILL));
+    let config = night.project.read("dispatch.toml");
+    let limits = "budget = '4s'\ntimeout = '3s'\nstore_timeout = '300ms'";
+    (night.project).write("dispatch.toml", format!("{limits}\n{config}"));
+    night.tick().output().exits(1).says("backfill");
 }

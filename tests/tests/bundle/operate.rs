@@ -1,0 +1,120 @@
+//! What operating adds to a bundle: dependencies, and trouble that is no run's.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use timewindow_tests::{Project, Redis, wait_until};
+
+use crate::bundle;
+
+const NOTIFY: &str = "[notify]\ncommand = 'cat >> alerts'";
+
+/// Two daily sections that are due, the consumer first. Each fails while its file exists.
+fn chain() -> Project {
+    let daily = (Timestamp::now() - SignedDuration::from_mins(30)).strftime("%M %H * * *");
+    let section = |name| {
+        format!(
+            "[sections.{name}]\nschedule = '{daily}'\ncommand = 'test ! -e {name} && printf {name} >> runs'"
+        )
+    };
+    let project = bundle(&format!(
+        "tick = '1h'\n{}\ndepends_on = 'a'\n{}",
+        section("b"),
+        section("a")
+    ));
+    project.write("runs", "");
+    project
+}
+
+fn section(project: &Project, code: i32) -> Value {
+    project.run("bundle status --json").exits(code).json()["sections"][0].take()
+}
+
+/// The events of each message.
+fn alerts(project: &Project) -> Vec<Value> {
+    let events = |line: &str| {
+        let alert: Value = line.parse().unwrap();
+        let events = alert["events"].as_array().unwrap().iter();
+        events.map(|event| event["event"].clone()).collect()
+    };
+    project.read("alerts").lines().map(events).collect()
+}
+
+#[test]
+fn a_backfill_waits_for_a_dependency_that_is_lost_or_paused() {
+    let project = chain();
+    project.write("a", "");
+    project.run("bundle run").exits(1);
+    let backfill = || project.run("bundle backfill b --since 2d");
+    backfill().exits(1).says("bundle retry a");
+    project.run("bundle dismiss a").exits(0);
+    project.run("bundle pause a").exits(0);
+    backfill().exits(1).says("bundle resume a");
+    assert_eq!(project.read("runs"), "");
+    project.run("bundle resume a").exits(0);
+    backfill().exits(0);
+    project.run("bundle run").exits(0);
+    assert_eq!(project.read("runs"), "bb");
+}
+
+#[test]
+fn one_retry_makes_up_a_producer_before_its_consumer() {
+    let project = chain();
+    let config = project.read("bundle.toml");
+    project.write("bundle.toml", config.replace("depends_on = 'a'", ""));
+    project.write("a", "");
+    project.write("b", "");
+    project.run("bundle run").exits(1);
+    project.write("bundle.toml", config.replace("test ! -e", "true"));
+    project.run("bundle retry b").exits(1);
+    project.run("bundle retry").exits(0);
+    assert_eq!(project.read("runs"), "ab");
+}
+
+#[test]
+fn a_backoff_does_not_hide_the_cause() {
+    let project = bundle("[sections.a]\ncommand = 'echo disk full >&2; false'\nbackoff = '1h'");
+    project.run("bundle run").exits(1);
+    project.run("bundle run").exits(1);
+    let reason = section(&project, 1)["last_error"]["reason"].to_string();
+    assert!(reason.contains("disk full"), "{reason}");
+}
+
+#[test]
+fn a_due_section_that_lacks_a_variable_is_failing() {
+    let project = bundle("[sections.a]\ncommand = 'true'\ninterval = '1h'\nrequired_env = 'UNSET'");
+    project.run("bundle run").exits(1);
+    assert_eq!(section(&project, 1)["state"], "failing");
+    project
+        .command("bundle run")
+        .env("UNSET", "1")
+        .output()
+        .exits(0);
+    section(&project, 0);
+}
+
+#[test]
+fn a_section_that_does_not_publish_is_one_alert_and_so_is_its_recovery() {
+    let Some(redis) = Redis::start() else { return };
+    let project = bundle(&format!(
+        "name = 'app'\nstate = '{}'\n{NOTIFY}\n[sections.a]\ncommand = 'true'\ninterval = '1h'\nfreshness_key = 'meta'",
+        redis.url()
+    ));
+    for code in [0, 1, 1] {
+        project.run("bundle run").exits(code);
+    }
+    assert_eq!(alerts(&project), [json!(["failing"])]);
+    assert_eq!(section(&project, 1)["state"], "failing");
+    redis.run::<()>(&["SET", "meta", &Timestamp::now().to_string()]);
+    project.run("bundle run").exits(0);
+    assert_eq!(alerts(&project)[1..], [json!(["recovered"])]);
+}
+
+#[test]
+fn a_section_that_stalls_is_one_alert() {
+    let project = bundle(&format!(
+        "{NOTIFY}\n[sections.a]\ncommand = 'exit 75'\ninterval = '1s'"
+    ));
+    wait_until("it stalls", || !project.run("bundle run").status.success());
+    project.run("bundle run").exits(1);
+    assert_eq!(alerts(&project), [json!(["stalled"])]);
+}
