@@ -17,6 +17,7 @@ fn old_data_is_overdue_even_if_no_tick_came_to_miss_it() {
     let mut world = World::new(None, 1, [periodic(5, &[])]);
     world.tick(0, |_| exit(0, 1));
     let fresh = Standing {
+        unpublished: false,
         due: None,
         made_at: Some(at(0)),
         next_due: Some(at(800)),
