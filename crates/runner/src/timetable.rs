@@ -43,6 +43,14 @@ struct Texts {
     mirror: Vec<String>,
 }
 
+impl Written {
+    /// That of one schedule, with no mirror.
+    pub(crate) fn of(schedule: &str) -> Self {
+        let (schedules, mirror) = (vec![schedule.to_owned()], Vec::new());
+        Self::from(Texts { schedules, mirror })
+    }
+}
+
 impl Timetable {
     /// Times at which several of `schedules` fire are one firing.
     pub fn new(schedules: Vec<Schedule>, mirror: Vec<Schedule>) -> Self {

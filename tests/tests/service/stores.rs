@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use timewindow_runner::service::Error;
 use timewindow_runner::store::Location;
 use timewindow_runner::store::schedules::{ScheduleStore, conformance};
 use timewindow_runner::{
@@ -47,6 +48,9 @@ async fn check(store: impl ScheduleStore + Clone) {
         [Outcome::Ok, Outcome::Ok, Outcome::Ok, Outcome::Interrupted]
     );
     assert_eq!(calls.load(Ordering::Relaxed), 4);
+
+    assert!(matches!(third.status("\0").await, Err(Error::NotFound(_))));
+    assert_eq!(third.remove("\0").await, Ok(false));
 }
 
 #[tokio::test]
@@ -99,4 +103,56 @@ async fn postgres_conforms_over_tls_and_behind_pgbouncer() {
             .unwrap(),
     )
     .await;
+}
+
+/// Each login waits for longer than a step first may, as on a starved machine.
+#[tokio::test]
+async fn a_replica_gets_through_a_slow_login() {
+    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
+        return;
+    };
+    let store = PostgresStore::connect(&server.url("postgres"), "shop").await;
+    server.run("ALTER SYSTEM SET post_auth_delay = 5");
+    server.run("SELECT pg_reload_conf()");
+    let (tell, mut told) = tokio::sync::mpsc::unbounded_channel();
+    let handler = Handler::new("job", move |_: Context| std::future::ready(tell.send(())));
+    let handler = handler.schedule("@every 1s".parse().unwrap());
+    let builder = Scheduler::builder(store.unwrap()).handler(handler);
+    let _scheduler = builder.start().await.unwrap();
+    let ran = tokio::time::timeout(Duration::from_secs(40), told.recv());
+    assert_eq!(ran.await, Ok(Some(())));
+}
+
+/// A connection keeps the plan that it made while the history was empty.
+#[tokio::test]
+async fn appending_to_postgres_does_not_read_the_history_for_each_entry() {
+    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
+        return;
+    };
+    let store = PostgresStore::connect(&server.url("postgres"), "shop").await;
+    store.unwrap();
+    let append = |ids: &str| {
+        format!(
+            "PERFORM timewindow.append(1, array_agg('job'::bytea), array_agg(id), array_agg(id),
+                 array_agg(false), array_agg('{{}}'::bytea), NULL)
+             FROM generate_series({ids}::bigint) id;"
+        )
+    };
+    let (first, new) = (append("0, 0"), append("1, 500"));
+    for (seqscan, entries) in [("off", 1), ("on", 1), ("off", 2), ("on", 2)] {
+        // The second time, each entry replaces one.
+        let appends = new.repeat(entries);
+        server.run("TRUNCATE timewindow.history; ANALYZE timewindow.history");
+        let read = server.run(&format!(
+            "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = {seqscan};
+             DO $$ BEGIN {first} {appends} END $$;
+             SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+             WHERE relnamespace = 'timewindow'::regnamespace"
+        ));
+        let read: usize = read.lines().last().unwrap().parse().unwrap();
+        assert!(
+            read < 5000,
+            "{read} rows for {entries} x 500, seqscan {seqscan}"
+        );
+    }
 }

@@ -26,6 +26,17 @@ const EDITED: &str = "its schedule was edited while it was owed";
 impl Plan {
     /// Judges a job at `tick`, from its record if it has one.
     pub fn new(spec: &Arc<Spec>, stored: Option<Record>, controls: &Controls, tick: &Tick) -> Self {
+        Self::up_to(Timestamp::MAX, spec, stored, controls, tick)
+    }
+
+    /// The same, but it leaves the time after `end` unsettled.
+    pub(crate) fn up_to(
+        end: Timestamp,
+        spec: &Arc<Spec>,
+        stored: Option<Record>,
+        controls: &Controls,
+        tick: &Tick,
+    ) -> Self {
         let mut doubts = Vec::new();
         let (record, source) = match stored {
             Some(record) => (record, Source::Cursor),
@@ -39,11 +50,12 @@ impl Plan {
         plan.follow_edits(tick, &mut doubts);
 
         plan.boundary = plan.record().cursor;
+        plan.horizon = tick.now.min(end);
         if !spec.jitter.max().is_zero() {
             let held = spec
                 .coming(tick.now)
                 .map(|next| timestamp::just_before(next.slot));
-            plan.horizon = held.fold(tick.now, |horizon, held| {
+            plan.horizon = held.fold(plan.horizon, |horizon, held| {
                 horizon.min(held.max(plan.boundary))
             });
         }

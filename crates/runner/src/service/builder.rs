@@ -132,6 +132,8 @@ impl Builder {
                 "was added twice"
             } else if handler.concurrency == 0 || handler.attempts == Some(0) {
                 "needs a concurrency and attempts of at least 1"
+            } else if handler.schedule.is_some() && (handler.fits)("null").is_err() {
+                "takes a payload, so its schedules must come from `Scheduler::set`"
             } else if handler.exactly_once && !has_tickets {
                 "is `exactly_once`, which needs the PostgreSQL store"
             } else {

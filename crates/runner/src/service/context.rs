@@ -89,7 +89,8 @@ impl<P> Context<P> {
     }
 
     /// Cancelled at the timeout, at a shutdown's deadline, and when another replica may be about to
-    /// take over. The handler's future is dropped a tenth of a term later.
+    /// take over. The handler's future is dropped a tenth of a term later. It is also cancelled once
+    /// the run is over, so a task or a thread that the handler has spawned should watch it.
     pub fn cancellation(&self) -> &CancellationToken {
         &self.facts.cancellation
     }

@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::num::NonZero;
+use std::panic::catch_unwind;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use timewindow::{Backoff, Jitter, Schedule};
+use timewindow_store::Error;
+use timewindow_store::schedules::Definition;
 
 use super::context::{Context, Facts};
 use super::error::BoxError;
@@ -23,6 +26,7 @@ type Work = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 pub struct Handler {
     pub(super) name: Arc<str>,
     pub(super) call: Arc<dyn Fn(Facts) -> Work + Send + Sync>,
+    pub(super) fits: fn(&str) -> serde_json::Result<()>,
     pub(super) schedule: Option<Schedule>,
     pub(super) concurrency: usize,
     pub(super) exactly_once: bool,
@@ -35,8 +39,8 @@ pub struct Handler {
 }
 
 impl Handler {
-    /// `function`, under a `name` that stored schedules refer to. A run whose payload is not a `P`
-    /// fails.
+    /// `function`, under a `name` that stored schedules refer to. A schedule whose payload is not a
+    /// `P` is failing, and what it owes waits for a replica that can read it.
     pub fn new<P, F, E>(
         name: &str,
         function: impl Fn(Context<P>) -> F + Send + Sync + 'static,
@@ -49,14 +53,12 @@ impl Handler {
         let call = move |facts: Facts| -> Work {
             let payload = serde_json::from_str(&facts.definition.payload);
             let work = payload.map(|payload| function(Context { payload, facts }));
-            Box::pin(async move {
-                let work = work.map_err(|cause| format!("its payload does not fit: {cause}"))?;
-                work.await.map_err(Into::into)
-            })
+            Box::pin(async move { work?.await.map_err(Into::into) })
         };
         Self {
             name: name.into(),
             call: Arc::new(call),
+            fits: |payload| serde_json::from_str::<P>(payload).map(drop),
             schedule: None,
             concurrency: 16,
             exactly_once: false,
@@ -70,7 +72,8 @@ impl Handler {
     }
 
     /// Sets a schedule as the scheduler starts, with the handler's name for its key and no payload.
-    /// Like any other, it stays in the store until it is [removed](crate::Scheduler::remove).
+    /// Like any other, it stays in the store until it is [removed](crate::Scheduler::remove). Each
+    /// start undoes a change or a removal of it, but not a pause.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.schedule = Some(schedule);
         self
@@ -133,6 +136,18 @@ impl Handler {
     pub fn concurrency(mut self, most: usize) -> Self {
         self.concurrency = most;
         self
+    }
+
+    /// This runs in the scheduler's loop, which a panic in the payload's own code must not end.
+    pub(super) fn check_payload(&self, definition: &Definition) -> Result<(), Error> {
+        let (fits, payload) = (self.fits, &*definition.payload);
+        let cause = match catch_unwind(|| fits(payload)) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(cause)) => format!("its payload does not fit its handler: {cause}"),
+            Err(_) => "reading its payload panicked".to_owned(),
+        };
+        let key = definition.key.to_string();
+        Err(Error::Damaged { key, cause })
     }
 
     /// The policy for `schedule`, under the handler's name.

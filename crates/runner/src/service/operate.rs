@@ -9,10 +9,10 @@ use timewindow_store::Error as StoreError;
 use timewindow_store::schedules::{Document, Stored};
 
 use super::error::Error;
-use super::scheduler::{Scheduler, bounded};
+use super::scheduler::{Scheduler, bounded, check_name};
 use super::settings::Command;
 use super::turn::{self, ON_TIME, Order, Orders, Progress};
-use crate::{Health, JobView, LastError, Outcome, Pause, Run, Spec, Timetable};
+use crate::{Health, JobView, LastError, Outcome, Pause, Plan, Run, Spec, Timetable};
 
 /// A schedule, and how it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -226,9 +226,11 @@ impl Scheduler {
     }
 
     async fn find(&self, key: &str) -> Result<Stored, Error> {
+        let not_found = || Error::NotFound(key.to_owned());
+        check_name(key).map_err(|_| not_found())?;
         let first = bounded(self.settings.store.list(key, 1)).await?.pop();
         let found = first.filter(|stored| *stored.definition.key == *key);
-        found.ok_or_else(|| Error::NotFound(key.to_owned()))
+        found.ok_or_else(not_found)
     }
 
     fn describe(&self, stored: &Stored) -> Status {
@@ -258,29 +260,39 @@ impl Scheduler {
     fn view(&self, stored: &Stored, now: Timestamp) -> Result<(JobView, bool), StoreError> {
         let definition = &stored.definition;
         let (name, schedule) = (definition.key.to_string(), turn::schedule(definition)?);
-        let spec = match self
-            .handlers
-            .iter()
-            .find(|handler| handler.name == definition.handler)
-        {
-            Some(handler) => Spec {
-                name,
-                ..handler.spec(schedule)
-            },
-            None => Spec::new(
-                name,
-                Timetable::new(vec![schedule], Vec::new()),
-                Duration::ZERO,
-            ),
-        };
         let (orders, progress) = (Orders::of(stored)?, Progress::of(stored)?);
+        let next = schedule.next_after(now);
+        let former = turn::former(definition, &progress.record);
+        let (is_former, schedule) = (former.is_some(), former.unwrap_or(schedule));
+        let mut handlers = self.handlers.iter();
+        let spec = Arc::new(
+            match handlers.find(|handler| handler.name == definition.handler) {
+                Some(handler) => {
+                    handler.check_payload(definition)?;
+                    Spec {
+                        name,
+                        ..handler.spec(schedule)
+                    }
+                }
+                None => Spec::new(
+                    name,
+                    Timetable::new(vec![schedule], Vec::new()),
+                    Duration::ZERO,
+                ),
+            },
+        );
         let running = progress
             .record
             .running()
             .map_or(Duration::ZERO, |_| spec.timeout);
         let grace = (ON_TIME + spec.jitter.max()).saturating_add(running);
         let (record, tick) = (Some(&progress.record), turn::tick(definition, now));
-        let view = JobView::of(&Arc::new(spec), record, &orders.controls(), &tick, grace);
+        let controls = orders.controls();
+        let mut view = JobView::of(&spec, record, &controls, &tick, grace);
+        if is_former {
+            let plan = Plan::up_to(definition.since, &spec, record.cloned(), &controls, &tick);
+            (view.owed, view.next) = (plan.tally().owed, next);
+        }
         Ok((view, orders.pending(&progress).is_some()))
     }
 }

@@ -37,6 +37,8 @@ pub(super) struct Replica {
     /// That of the latest exchange.
     fence: Fence,
     unanswered: Option<i64>,
+    /// How many of those that are unanswered took too long.
+    timeouts: u8,
     writes: Vec<Write>,
     /// What follows each of `writes`.
     sequels: Vec<Sequel>,
@@ -89,6 +91,7 @@ impl Replica {
                 sequence: 0,
             },
             unanswered: None,
+            timeouts: 0,
             writes: Vec::new(),
             sequels: Vec::new(),
             repeats: 0,
@@ -184,7 +187,7 @@ impl Replica {
             return self.queue(turn::set_aside(stored, claim, now), Sequel::Nothing);
         };
         let spec = lane.spec(&stored.definition);
-        match spec.and_then(|spec| Turn::open(stored, claim, &spec, now)) {
+        match spec.and_then(|spec| Turn::open(stored, claim, &lane.handler, &spec, now)) {
             Ok((mut turn, Some(attempt))) if !self.is_draining => {
                 lane.busy += 1;
                 let (write, checkpoint) = turn.begin(attempt, lane.handler.exactly_once, now);
@@ -314,11 +317,11 @@ impl Work for Replica {
         let pauses = self.unanswered.is_some() || self.repeats == self.writes.len().max(1);
         let (exchange, sequels) = (self.prepare(), take(&mut self.sequels));
         let (settings, sent) = (Arc::clone(&self.settings), self.now.1);
+        let patience = settings.term.patience(self.timeouts);
         Some(async move {
             if pauses {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
-            let patience = settings.term.patience();
             let reply = tokio::time::timeout(patience, settings.store.exchange(&exchange)).await;
             let reply = reply.unwrap_or(Err(Error::TimedOut(patience)));
             // A store that never waits must not keep the thread from the handlers.
@@ -346,11 +349,13 @@ impl Work for Replica {
         self.beat_at = timestamp::add(sent, self.settings.term.beat());
         let writes = exchange.writes.into_iter().zip(sequels);
         let Ok(reply) = reply else {
+            let timed_out = matches!(reply, Err(Error::TimedOut(_)));
+            self.timeouts = self.timeouts.saturating_add(timed_out.into());
             self.unanswered.get_or_insert(exchange.fence.sequence);
             self.look_at = Timestamp::MIN;
             return writes.for_each(|(write, sequel)| self.queue(write, sequel));
         };
-        self.unanswered = None;
+        (self.unanswered, self.timeouts) = (None, 0);
         self.safe_until = timestamp::add(sent, self.settings.term.safe());
         self.look_at = self.look_at.min(reply.next.unwrap_or(Timestamp::MAX));
         self.has_worked |= !(reply.verdicts.is_empty() && reply.claimed.is_empty());

@@ -10,7 +10,7 @@ use timewindow::{duration, timestamp};
 use timewindow_store::schedules::Fence;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use super::context::Facts;
@@ -38,7 +38,8 @@ struct Running {
     deadline: Timestamp,
     /// Why it was cancelled.
     cut: Option<Ending>,
-    cancellation: CancellationToken,
+    /// Dropped to cancel it, and so also what it has spawned and left behind.
+    cancellation: Option<DropGuard>,
     task: AbortHandle,
     asleep: Option<watch::Receiver<Option<Timestamp>>>,
     /// A test's clock has stopped waiting for it.
@@ -104,7 +105,7 @@ impl Runs {
             began,
             deadline,
             cut: None,
-            cancellation,
+            cancellation: Some(cancellation.drop_guard()),
             task,
             asleep: watched,
             stuck: false,
@@ -208,7 +209,7 @@ impl Runs {
 impl Running {
     fn cancel(&mut self, why: Ending, grace: Timestamp) {
         (self.cut, self.deadline, self.stuck) = (Some(why), grace, false);
-        self.cancellation.cancel();
+        self.cancellation = None;
     }
 
     fn abort(&mut self) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use timewindow::Schedule;
 use timewindow_store::Error as StoreError;
-use timewindow_store::schedules::{Definition, Put};
+use timewindow_store::schedules::{Definition, Document, Put};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -17,6 +17,7 @@ use super::error::Error;
 use super::handler::Handler;
 use super::replica::Replica;
 use super::settings::{Command, Settings};
+use super::turn::Progress;
 use crate::Stop;
 use crate::scheduler::drive;
 
@@ -47,7 +48,8 @@ impl Scheduler {
     /// Adds the schedule `key`, or changes it. Setting what is already stored does nothing, so
     /// every replica may do that as it starts.
     ///
-    /// A new `schedule` fires only after this call. A run under way is not disturbed.
+    /// A new `schedule` fires only after this call. What the old one owes is still run, with the new
+    /// payload, and a run under way is not disturbed.
     ///
     /// # Errors
     /// When the store fails, a name is not of 1 to 512 bytes, or the payload is over 64 KiB of JSON.
@@ -81,7 +83,15 @@ impl Scheduler {
                 since,
             };
             let wake = schedule.next_after(since);
-            Ok((Arc::clone(&definition.key), Put { definition, wake }))
+            let record = Document::new(Progress::first(&definition));
+            Ok((
+                Arc::clone(&definition.key),
+                Put {
+                    definition,
+                    wake,
+                    record,
+                },
+            ))
         });
         loop {
             let batch: BTreeMap<_, _> = puts.by_ref().take(BATCH).collect::<Result<_, Error>>()?;
@@ -93,13 +103,13 @@ impl Scheduler {
         }
     }
 
-    /// Removes a schedule and its history, and says whether there was one. A run under way is not
-    /// stopped, but can no longer complete.
+    /// Removes a schedule with its history and what it owes, and says whether there was one. To keep
+    /// those, [pause](Self::pause) it. A run under way is not stopped, but can no longer complete.
     ///
     /// # Errors
     /// When the store fails.
     pub async fn remove(&self, key: &str) -> Result<bool, Error> {
-        bounded(self.settings.store.remove(key)).await
+        Ok(check_name(key).is_ok() && bounded(self.settings.store.remove(key)).await?)
     }
 
     /// For a health check: why this replica cannot work. It has stopped, or its last step on the

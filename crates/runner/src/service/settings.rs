@@ -72,9 +72,10 @@ impl Term {
         self.beat() * 9
     }
 
-    /// How long an exchange may take: it leaves time to try a new connection.
-    pub(super) fn patience(self) -> Duration {
-        (self.beat() * 4).max(Duration::from_secs(4))
+    /// How long an exchange may take: it leaves time to try a new connection. It grows with
+    /// `timeouts` in a row, or a slow login or a large batch would be cut off and begun again for ever.
+    pub(super) fn patience(self, timeouts: u8) -> Duration {
+        (self.beat() * 4).max(Duration::from_secs(4 << timeouts.min(3)))
     }
 }
 

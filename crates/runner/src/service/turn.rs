@@ -9,8 +9,11 @@ use timewindow::{Schedule, ScheduleError, Window, duration, timestamp};
 use timewindow_store::Error;
 use timewindow_store::schedules::{Definition, Document, Past, Stored, Then, Write};
 
+use super::handler::Handler;
+use crate::timetable::Written;
 use crate::{
-    Attempt, Controls, End, Ending, Pause, Plan, Record, Request, Row, Run, Spec, Tick, Trigger,
+    Attempt, Controls, End, Ending, Pause, Plan, Record, Request, Row, Run, Spec, Tick, Timetable,
+    Trigger,
 };
 
 /// A firing that has waited for longer than this is late.
@@ -67,6 +70,8 @@ pub(super) struct Turn {
     inherited: Vec<Row>,
     /// There is a request, and the plan does not know when that or the schedule needs a turn.
     has_more: bool,
+    /// The plan is that of its [former] timing.
+    is_former: bool,
 }
 
 impl Orders {
@@ -89,13 +94,20 @@ impl Orders {
 }
 
 impl Progress {
+    /// That of a new schedule. It names the timing, so that an edit cannot hide a first firing.
+    pub(super) fn first(definition: &Definition) -> Self {
+        let record = Record {
+            timetable: Some(Written::of(&definition.schedule)),
+            ..Record::new(definition.since)
+        };
+        let notes = Notes::default();
+        Self { record, notes }
+    }
+
     pub(super) fn of(stored: &Stored) -> Result<Self, Error> {
         match &stored.record {
             Some(record) => record.read(&stored.definition.key),
-            None => Ok(Self {
-                record: Record::new(stored.definition.since),
-                notes: Notes::default(),
-            }),
+            None => Ok(Self::first(&stored.definition)),
         }
     }
 }
@@ -130,6 +142,14 @@ pub(super) fn schedule(definition: &Definition) -> Result<Schedule, Error> {
     })
 }
 
+/// The timing that it had before an edit, while that still owes a firing from before the edit.
+pub(super) fn former(definition: &Definition, record: &Record) -> Option<Schedule> {
+    let written = record.timetable.as_ref();
+    let timetable = Timetable::from(written.filter(|_| record.cursor < definition.since)?);
+    timetable.first_own(Window::new(record.cursor, definition.since))?;
+    timetable.schedules().first().cloned()
+}
+
 /// An edit took effect when it was stored, however much later a replica sees it.
 pub(super) fn tick(definition: &Definition, now: Timestamp) -> Tick {
     Tick {
@@ -143,9 +163,11 @@ impl Turn {
     pub(super) fn open(
         stored: &Stored,
         claim: i64,
+        handler: &Handler,
         spec: &Arc<Spec>,
         now: Timestamp,
     ) -> Result<(Self, Option<Attempt>), Error> {
+        handler.check_payload(&stored.definition)?;
         let (orders, mut progress) = (Orders::of(stored)?, Progress::of(stored)?);
         let (tick, mut inherited) = (tick(&stored.definition, now), Vec::new());
         if let Some(orphan) = progress.record.running() {
@@ -159,7 +181,18 @@ impl Turn {
             }
         }
         let request = orders.pending(&progress);
-        let plan = Plan::new(spec, Some(progress.record), &orders.controls(), &tick);
+        let former = former(&stored.definition, &progress.record).map(|schedule| {
+            let name = spec.name.clone();
+            Arc::new(Spec {
+                name,
+                ..handler.spec(schedule)
+            })
+        });
+        let (end, spec) = match &former {
+            Some(former) => (stored.definition.since, former),
+            None => (Timestamp::MAX, spec),
+        };
+        let plan = Plan::up_to(end, spec, Some(progress.record), &orders.controls(), &tick);
         let request = request.filter(|_| plan.pause.is_none());
         let due = (plan.next_attempt()).filter(|&attempt| plan.hold(attempt, now).is_none());
         let mut turn = Self {
@@ -170,6 +203,7 @@ impl Turn {
             notes: progress.notes,
             inherited,
             has_more: request.is_some(),
+            is_former: former.is_some(),
         };
         // A request and the schedule take turns, so that neither starves the other.
         let was_served_last = turn.notes.serving.take().is_some();
@@ -229,8 +263,8 @@ impl Turn {
             .pause
             .as_ref()
             .map_or(Duration::ZERO, |_| duration::DAY);
-        let wake = self
-            .has_more
+        let changes_over = self.is_former && former(&self.definition, self.plan.record()).is_none();
+        let wake = (self.has_more || changes_over)
             .then_some(now)
             .or_else(|| self.plan.waking(now, retry));
         let (write, notes) = (self.write(Then::Release(wake)), self.notes);

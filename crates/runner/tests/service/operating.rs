@@ -2,7 +2,7 @@
 
 use timewindow_runner::Outcome::{Ok as Done, Paused};
 use timewindow_runner::service::Error;
-use timewindow_runner::{Health, Window};
+use timewindow_runner::{CatchUp, Health, Window};
 
 use super::*;
 
@@ -108,4 +108,41 @@ async fn a_clock_that_was_far_ahead_does_not_silence_a_schedule() {
     world.clock.jump_to(at("08:40")).await;
     world.settle().await;
     assert_eq!(world.until(at("10:00")).await, [at("09:00"), at("10:00")]);
+}
+
+#[tokio::test]
+async fn firings_that_were_owed_at_an_edit_are_still_run() {
+    let cases: [(_, &[&str]); 2] = [
+        (CatchUp::Each, &["09:00", "10:00", "10:40", "11:40"]),
+        (CatchUp::Once, &["10:00", "11:40"]),
+    ];
+    for (catch_up, slots) in cases {
+        let world = World::new();
+        let admin = world.builder().start().await.unwrap();
+        for (schedule, until) in [("0 * * * *", "10:20"), ("40 * * * *", "11:50")] {
+            admin.set("job", "job", &cron(schedule), &()).await.unwrap();
+            world.until(at(until)).await;
+        }
+        assert_eq!(admin.status("job").await.unwrap().job.owed, 2);
+        let _worker = world.start(world.quick().catch_up(catch_up)).await;
+        let slots = Vec::from_iter(slots.iter().map(|slot| at(slot)));
+        assert_eq!(world.settle().await, slots);
+        assert_eq!(outcomes(&admin, "job").await, vec![Done; slots.len()]);
+    }
+}
+
+#[tokio::test]
+async fn an_edit_cuts_short_neither_a_run_nor_its_backoff_nor_its_jitter() {
+    for (failures, jitter) in [(1, Duration::ZERO), (0, HOUR)] {
+        let world = World::new();
+        let handler = world.handler(MINUTE, failures).jitter(jitter);
+        let (_worker, admin) = hourly(&world, handler.backoff(MINUTE * 5)).await;
+        let mut calls = world.until(at("09:00")).await;
+        let edit = cron("0 12 * * *");
+        admin.set("job", "job", &edit, &()).await.unwrap();
+        assert_eq!(world.until(at("09:00:01")).await, []);
+        calls.extend(world.until(at("13:30")).await);
+        assert_eq!(calls.pop(), Some(at("12:00")));
+        assert_eq!(calls, vec![at("09:00"); failures + 1]);
+    }
 }

@@ -73,7 +73,7 @@ async fn attempts_back_off_and_a_lost_slot_is_red_until_it_is_retried() {
 }
 
 #[tokio::test]
-async fn a_panic_or_a_wrong_payload_is_a_failed_run_and_observers_hear_of_it() {
+async fn a_panic_is_a_failed_run_and_observers_hear_of_it() {
     let (world, heard) = (World::new(), Arc::new(Mutex::new(Vec::new())));
     let hear = Arc::clone(&heard);
     let panics = |_: Context| -> std::future::Ready<Result<(), BoxError>> { panic!("oh") };
@@ -90,7 +90,7 @@ async fn a_panic_or_a_wrong_payload_is_a_failed_run_and_observers_hear_of_it() {
         .await
         .unwrap();
     scheduler
-        .set("b", "job", &cron("0 9 * * *"), &5)
+        .set("b", "job", &cron("0 9 * * *"), &())
         .await
         .unwrap();
     world.until(at("06T09:00")).await;

@@ -142,3 +142,51 @@ fn every_call_can_be_spawned() {
         spawns(scheduler.shutdown(HOUR));
     };
 }
+
+#[tokio::test]
+async fn a_payload_that_does_not_fit_waits_for_a_replica_that_it_fits() {
+    let world = World::new();
+    let numeric = || Handler::new("job", async |_: Context<u8>| Err("it is not a number"));
+    let old = world.start(numeric()).await;
+    old.set("a", "job", &cron("0 9 * * *"), &()).await.unwrap();
+    world.until(at("09:00")).await;
+    assert_eq!(outcomes(&old, "a").await, []);
+    let job = old.status("a").await.unwrap().job;
+    assert!(job.health.is_red() && job.last_error.is_some());
+
+    old.shutdown(HOUR).await.unwrap();
+    let _new = world.start(world.quick()).await;
+    assert_eq!(world.until(at("09:01")).await, [at("09:00")]);
+
+    let never_fits = world.builder().handler(numeric().schedule(cron("@daily")));
+    assert!(never_fits.start().await.is_err());
+}
+
+#[tokio::test]
+async fn what_a_run_has_spawned_is_cancelled_when_its_scheduler_is_dropped() {
+    let (world, (tell, mut told)) = (World::new(), tokio::sync::mpsc::unbounded_channel());
+    let handler = Handler::new("job", move |run: Context| {
+        tell.send(run.cancellation().clone()).unwrap();
+        async move { run.sleep(HOUR).await }
+    });
+    let scheduler = world.start(handler.schedule(cron("0 9 * * *"))).await;
+    world.until(at("09:00")).await;
+    let token = told.recv().await.unwrap();
+    assert!(!token.is_cancelled());
+    drop(scheduler);
+    assert!(told.recv().await.is_none());
+    assert!(token.is_cancelled());
+}
+
+#[tokio::test]
+async fn declaring_a_schedule_again_keeps_its_pause_and_what_it_owes() {
+    let world = World::new();
+    let start = || world.start(world.quick().schedule(cron("0 * * * *")));
+    start().await.shutdown(HOUR).await.unwrap();
+    world.until(at("09:30")).await;
+    let second = start().await;
+    assert_eq!(world.settle().await, [at("09:00")]);
+    second.pause("job").await.unwrap();
+    let _third = start().await;
+    assert_eq!(world.until(at("11:00")).await, []);
+}

@@ -39,7 +39,7 @@ async fn definitions(store: &dyn ScheduleStore) -> Result<(), Error> {
 
     let mut edit = put("a", "idle", 0);
     let first = edit.definition.clone();
-    edit.definition.since = at(5);
+    (edit.definition.since, edit.record) = (at(5), Document::new(1));
     let mut stored = Vec::new();
     for (schedule, payload) in [("@daily", "null"), ("@daily", "1"), ("@hourly", "1")] {
         (edit.definition.schedule, edit.definition.payload) = (schedule.into(), payload.into());
@@ -52,6 +52,7 @@ async fn definitions(store: &dyn ScheduleStore) -> Result<(), Error> {
     );
     assert_eq!(stored[1].definition.since, first.since);
     assert_eq!(*stored[2].definition, edit.definition);
+    assert_eq!(json(&stored[2].record), ["0"], "an edit leaves the record");
     assert!(stored.is_sorted_by(|old, new| old.version < new.version));
 
     assert!(
@@ -290,6 +291,7 @@ fn put(key: &str, handler: &str, wake: i64) -> Put {
             since: at(0),
         },
         wake: Some(at(wake)),
+        record: Document::new(0),
     }
 }
 

@@ -74,6 +74,8 @@ pub struct Put {
     pub definition: Definition,
     /// When it is first due, if it is new. `None` is never.
     pub wake: Option<Timestamp>,
+    /// Its first [record](Stored::record), if it is new.
+    pub record: Document,
 }
 
 /// A schedule as it is stored.

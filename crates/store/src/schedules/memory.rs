@@ -152,13 +152,20 @@ impl Table {
         }
     }
 
-    fn put(&mut self, Put { definition, wake }: Put) {
+    fn put(
+        &mut self,
+        Put {
+            definition,
+            wake,
+            record,
+        }: Put,
+    ) {
         let Some((place, row)) = self.find(&definition.key) else {
             let place = self.vacant.pop().unwrap_or(self.places.len());
             self.places
                 .resize_with(self.places.len().max(place + 1), || None);
             self.rows.insert(Arc::clone(&definition.key), place);
-            self.places[place] = Some(Row::new(definition));
+            self.places[place] = Some(Row::new(definition, record));
             return self.edit(place, |row| row.wake = wake.unwrap_or(Timestamp::MAX));
         };
         let (old, mut new) = (&*row.stored.definition, definition);
@@ -272,13 +279,13 @@ impl Table {
 }
 
 impl Row {
-    fn new(definition: Definition) -> Self {
+    fn new(definition: Definition, record: Document) -> Self {
         Self {
             stored: Stored {
                 definition: Arc::new(definition),
                 version: 0,
                 controls: None,
-                record: None,
+                record: Some(record),
                 completed: false,
             },
             wake: Timestamp::MAX,

@@ -57,8 +57,7 @@ impl PostgresStore {
 #[async_trait]
 impl ScheduleStore for PostgresStore {
     async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
-        let sql =
-            "SELECT timewindow.put_schedules(timewindow.service($1, $2), $3, $4, $5, $6, $7, $8)";
+        let sql = "SELECT timewindow.put_schedules(timewindow.service($1, $2), $3, $4, $5, $6, $7, $8, $9)";
         let columns: [Parameter<'_>; _] = [
             (
                 &column(&schedules, |put| &*put.definition.key),
@@ -83,6 +82,10 @@ impl ScheduleStore for PostgresStore {
             (
                 &column(&schedules, |put| put.wake.map(waking)),
                 Type::INT8_ARRAY,
+            ),
+            (
+                &column(&schedules, |put| bytes(&put.record)),
+                Type::BYTEA_ARRAY,
             ),
         ];
         self.query(&self.calls, sql, &columns).await.map(drop)

@@ -62,7 +62,7 @@ end
 
 if step == 'put' then
   for _, new in ipairs(given) do
-    local key, handler, schedule, payload, since, wake = unpack(new)
+    local key, handler, schedule, payload, since, wake, record = unpack(new)
     local old = call('HMGET', at('row', key), 'handler', 'schedule', 'payload', 'since')
     if old[1] ~= handler or old[2] ~= schedule or old[3] ~= payload then
       call('HSET', at('row', key), 'handler', handler, 'schedule', schedule, 'payload', payload,
@@ -71,7 +71,7 @@ if step == 'put' then
         call('ZREM', at('due', old[1]), key)
         touch(key)
       else
-        call('HSET', at('row', key), 'version', 0, 'wake', wake)
+        call('HSET', at('row', key), 'version', 0, 'wake', wake, 'record', record)
         call('ZADD', keys, 0, key)
         enqueue(key)
       end

@@ -57,6 +57,7 @@ impl ScheduleStore for RedisStore {
             |Put {
                  definition: new,
                  wake,
+                 record,
              }| {
                 let (since, wake) = (
                     new.since.as_microsecond().to_string(),
@@ -68,7 +69,8 @@ impl ScheduleStore for RedisStore {
                     *new.schedule,
                     *new.payload,
                     since,
-                    wake
+                    wake,
+                    record.json()
                 ])
             },
         );

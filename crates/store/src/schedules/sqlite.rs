@@ -91,8 +91,8 @@ impl ScheduleStore for SqliteStore {
     async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
         self.step(Immediate, move |db| {
             let mut put = db.prepare_cached(
-                "INSERT INTO schedules (key, handler, schedule, payload, since, wake)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                "INSERT INTO schedules (key, handler, schedule, payload, since, wake, record)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                  ON CONFLICT DO UPDATE SET handler = ?2, schedule = ?3, payload = ?4, wake = 0,
                      since = iif(schedule = ?3, since, ?5), version = version + 1
                  WHERE (handler, schedule, payload) != (?2, ?3, ?4)",
@@ -100,10 +100,19 @@ impl ScheduleStore for SqliteStore {
             for Put {
                 definition: new,
                 wake,
+                record,
             } in schedules
             {
                 let (since, wake) = (new.since.as_microsecond(), wake.map(waking));
-                put.execute((new.key, new.handler, new.schedule, new.payload, since, wake))?;
+                put.execute((
+                    new.key,
+                    new.handler,
+                    new.schedule,
+                    new.payload,
+                    since,
+                    wake,
+                    record.json(),
+                ))?;
             }
             Ok(())
         })

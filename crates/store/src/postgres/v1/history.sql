@@ -23,7 +23,7 @@ ALTER TABLE timewindow.history_growth REPLICA IDENTITY FULL;
 CREATE FUNCTION timewindow.append(
     _scope int, _jobs bytea[], _ids bigint[], _ats bigint[], _failed boolean[], _jsons bytea[],
     _outputs bytea[]
-) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$ BEGIN
     WITH given AS (
         SELECT DISTINCT ON (job, id) *, min(n) OVER (PARTITION BY job, id) AS place
         FROM unnest(_jobs, _ids, _ats, _failed, _jsons, _outputs)
@@ -39,8 +39,10 @@ CREATE FUNCTION timewindow.append(
             = (excluded.at, excluded.failed, excluded.json, excluded.output, excluded.bytes)
         RETURNING bytes - coalesce((
             SELECT was.bytes FROM timewindow.history was
-            -- Only for a row that was replaced: planned while the table was empty, this reads it all.
-            WHERE entry.xmax <> 0 AND (was.scope, sha256(was.job), was.id) = (_scope, sha256(entry.job), entry.id)
+            -- For a row that was replaced. Only one index has this order: with `=`, a plan that was
+            -- made while the table was empty would read it all.
+            WHERE entry.xmax <> 0 AND (was.scope, sha256(was.job), was.id) >= (_scope, sha256(entry.job), entry.id)
+            ORDER BY was.scope, sha256(was.job), was.id LIMIT 1
         ), 0) AS growth
     )
     INSERT INTO timewindow.history_growth SELECT _scope, coalesce(sum(growth), 0) FROM stored;

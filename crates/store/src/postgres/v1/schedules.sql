@@ -41,11 +41,11 @@ AS $$ SELECT timewindow.open_scope(_version, convert_to('service:' || _name, 'UT
 
 CREATE FUNCTION timewindow.put_schedules(
     _scope int, _keys text[], _handlers text[], _schedules text[], _payloads text[],
-    _sinces bigint[], _wakes bigint[]
+    _sinces bigint[], _wakes bigint[], _records bytea[]
 ) RETURNS void LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$ BEGIN
-    INSERT INTO timewindow.schedules AS s (scope, key, handler, schedule, payload, since, wake)
-    SELECT _scope, * FROM unnest(_keys, _handlers, _schedules, _payloads, _sinces, _wakes)
-        AS given (key, handler, schedule, payload, since, wake)
+    INSERT INTO timewindow.schedules AS s (scope, key, handler, schedule, payload, since, wake, record)
+    SELECT _scope, * FROM unnest(_keys, _handlers, _schedules, _payloads, _sinces, _wakes, _records)
+        AS given (key, handler, schedule, payload, since, wake, record)
     -- What is stored already must not wait for its row's lock.
     WHERE (
         SELECT (handler, schedule, payload) = (given.handler, given.schedule, given.payload)
@@ -71,7 +71,7 @@ CREATE FUNCTION timewindow.set_schedule(
     PERFORM timewindow.put_schedules(
         timewindow.service((SELECT version FROM timewindow.version), service),
         ARRAY[key], ARRAY[handler], ARRAY[schedule], ARRAY[payload::json::text],
-        ARRAY[timewindow.microseconds()], ARRAY[0::bigint]);
+        ARRAY[timewindow.microseconds()], ARRAY[0::bigint], NULL);
 END $$;
 
 -- For users: removes a schedule and its history, in their own transaction.
