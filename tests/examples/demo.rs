@@ -92,7 +92,7 @@ fn a_starved_bundle() {
     project.write("bundle.toml", config.replace("\"240s\"", "\"545s\""));
     show("bundle run", project.command("bundle run"))
         .exits(0)
-        .says("ran:4");
+        .says("deferred:0 failed:0");
 }
 
 /// Those of the source `clock`, and any that a start wrongly set off.
