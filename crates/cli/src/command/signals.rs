@@ -29,11 +29,17 @@ impl Signals {
         Self::listen_for(&[SignalKind::hangup()])
     }
 
-    /// Listens for `kinds`.
+    /// Listens for SIGINT, SIGTERM, SIGQUIT and, unless under `nohup`, SIGHUP.
     ///
     /// # Errors
     /// When a handler cannot be installed.
-    pub fn listen_for(kinds: &[SignalKind]) -> Result<Self, Failure> {
+    pub fn fatal() -> Result<Self, Failure> {
+        let hang_up = Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind));
+        let kinds = STOPS.into_iter().chain([SignalKind::quit()]).chain(hang_up);
+        Self::listen_for(&Vec::from_iter(kinds))
+    }
+
+    fn listen_for(kinds: &[SignalKind]) -> Result<Self, Failure> {
         let streams = kinds
             .iter()
             .map(|&kind| signal(kind).map(|stream| (kind, stream)));
@@ -68,6 +74,15 @@ pub(crate) fn survive_file_size_limit() {
     drop(signal(SignalKind::from_raw(
         rustix::process::Signal::XFSZ.as_raw(),
     )));
+}
+
+/// Listening for a signal would undo `nohup`.
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (kind.as_raw_value() - 1) & 1 == 1)
 }
 
 const STOPS: [SignalKind; 2] = [SignalKind::interrupt(), SignalKind::terminate()];
