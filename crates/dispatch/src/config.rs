@@ -4,7 +4,6 @@ mod mirror;
 mod origin;
 mod path;
 mod route;
-pub(crate) mod vercel;
 
 use std::collections::HashSet;
 use std::num::NonZero;
@@ -21,7 +20,7 @@ use timewindow_runner::Spec;
 
 use self::mirror::Mirror;
 use self::origin::BaseUrl;
-pub(crate) use self::origin::{Origin, keeps_secrets, parse_origin};
+pub(crate) use self::origin::{Origin, parse_origin};
 pub(crate) use self::path::{RoutePath, mask};
 pub(crate) use self::route::{DEFAULT_TIMEOUT, IDEMPOTENCY_KEY, Route, SLOT};
 use self::route::{Defaults, Draft, Settings};

@@ -194,7 +194,7 @@ impl Endpoint {
 }
 
 /// The `Authorization` header for the token in the variable `name`.
-pub(crate) fn bearer(name: &str, token: &str) -> Result<HeaderValue, String> {
+fn bearer(name: &str, token: &str) -> Result<HeaderValue, String> {
     timewindow_http::bearer(token).ok_or_else(|| {
         format!("{name} holds a line break or control character; set it to the token alone")
     })

@@ -6,7 +6,6 @@
 mod args;
 mod commands;
 mod config;
-mod github;
 mod job;
 mod report;
 mod state;

@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use timewindow::{Boundary, Window, duration, timestamp};
 use timewindow_cli::{Failure, Jobs};
+use timewindow_github as github;
 use timewindow_http::Client;
 use timewindow_output::{env, secrets};
 use timewindow_runner::{
     Attempts, Hint, LastError, Loss, Migrated, Outcome, Plan, Record, Source, State, Tick,
 };
 
+use crate::TOOL;
 use crate::config::{Config, Origin, Route};
-use crate::{TOOL, github};
 
 const CRON_SINCE: &str = "CRON_SINCE";
 

@@ -8,15 +8,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use timewindow_http::{
-    Client, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Url, header,
+    Client, HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Url, bearer, header,
+    keeps_secrets,
 };
 use timewindow_output::{env, text};
 use tokio::time::Instant;
 
-use crate::config::keeps_secrets;
-
 /// How long the whole look-up may take.
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// At one run in five minutes, ten full pages reach back three and a half days.
 const MOST_PAGES: usize = 10;
@@ -26,27 +25,30 @@ const PAGE_BYTES: usize = 16 << 20;
 
 /// When earlier scheduled runs were created. A re-run resets a run's start, but not that.
 #[derive(Debug, Default)]
-pub(crate) struct PreviousRuns {
-    pub(crate) successful: Option<Timestamp>,
-    pub(crate) completed: Option<Timestamp>,
+pub struct PreviousRuns {
+    /// The latest that succeeded, or else the oldest run within reach.
+    pub successful: Option<Timestamp>,
+    /// The latest that ran, whatever came of it.
+    pub completed: Option<Timestamp>,
     /// The one that ran before that.
-    pub(crate) completed_before: Option<Timestamp>,
+    pub completed_before: Option<Timestamp>,
     /// Why the look-up ended early. What it found before that stands.
-    pub(crate) error: Option<String>,
+    pub error: Option<String>,
 }
 
 /// The job's token, if this is a job and it was given one.
-pub(crate) fn token() -> Option<String> {
+pub fn token() -> Option<String> {
     env::var("GITHUB_TOKEN").filter(|_| env::on_github_actions())
 }
 
 /// Whether this is a job that its schedule started.
-pub(crate) fn is_scheduled_run() -> bool {
+pub fn is_scheduled_run() -> bool {
     env::on_github_actions()
         && env::var("GITHUB_EVENT_NAME").is_some_and(|event| event == "schedule")
 }
 
-pub(crate) async fn previous_runs(client: &Client, token: &str) -> PreviousRuns {
+/// Looks them up, for the workflow that the environment names, within [`TIMEOUT`].
+pub async fn previous_runs(client: &Client, token: &str) -> PreviousRuns {
     let mut found = PreviousRuns::default();
     found.error = search(client, token, &mut found).await.err();
     found
@@ -166,12 +168,11 @@ fn runs_url() -> Result<Url, String> {
 }
 
 fn headers(token: &str) -> Result<HeaderMap, String> {
+    let unusable =
+        "GITHUB_TOKEN holds a line break or control character; set it to the token alone";
     let version = HeaderName::from_static("x-github-api-version");
     Ok(HeaderMap::from_iter([
-        (
-            header::AUTHORIZATION,
-            crate::job::bearer("GITHUB_TOKEN", token)?,
-        ),
+        (header::AUTHORIZATION, bearer(token).ok_or(unusable)?),
         (
             header::ACCEPT,
             HeaderValue::from_static("application/vnd.github+json"),

@@ -34,7 +34,7 @@ pub use {
     bytes::Bytes,
     client::{Client, decode_text},
     error::Error,
-    message::{Request, Response, bearer, is_loopback},
+    message::{Request, Response, bearer, is_loopback, keeps_secrets},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},
     url::Url,

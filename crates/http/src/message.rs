@@ -128,3 +128,8 @@ pub fn is_loopback(url: &Url) -> bool {
         None => false,
     }
 }
+
+/// Whether a token sent to `url` is safe from the network.
+pub fn keeps_secrets(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
+}

@@ -11,31 +11,37 @@ use timewindow::{Schedule, Zone};
 use timewindow_config::{MAX_ENTRIES, read_text};
 
 /// The file's usual name.
-pub(crate) const FILE_NAME: &str = "vercel.json";
+pub const FILE_NAME: &str = "vercel.json";
 
 /// What `"maxDuration": "max"` stands for on a paid plan.
 const LONGEST_DURATION: Duration = Duration::from_secs(800);
 
 /// What the file says that matters here.
 #[derive(Debug)]
-pub(crate) struct Project {
-    pub(crate) jobs: Vec<Job>,
+pub struct Project {
+    /// Those that have a URL.
+    pub jobs: Vec<Job>,
     /// The longest `maxDuration` of any function.
-    pub(crate) max_duration: Option<Duration>,
+    pub max_duration: Option<Duration>,
 }
 
 /// One path that Vercel calls on one schedule.
 #[derive(Debug)]
-pub(crate) struct Job {
-    pub(crate) path: String,
-    pub(crate) method: String,
+pub struct Job {
+    /// With any query.
+    pub path: String,
+    /// In capitals.
+    pub method: String,
     expression: String,
     timezone: Option<String>,
 }
 
 impl Job {
-    /// Parsed on demand: a job that is not one of our routes need not be in our dialect.
-    pub(crate) fn schedule(&self) -> Result<Schedule, String> {
+    /// Parsed on demand: a job that is of no interest need not be in our dialect.
+    ///
+    /// # Errors
+    /// When its expression or zone is not usable.
+    pub fn schedule(&self) -> Result<Schedule, String> {
         let unusable = |error: &dyn std::error::Error| {
             format!(
                 "Vercel's schedule for `{}` is not usable: {error}",
@@ -51,8 +57,11 @@ impl Job {
     }
 }
 
-/// Reads the file. An error reads "cause; remedy".
-pub(crate) fn read(file: &Path) -> Result<Project, String> {
+/// Reads the file.
+///
+/// # Errors
+/// When it cannot be read, or its jobs cannot be known for sure. The text reads "cause; remedy".
+pub fn read(file: &Path) -> Result<Project, String> {
     let shown = file.display();
     let text = read_text(file).map_err(|error| format!("cannot read `{shown}`: {error}"))?;
     parse(&text).map_err(|error| format!("{shown}: {error}"))
@@ -155,7 +164,7 @@ impl Entry {
     }
 }
 
-/// Read past in silence, a `Crons` key would make dispatch fire what Vercel is meant to.
+/// Read past in silence, a `Crons` key would make a caller fire what Vercel is meant to.
 fn refuse_miscased(unread: &BTreeMap<String, IgnoredAny>, keys: &[&str]) -> Result<(), String> {
     for written in unread.keys() {
         if let Some(key) = keys

@@ -11,10 +11,10 @@ use timewindow::duration;
 use timewindow_cli::{Failure, scaffold};
 use timewindow_output::console;
 use timewindow_report::Exit;
+use timewindow_vercel::Job;
 
 use self::survey::Vercel;
 use crate::args::InitArgs;
-use crate::config::vercel::Job;
 use crate::config::{DEFAULT_TIMEOUT, RoutePath, parse_origin};
 
 const CONFIG: &str = include_str!("../../templates/dispatch.toml");

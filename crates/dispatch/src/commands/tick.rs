@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::{Window, duration};
 use timewindow_cli::{Entry, Failure, OnStateError, Reporter, Stopping, started};
+use timewindow_github as github;
 use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
 use timewindow_report::Exit;
@@ -13,12 +14,12 @@ use timewindow_runner::scheduler::{self, Limits, Turn};
 use timewindow_runner::store::Location;
 use timewindow_runner::{CatchUp, Job, Options, Plan, Session, State, Tick, Trigger};
 
+use crate::STOP_GRACE;
 use crate::args::TickArgs;
 use crate::config::{Config, Route};
 use crate::job::{Caller, Endpoint};
 use crate::report::{Report, RouteReport, Status};
 use crate::state::{self, Gap, Hinted};
-use crate::{STOP_GRACE, github};
 
 const BLIND: &str = "this scheduled run has no record of the one before, so it covered only the last \
     tick, and GitHub starts runs hours late; pass GITHUB_TOKEN with the permission `actions: read`, \

@@ -7,8 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 use timewindow::Schedule;
 use timewindow_config::{Checked, Node, Place, Table, Value};
-
-use super::vercel::{self, Job};
+use timewindow_vercel::{self as vercel, Job};
 
 /// Vercel's jobs, by [`likeness`] of path. `mirror = false` says that there are none.
 #[derive(Default)]

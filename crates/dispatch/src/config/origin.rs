@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use timewindow_cli::Failure;
 use timewindow_config::{Checked, Table, Template};
-use timewindow_http::{Url, is_loopback};
+use timewindow_http::{Url, keeps_secrets};
 use timewindow_output::env;
 
 const KEY: &str = "base_url";
@@ -114,9 +114,4 @@ pub(crate) fn parse_origin(text: &str) -> Result<String, &'static str> {
     } else {
         Ok(url.origin().ascii_serialization())
     }
-}
-
-/// Whether a token sent to `url` is safe from the network.
-pub(crate) fn keeps_secrets(url: &Url) -> bool {
-    url.scheme() == "https" || is_loopback(url)
 }

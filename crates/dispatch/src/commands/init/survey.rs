@@ -4,9 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use timewindow_vercel::{self as vercel, Job, Project};
 use walkdir::{DirEntry, WalkDir};
-
-use crate::config::vercel::{self, Job, Project};
 
 /// Reaches `packages/apps/web/site/vercel.json`, without crawling a whole home folder.
 const DEEPEST: usize = 5;
