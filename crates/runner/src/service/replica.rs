@@ -53,6 +53,9 @@ pub(super) struct Replica {
     /// Steady: when the next heartbeat is due, and until when no other replica takes over.
     beat_at: Timestamp,
     safe_until: Timestamp,
+    /// Steady. An outage ends every lease, so the first replica back gives the others a moment to
+    /// record their runs before it claims, and so takes over.
+    claims_from: Timestamp,
     settling: Vec<oneshot::Sender<Settled>>,
     has_worked: bool,
 }
@@ -101,6 +104,7 @@ impl Replica {
             now: (Timestamp::MIN, Timestamp::MIN),
             beat_at: Timestamp::MIN,
             safe_until: Timestamp::MIN,
+            claims_from: Timestamp::MIN,
             settling: Vec::new(),
             has_worked: false,
             settings,
@@ -161,6 +165,10 @@ impl Replica {
     fn prepare(&mut self) -> Exchange {
         self.fence.sequence += 1;
         (self.is_exchanging, self.look_at, self.repeats) = (true, Timestamp::MAX, 0);
+        let waits = self.now.1 < self.claims_from;
+        if waits {
+            self.look_at = self.on_the_clock(self.claims_from);
+        }
         let wants = self.lanes.values().filter_map(Lane::want);
         // In whole hours, so that a store need seldom look for what to prune.
         let oldest = timestamp::sub(self.now.0, self.settings.history).as_second();
@@ -172,7 +180,7 @@ impl Replica {
             unanswered: self.unanswered,
             writes: take(&mut self.writes),
             forget_before: Timestamp::from_second(oldest / 3600 * 3600).unwrap_or_default(),
-            wants: wants.filter(|_| !self.is_draining).collect(),
+            wants: wants.filter(|_| !(self.is_draining || waits)).collect(),
         }
     }
 
@@ -351,6 +359,9 @@ impl Work for Replica {
         let Ok(reply) = reply else {
             let timed_out = matches!(reply, Err(Error::TimedOut(_)));
             self.timeouts = self.timeouts.saturating_add(timed_out.into());
+            if self.safe_until == Timestamp::MAX {
+                self.claims_from = timestamp::add(self.now.1, self.settings.term.beat());
+            }
             self.unanswered.get_or_insert(exchange.fence.sequence);
             self.look_at = Timestamp::MIN;
             return writes.for_each(|(write, sequel)| self.queue(write, sequel));

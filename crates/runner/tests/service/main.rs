@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod operating;
+mod outage;
 mod policy;
 mod replicas;
 

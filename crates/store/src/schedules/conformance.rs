@@ -123,13 +123,16 @@ async fn takeovers(store: &dyn ScheduleStore) -> Result<(), Error> {
     let claimed = a.ask(100, 1, Vec::new()).await?.claimed;
     let start = a.write(&claimed[0], 1, Then::Hold);
     let late = a.write(&claimed[0], 2, Then::Release(None));
-    let beat = a.ask(105, 1, vec![start]).await?;
+    let beat = a.ask(105, 1, vec![start.clone()]).await?;
     assert_eq!(
         (beat.verdicts, beat.claimed.len()),
         (vec![Verdict::Written], 0)
     );
 
     assert!(b.ask(104 + LEASE, 1, Vec::new()).await?.claimed.is_empty());
+    b.ask(105 + LEASE, 0, Vec::new()).await?;
+    let again = a.ask(105, 0, vec![start]).await?.verdicts;
+    assert_eq!(again, [Verdict::Written], "nobody has wanted it");
     let taken = b.ask(105 + LEASE, 1, Vec::new()).await?.claimed;
     assert_eq!(json(&taken[0].record), ["1"]);
     let mut end = b.write(&taken[0], 3, Then::Release(None));

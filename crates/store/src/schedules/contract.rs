@@ -123,6 +123,7 @@ pub struct Exchange {
     /// History from before this may go, oldest first.
     pub forget_before: Timestamp,
     /// What to claim: schedules that are due, and that no live replica holds, longest due first.
+    /// An exchange that wants nothing ends no other replica's claims.
     pub wants: Vec<Want>,
 }
 

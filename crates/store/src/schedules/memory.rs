@@ -202,9 +202,9 @@ impl Table {
         let others = (self.replicas.iter())
             .filter(|(id, replica)| **id != fence.replica && replica.holds != 0);
         for (id, expires) in Vec::from_iter(others.map(|(id, replica)| (*id, replica.expires))) {
-            if expires <= now {
+            if expires <= now && !exchange.wants.is_empty() {
                 self.release(|holder| holder.replica == id);
-            } else {
+            } else if now < expires {
                 reply.next = reply.next.into_iter().chain([expires]).min();
             }
         }

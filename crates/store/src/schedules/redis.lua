@@ -111,7 +111,7 @@ else
   if given.unanswered ~= '' then release_from(me, tonumber(given.unanswered)) end
   say('')
   for _, one in ipairs(given.writes) do say(write(one)) end
-  for _, dead in ipairs(call('ZRANGEBYSCORE', leases, '-inf', whole(clock))) do
+  for _, dead in ipairs(given.wants[1] and call('ZRANGEBYSCORE', leases, '-inf', whole(clock)) or {}) do
     release_from(dead, 0)
     call('ZREM', leases, dead)
   end

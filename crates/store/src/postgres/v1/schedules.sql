@@ -197,6 +197,7 @@ BEGIN
 
     FOR dead IN SELECT * FROM timewindow.replicas
         WHERE scope = _scope AND seen + CASE WHEN retired THEN 86400000000 ELSE lease END <= _clock
+            AND cardinality(_handlers) <> 0
         FOR UPDATE SKIP LOCKED
     LOOP
         IF dead.retired THEN
