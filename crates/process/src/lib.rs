@@ -27,6 +27,7 @@
 //!
 //! The program's other children are left alone, unless it calls [`reap_orphans`].
 
+mod ending;
 mod guardian;
 mod output;
 mod program;
@@ -37,10 +38,11 @@ mod stopper;
 mod supervise;
 mod table;
 
+pub use ending::Ending;
 pub use guardian::dismiss_guardian;
 pub use output::{Capture, Sink, Stream};
 pub use program::{Leftovers, Program};
 pub use reaper::reap_orphans;
 pub use rustix::process::Signal;
 pub use stopper::Stopper;
-pub use supervise::{Deadline, Ending, Outcome, run, run_with_stdin};
+pub use supervise::{Deadline, Outcome, run, run_with_stdin};

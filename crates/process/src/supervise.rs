@@ -1,9 +1,7 @@
 //! One run's life: wait until it ends or must end, then see all of its processes out.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -11,7 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::output::Output;
 use crate::session::Session;
-use crate::{Leftovers, Sink, Stopper, room};
+use crate::{Ending, Leftovers, Sink, Stopper, room};
 
 /// When a child must end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,21 +50,6 @@ impl Outcome {
     pub fn ended_by_itself(&self) -> bool {
         matches!(self.ending, Ending::Exited(_)) && !self.leftovers && !self.held_pipes
     }
-}
-
-/// What ended a child.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// It exited with this code.
-    Exited(i32),
-    /// It died of this signal, which came from elsewhere.
-    Signalled(i32),
-    /// It, or a process that it left, reached the deadline. How it exited does not count.
-    TimedOut,
-    /// The [`Stopper`] passed this signal on.
-    Stopped(Signal),
-    /// The [`Sink`] would take no more output.
-    Refused,
 }
 
 /// Runs `command` in a new session, and returns when all of its processes have ended.
@@ -208,13 +191,4 @@ async fn ask_to_end(session: &mut Session, ending: Ending, leftovers: &mut bool)
     }
     session.signal(Signal::TERM).await;
     session.emptied().await;
-}
-
-impl Ending {
-    fn of(status: ExitStatus) -> Self {
-        match status.code() {
-            Some(code) => Self::Exited(code),
-            None => Self::Signalled(status.signal().unwrap_or_default()),
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use timewindow_http::is_loopback;
+use timewindow_http::keeps_secrets;
 use url::Url;
 
 use crate::Location;
@@ -151,7 +151,7 @@ fn upstash(variable: impl Fn(&str) -> Option<String>) -> Result<Location, Locati
     let require = |name| variable(name).ok_or(LocationError::Unset(name));
     let url = Url::parse(&require(url_name)?)
         .ok()
-        .filter(|url| url.scheme() == "https" || is_loopback(url))
+        .filter(keeps_secrets)
         .ok_or(LocationError::UpstashUrl(url_name))?;
     Ok(Location::Upstash {
         url,
