@@ -16,7 +16,7 @@ usage: cargo xtask COMMAND
   demo                   the three commands, each catching the fault that it exists for
   bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store, all by default;
                          or service, the scheduler beside its peers
-  mutants [-p PACKAGE]   mutation tests of the library and the planners; needs cargo-mutants";
+  mutants [-p PACKAGE]   mutation tests of the library, engine, store and planners; needs cargo-mutants";
 
 fn main() -> Result<()> {
     let shell = Shell::new()?;

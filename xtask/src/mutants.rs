@@ -1,4 +1,4 @@
-//! `cargo xtask mutants`: breaks the library and the planners line by line, and expects a test to fail.
+//! `cargo xtask mutants`: breaks the code line by line, and expects a test to fail.
 //!
 //! `.cargo/mutants.toml` says which files, and explains each mutant that no test can catch.
 

@@ -269,3 +269,48 @@ fn a_run_that_no_schedule_asked_for_has_no_limit_and_settles_no_firing() {
         .map(|why| plan.hold(plan.unscheduled(why), at("09:04")).is_some());
     assert_eq!(held, [true, false]);
 }
+
+#[test]
+fn a_plan_says_why_it_lost_firings_and_hands_on_its_record() {
+    let mut life = Life::since("08:30", DAILY, CatchUp::Once);
+    assert_eq!(life.plan("09:01").why_lost(), None);
+    life.kill("09:01");
+    let plan = life.plan("09:02");
+    assert!(plan.why_lost().is_some_and(|why| why.contains("died")));
+    assert_eq!(plan.into_record().lost_firings(), 1);
+}
+
+#[test]
+fn under_each_a_slot_that_is_given_up_holds_back_no_other_unless_it_was_asked_for() {
+    let life = || Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
+    assert_eq!(life().tick("09:30", &[End::Failed]).0.len(), 3);
+    let mut owing = Life::since("06:30", HOURLY, CatchUp::Each);
+    assert_eq!(owing.tick("09:30", &[End::Failed]).0.len(), 1);
+
+    let mut lost = life();
+    lost.tick("08:30", &[End::Failed, End::Failed]);
+    let mut plan = lost.plan("09:30");
+    assert_eq!(plan.runs_left(), 1);
+    plan.serve(&Request::Retry, Vec::new());
+    assert_eq!(plan.runs_left(), 2);
+}
+
+#[test]
+fn the_job_that_waited_longest_goes_first_and_one_that_was_cut_off_last() {
+    let turn = |interrupted, started: Option<&str>| {
+        let last_start = started.map(at);
+        Record {
+            interrupted,
+            last_start,
+            ..Record::default()
+        }
+        .turn()
+    };
+    let order = [
+        turn(false, None),
+        turn(false, Some("09:00")),
+        turn(false, Some("09:01")),
+        turn(true, Some("08:00")),
+    ];
+    assert!(order.is_sorted_by(|a, b| a < b));
+}
