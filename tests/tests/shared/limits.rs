@@ -57,18 +57,19 @@ fn a_limit_on_file_size_is_an_error_with_a_cause_in_every_tool() {
 
 #[test]
 fn a_process_that_stays_up_stops_though_nobody_reads_its_output() {
+    // Each works once: a second slot that the stop cut off would rightly make the exit unclean.
     let app = App::ok();
     let project = Project::new(&[
         (
             "dispatch.toml",
-            &format!("base_url = '{}'\nroutes.'/a' = '@every 1s'", app.url()),
+            &format!(
+                "base_url = '{}'\nmirror = false\ntick = '367d'\nroutes.'/a' = '@yearly'",
+                app.url()
+            ),
         ),
         (
             "collectd.toml",
-            &format!(
-                "listen = '127.0.0.1:0'\nschedule = '@every 1s'\nsources.a.url = '{}/b'",
-                app.url()
-            ),
+            &format!("listen = '127.0.0.1:0'\nsources.a.url = '{}/b'", app.url()),
         ),
     ]);
     let project = project.env("CRON_SECRET", "hush-hush");
