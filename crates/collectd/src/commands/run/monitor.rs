@@ -123,11 +123,12 @@ impl Follower {
         const AGAIN: Duration = Duration::from_secs(15);
         let mut pause = GATHER;
         while !self.stop.is_cancelled() {
+            let has_notifier = self.monitor.borrow().notifier.is_some();
             let change = async {
                 tokio::select! {
                     _ = self.progress.changed() => {}
                     _ = self.monitor.changed() => {}
-                    () = sleep(AGAIN) => {}
+                    () = sleep(AGAIN), if has_notifier => {}
                 }
                 sleep(pause).await;
             };
