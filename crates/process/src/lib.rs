@@ -34,6 +34,7 @@ mod program;
 mod reaper;
 pub mod room;
 mod session;
+mod spawn;
 mod stopper;
 mod supervise;
 mod table;

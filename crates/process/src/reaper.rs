@@ -1,6 +1,7 @@
 //! Waiting for children: each that this crate started by its id, and orphans only on request.
 
 use std::collections::BTreeSet;
+use std::io::PipeWriter;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::AtomicBool;
@@ -13,6 +14,7 @@ use rustix::process::{Pid, RawPid, WaitOptions, waitpid};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::spawn;
 use crate::table::Table;
 
 /// Makes this process adopt its orphaned descendants and reap them, as a PID 1 must.
@@ -72,7 +74,8 @@ pub(crate) struct Child {
     pub(crate) id: Pid,
     /// `None` until it is seen to have exited.
     pub(crate) status: Option<ExitStatus>,
-    process: tokio::process::Child,
+    /// `None` if it was [started without a fork](spawn).
+    process: Option<tokio::process::Child>,
 }
 
 impl Child {
@@ -86,15 +89,28 @@ impl Child {
         Ok(Self {
             id,
             status: None,
-            process,
+            process: Some(process),
+        })
+    }
+
+    /// `None` if it must be started the usual way. One that is dropped is left to [`reap_orphans`].
+    pub(crate) fn spawn_without_fork(command: &Command, output: [&PipeWriter; 2]) -> Option<Self> {
+        let mut started = ADOPTS.load(Relaxed).then(started)?;
+        let id = spawn::start(command.as_std(), output).ok()?;
+        started.insert(id.as_raw_pid());
+        Some(Self {
+            id,
+            status: None,
+            process: None,
         })
     }
 
     /// Cancel safe. A status that something else took reads as exit code 255.
     pub(crate) async fn wait(&mut self) -> ExitStatus {
-        let status = match self.status {
-            Some(status) => return status,
-            None => self.process.wait().await,
+        let status = match (self.status, &mut self.process) {
+            (Some(status), _) => return status,
+            (None, Some(process)) => process.wait().await,
+            (None, None) => spawn::wait(self.id).await,
         };
         started().remove(&self.id.as_raw_pid());
         *self
@@ -103,7 +119,7 @@ impl Child {
     }
 
     pub(crate) fn is_alive(&mut self) -> bool {
-        matches!(self.process.try_wait(), Ok(None))
+        (self.process.as_mut()).is_some_and(|process| matches!(process.try_wait(), Ok(None)))
     }
 }
 

@@ -37,16 +37,24 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 impl Session {
     pub(crate) fn start(
         command: &mut Command,
+        has_stdin: bool,
         stdout: PipeWriter,
         stderr: PipeWriter,
     ) -> io::Result<Self> {
         let entry = guardian::Entry::expecting(&stderr)?;
-        // Only the library's `setsid` is wanted, not its way of waiting.
-        ProcessSession.pre_spawn(command.as_std_mut(), &CommandWrap::with_new("", |_| ()))?;
-        let leader = Child::spawn(command.stdout(stdout).stderr(stderr));
-        // Closes our copies of the pipes.
-        command.stdout(Stdio::null()).stderr(Stdio::null());
-        let leader = leader?;
+        let quick = (!has_stdin).then(|| Child::spawn_without_fork(command, [&stdout, &stderr]));
+        let leader = match quick.flatten() {
+            Some(leader) => leader,
+            None => {
+                // Only the library's `setsid` is wanted, not its way of waiting.
+                ProcessSession
+                    .pre_spawn(command.as_std_mut(), &CommandWrap::with_new("", |_| ()))?;
+                let leader = Child::spawn(command.stdout(stdout).stderr(stderr));
+                // Closes our copies of the pipes.
+                command.stdout(Stdio::null()).stderr(Stdio::null());
+                leader?
+            }
+        };
         entry.started(leader.id);
         Ok(Self {
             ids: HashSet::from([leader.id]),

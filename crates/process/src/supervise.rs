@@ -67,7 +67,7 @@ pub async fn run(
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
-    run_with_stdin(command, Stdio::null(), leftovers, deadline, stopper, sink).await
+    run_with_stdin(command, None, leftovers, deadline, stopper, sink).await
 }
 
 /// Like [`run`], for a command that has something to read.
@@ -77,18 +77,22 @@ pub async fn run(
 /// As for `run`.
 pub async fn run_with_stdin(
     mut command: Command,
-    stdin: Stdio,
+    stdin: Option<Stdio>,
     leftovers: Leftovers,
     deadline: Deadline,
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
     let started = Instant::now();
-    command.stdin(stdin);
+    let has_stdin = stdin.is_some();
+    command.stdin(stdin.unwrap_or_else(Stdio::null));
     let mut command = command.into();
     let (mut output, mut session) = loop {
         let attempt = Output::open(sink).and_then(|(output, stdout, stderr)| {
-            Ok((output, Session::start(&mut command, stdout, stderr)?))
+            Ok((
+                output,
+                Session::start(&mut command, has_stdin, stdout, stderr)?,
+            ))
         });
         let error = match attempt {
             Ok(running) => break running,

@@ -207,7 +207,7 @@ impl Notifier {
             Deadline::after(within * 9 / 10, within / 10),
             Stopper::new(),
         );
-        let (stdin, leftovers) = (stdin.into(), program.leftovers);
+        let (stdin, leftovers) = (Some(stdin.into()), program.leftovers);
         let run =
             timewindow_process::run_with_stdin(command, stdin, leftovers, deadline, &stopper, said);
         Ok(run.await?.ending)

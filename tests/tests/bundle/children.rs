@@ -188,3 +188,48 @@ fn as_pid_1_it_still_stops_on_sigterm() {
     };
     assert_eq!(summary(&output.exits(143)), "failed job:failed");
 }
+
+/// From the config's own folder a child is started without a fork, and from any other with one.
+#[test]
+fn a_child_starts_alike_from_any_folder() {
+    let probe = "cut -d' ' -f6 /proc/$$/stat; echo $$; pwd; echo $GIVEN; readlink /proc/$$/fd/0; \
+                 yes | head -c0; grep SigIgn /proc/$$/status | tail -c5; ls /proc/$$/fd; exit 3";
+    let config = format!(
+        "[sections.a]\ncommand = {probe:?}\nenv.GIVEN = 'x'\n[sections.b]\ncommand = ['./plain']"
+    );
+    let project = Project::new(&[("in/bundle.toml", &config), ("in/plain", "exit 4")]);
+    std::fs::set_permissions(
+        project.path("in/plain"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    let seen = [
+        "cd in && exec \"$0\" run",
+        "exec \"$0\" run -c in/bundle.toml",
+    ]
+    .map(|line| {
+        let run = project
+            .program("sh")
+            .args(["-c", line])
+            .arg(timewindow_tests::binary("bundle"));
+        let output = run
+            .output()
+            .exits(1)
+            .says("exit 3")
+            .says("exit 4")
+            .never_says("Broken pipe");
+        let lines = Vec::from_iter(
+            output
+                .stdout
+                .lines()
+                .filter_map(|line| line.strip_prefix("[a] ")),
+        );
+        assert_eq!(
+            (lines[0], lines[3], lines[4]),
+            (lines[1], "x", "/dev/null"),
+            "{output}"
+        );
+        lines[2..].join("\n")
+    });
+    assert_eq!(seen[0], seen[1]);
+}
