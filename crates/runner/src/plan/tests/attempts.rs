@@ -314,3 +314,43 @@ fn the_job_that_waited_longest_goes_first_and_one_that_was_cut_off_last() {
     ];
     assert!(order.is_sorted_by(|a, b| a < b));
 }
+
+#[test]
+fn a_replay_clears_a_loss_only_if_it_reaches_it() {
+    for (until, lost) in [("08:59", 1), ("09:00", 0), ("10:00", 0)] {
+        let mut life = Life::since("08:30", HOURLY, CatchUp::Once).attempts(1);
+        life.tick("09:01", &[End::Failed]);
+        let tick = Tick {
+            now: at(until),
+            replay: Some(at("07:30")),
+            ..life.moment("10:00")
+        };
+        life.carry_out(life.plan_at(&tick), &[]);
+        assert_eq!(life.record().lost_firings(), lost, "{until}");
+    }
+}
+
+#[test]
+fn a_slot_that_is_made_in_the_midst_of_a_loss_leaves_both_sides_lost() {
+    let mut life = Life::since("05:30", HOURLY, CatchUp::Each).attempts(1);
+    life.tick("09:30", &[End::Failed; 4]);
+    let tick = Tick {
+        now: at("07:30"),
+        replay: Some(at("06:30")),
+        ..life.moment("09:40")
+    };
+    life.carry_out(life.plan_at(&tick), &[]);
+    let lost = life
+        .record()
+        .lost
+        .iter()
+        .map(|loss| (loss.window.until(), loss.firings));
+    assert!(lost.eq([(at("06:00"), 1), (at("09:00"), 2)]));
+}
+
+#[test]
+fn a_run_is_dated_from_its_own_start_not_its_ticks() {
+    let mut plan = Life::since("08:30", HOURLY, CatchUp::Once).plan("09:01");
+    plan.begin(plan.next_attempt().unwrap(), at("09:04"));
+    assert_eq!(plan.record().running().unwrap().started_at, at("09:04"));
+}

@@ -237,3 +237,24 @@ fn what_was_owed_before_a_pause_waits_for_its_end() {
     assert_eq!(life.slots("11:30"), [at("09:00")]);
     assert_eq!(life.history(), [(Outcome::Ok, 1), (Outcome::Paused, 2)]);
 }
+
+#[test]
+fn paused_firings_are_counted_as_such() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Once);
+    life.controls.pauses = vec![pause("08:40", None)];
+    assert_eq!(
+        life.plan("10:30").tally(),
+        Tally {
+            paused: 2,
+            ..Tally::default()
+        }
+    );
+}
+
+#[test]
+fn a_slot_that_was_only_refused_is_not_given_up_when_the_clock_is_set_back() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Once);
+    life.tick("09:01", &[End::Refused]);
+    assert_eq!(life.tick("08:40", &[]).1, Tally::default());
+    assert_eq!(life.slots("09:01"), [at("09:00")]);
+}
