@@ -136,7 +136,7 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
 }
 
 /// Carries out `plans`, and hands over each route's turn as it ends.
-pub(crate) async fn call(
+async fn call(
     config: &Config,
     session: &Session,
     endpoints: &[Arc<Endpoint>],

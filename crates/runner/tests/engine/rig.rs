@@ -9,8 +9,8 @@ use timewindow_clock::ManualClock;
 use timewindow_runner::scheduler::{self, Limits, Turn};
 use timewindow_runner::store::{Memory, Query, Scope, Store};
 use timewindow_runner::{
-    End, Ending, FORMAT, Job, JobView, Opened, Options, Outcome, Session, Spec, Started, State,
-    Tick, Timetable,
+    End, Ending, FORMAT, Job, JobView, Opened, Options, Outcome, Pause, Session, Spec, Started,
+    State, Tick, Timetable,
 };
 use tokio::sync::Semaphore;
 
@@ -168,6 +168,16 @@ impl Rig {
         let turns = self.tick_in(&session, jobs).await;
         assert_eq!(session.close().await, []);
         turns.iter().all(Turn::is_green)
+    }
+
+    pub(crate) async fn pause(&self, job: Option<&str>, since: &str, until: Option<&str>) {
+        let pause = Pause {
+            since: at(since),
+            until: until.map(at),
+            reason: None,
+        };
+        let state = read(&self.memory).await;
+        state.pause(&store(&self.memory), job, pause).await.unwrap();
     }
 
     pub(crate) async fn view(&self, time: &str, job: &Probe) -> JobView {

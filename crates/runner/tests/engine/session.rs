@@ -8,7 +8,7 @@ use timewindow::Budget;
 use timewindow_runner::scheduler::{self, Limits};
 use timewindow_runner::store::{Acquired, Error, Query, Records, Store};
 use timewindow_runner::{
-    CatchUp, End, Event, Health, Job, Migrated, Obstacle, Opened, Options, Outcome, Pause, Record,
+    CatchUp, End, Event, Health, Job, Migrated, Obstacle, Opened, Options, Outcome, Record,
     Request, Session, Tick,
 };
 
@@ -16,19 +16,6 @@ use crate::faulty::{Fault, Faulty};
 use crate::rig::{PERIOD, Probe, Rig, TIMEOUT, at, read, scope, store};
 
 const DAILY: &str = "0 9 * * *";
-
-async fn pause(rig: &Rig, job: Option<&str>, since: &str, until: Option<&str>) {
-    let pause = Pause {
-        since: at(since),
-        until: until.map(at),
-        reason: None,
-    };
-    read(&rig.memory)
-        .await
-        .pause(&store(&rig.memory), job, pause)
-        .await
-        .unwrap();
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_tick_waits_up_to_five_seconds_for_an_hourly_or_slower_slot() {
@@ -160,14 +147,14 @@ async fn a_stop_or_the_budget_leaves_the_attempt_unused() {
 async fn a_pause_that_comes_during_a_tick_stops_the_next_run_and_it_stays_owed() {
     let (rig, job) = (Rig::new(), Probe::new("a", DAILY));
     let session = rig.open("09:01").await;
-    pause(&rig, None, "09:01", None).await;
+    rig.pause(None, "09:01", None).await;
     let turn = rig.tick_in(&session, &[&job]).await.remove(0);
     assert!(turn.is_green() && turn.obstacle == Some(Obstacle::Paused));
     session.close().await;
     assert_eq!(rig.view("12:00", &job).await.health, Health::Paused);
 
     // From a clock that is behind the first operator's.
-    pause(&rig, Some("a"), "09:00", Some("09:00")).await;
+    rig.pause(Some("a"), "09:00", Some("09:00")).await;
     assert!(rig.tick("12:00", &[&job]).await);
     assert_eq!(
         (job.slots(), rig.history("a").await),
@@ -341,7 +328,7 @@ async fn history_is_filtered_newest_first_and_observers_hear_of_each_run() {
     rig.tick_in(&session, &[&a, &b]).await;
     session.close().await;
     assert_eq!(*heard.lock().unwrap(), [Outcome::Running, Outcome::Ok]);
-    pause(&rig, Some("b"), "09:30", None).await;
+    rig.pause(Some("b"), "09:30", None).await;
     rig.tick("10:01", &[&a, &b]).await;
 
     let all = Query {

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::{
-    End, Health, Opened, Options, Outcome, Pause, Request, Session, Tick, Verdict,
-};
+use timewindow_runner::{End, Health, Opened, Options, Outcome, Request, Session, Tick, Verdict};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::rig::{PERIOD, Probe, Rig, at, read, store};
@@ -140,18 +138,6 @@ async fn a_reload_takes_effect_at_once_and_no_job_overlaps_itself() {
 async fn a_watch_obeys_a_pause_and_serves_a_retry() {
     let (rig, job) = (Rig::new(), Probe::new("a", "0 9 * * *"));
     let store = store(&rig.memory);
-    let pause = async |since, until: Option<&str>| {
-        let pause = Pause {
-            since: at(since),
-            until: until.map(at),
-            reason: None,
-        };
-        read(&rig.memory)
-            .await
-            .pause(&store, Some("a"), pause)
-            .await
-            .unwrap();
-    };
     job.will(&[End::Failed, End::Failed]);
     watching(&rig, &[&job], async |_| {
         set(&rig, "09:00").await;
@@ -175,10 +161,10 @@ async fn a_watch_obeys_a_pause_and_serves_a_retry() {
         assert_eq!(job.slots(), [at("09:00"); 3]);
 
         // Neither of these is known to the watch when the slot comes.
-        pause("06T08:59", None).await;
+        rig.pause(Some("a"), "06T08:59", None).await;
         set(&rig, "06T09:00").await;
         set(&rig, "07T09:00").await;
-        pause("08T08:59", Some("08T08:59")).await;
+        rig.pause(Some("a"), "08T08:59", Some("08T08:59")).await;
         set(&rig, "08T09:00").await;
         assert_eq!(job.slots(), [at("08T09:00")]);
     })
