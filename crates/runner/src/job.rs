@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow::{Backoff, Jitter, Jittered};
+use timewindow::{Backoff, Jitter, Jittered, timestamp};
 
 use crate::{Ending, Started, Timetable};
 
@@ -97,6 +97,15 @@ impl Spec {
                 .map(|slot| Jittered { slot, at: slot }),
             jitter => jitter.next_after(schedule, 0, &self.name, now),
         })
+    }
+
+    /// The firings up to this are due at `now`: the present, unless jitter holds one back.
+    pub(crate) fn horizon(&self, now: Timestamp) -> Timestamp {
+        if self.jitter == Jitter::NONE {
+            return now;
+        }
+        let held = self.coming(now).map(|next| next.slot);
+        held.map(timestamp::just_before).fold(now, Timestamp::min)
     }
 
     /// How old a firing may be and still be run.

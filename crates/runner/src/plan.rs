@@ -119,6 +119,7 @@ impl Plan {
     /// Whether work has been due, and not done, for a day.
     pub fn is_stalled(&self) -> bool {
         let since = self.record().due_since.filter(|_| self.pause.is_none());
+        let since = since.map(|since| timestamp::add(since, self.spec().jitter.max()));
         since.is_some_and(|since| timewindow::has_waited_too_long(since, self.now()))
     }
 

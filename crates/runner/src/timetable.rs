@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use timewindow::{CatchUp, Schedule, Window, timestamp};
+use timewindow::{CatchUp, Jitter, Schedule, Window, timestamp};
 
 /// How many firings of a schedule stand for all of them: over four years of a daily one.
 const SAMPLE: usize = 1500;
@@ -75,6 +75,14 @@ impl Timetable {
     /// Whether it fires more than once a day.
     pub fn is_sub_daily(&self) -> bool {
         self.sub_daily
+    }
+
+    /// A jitter of `most`, or of the shortest gap of a schedule if that is less.
+    pub fn jitter(&self, most: Duration) -> Jitter {
+        let fitted = self.schedules.iter().flat_map(|schedule| {
+            Jitter::new(most, schedule).or_else(|error| Jitter::new(error.shortest_gap, schedule))
+        });
+        (fitted.min_by_key(|jitter| Jitter::max(*jitter))).unwrap_or_default()
     }
 
     /// A day, or the longest gap if that is longer, so that clamping cannot drop the job.

@@ -26,7 +26,7 @@ pub struct JobView {
     pub owed: u64,
     /// The oldest firing that no tick has settled, even if it is now too old to run.
     pub waiting_since: Option<Timestamp>,
-    /// Its next firing, whoever makes it.
+    /// When its next firing becomes due, whoever makes it.
     pub next: Option<Timestamp>,
     /// The start of a run that has no end on record: it is under way, or its runner died.
     pub running_since: Option<Timestamp>,
@@ -101,7 +101,7 @@ impl JobView {
         let now = tick.now;
         let mut view = JobView {
             name: spec.name.clone(),
-            next: spec.timetable.next_after(now).filter(|_| spec.enabled),
+            next: (spec.coming(now).map(|next| next.at).min()).filter(|_| spec.enabled),
             pause: controls.pause(tick.clock).cloned(),
             ..JobView::default()
         };
@@ -127,6 +127,7 @@ impl JobView {
             stalled = stored.due_since.is_some() && plan.is_stalled();
         }
         let waited = view.waiting_since.map(|since| timestamp::age(since, now));
+        let grace = grace.saturating_add(spec.jitter.max());
         view.health = match waited {
             _ if !spec.enabled => Health::Disabled,
             _ if view.failures != 0 && (view.pause.is_none() || view.lost != 0) => Health::Failing,

@@ -194,6 +194,7 @@ pub(super) fn refuse_policy(policy: &Policy, place: &Place, why: &str) -> Checke
         policy.backoff.map(|_| "backoff"),
         policy.catch_up.map(|_| "catch_up"),
         policy.cap.as_ref().map(|_| "cap"),
+        policy.jitter.map(|_| "jitter"),
     ];
     let refuse = |key| {
         place.report(

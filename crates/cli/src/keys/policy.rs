@@ -3,11 +3,11 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use timewindow::Backoff;
+use timewindow::{Backoff, Jitter};
 use timewindow_config::{Checked, Place, Table};
 use timewindow_runner::{Cap, CatchUp, Spec};
 
-/// `attempts`, `backoff`, `catch_up` and `cap`, as one table has them.
+/// `attempts`, `backoff`, `catch_up`, `cap` and `jitter`, as one table has them.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// How many runs that may have done work one slot gets.
@@ -18,10 +18,12 @@ pub struct Policy {
     pub catch_up: Option<(CatchUp, CatchUp)>,
     /// How old a firing may be, and where that is written.
     pub cap: Option<(Duration, Place)>,
+    /// The bound on how long after its slot a firing becomes due.
+    pub jitter: Option<Duration>,
 }
 
 impl Policy {
-    /// Reads the four keys.
+    /// Reads the keys.
     pub fn read(table: &mut Table) -> Checked<Self> {
         use CatchUp::{Each, None, Once};
         let attempts = table.get(
@@ -46,11 +48,16 @@ impl Policy {
             .get("cap", "Firings older than this expire. Default: 24h, or the longest gap between firings if longer.")
             .positive()
             .and_then(|cap, place| Ok((cap, place.clone())));
+        let jitter = table.get(
+            "jitter",
+            "Delays each firing by less than this, and less than its schedule's shortest gap. Default: 0.",
+        );
         Ok(Self {
             attempts: attempts.optional()?,
             backoff: backoff.optional()?,
             catch_up: catch_up.optional()?,
             cap: cap.optional()?,
+            jitter: jitter.optional()?,
         })
     }
 
@@ -58,7 +65,9 @@ impl Policy {
     pub fn apply(&self, file: &Self, spec: Spec) -> Spec {
         let catch_up = self.catch_up.or(file.catch_up);
         let is_sub_daily = spec.timetable.is_sub_daily();
+        let jitter = self.jitter.or(file.jitter);
         Spec {
+            jitter: jitter.map_or(Jitter::NONE, |most| spec.timetable.jitter(most)),
             attempts: self.attempts.or(file.attempts).unwrap_or(spec.attempts),
             backoff: self
                 .backoff

@@ -106,10 +106,9 @@ enum Mark {
 
 impl<'a> Replay<'a> {
     fn of(route: &'a Route, ticks: &[Timestamp], span: Window, period: Duration) -> Self {
-        let asked = route.spec.timetable.count(span);
         let mut replay = Self {
             route: route.name(),
-            firings: asked.own + asked.mirrored,
+            firings: 0,
             calls: 0,
             delivered: 0,
             mirrored: 0,
@@ -144,6 +143,9 @@ impl<'a> Replay<'a> {
             *column = mark.max(*column);
             record = plan.into_record();
         }
+        // One that jitter still holds back at the last tick has no fate yet.
+        let asked = (route.spec.timetable).count(span.split_at(record.cursor).0);
+        replay.firings = asked.own + asked.mirrored;
         replay
     }
 

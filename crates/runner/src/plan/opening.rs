@@ -40,7 +40,7 @@ impl Plan {
         let mut doubts = Vec::new();
         let (record, source) = match stored {
             Some(record) => (record, Source::Cursor),
-            None => first_sight(&spec.timetable, tick, &mut doubts),
+            None => first_sight(spec, tick, &mut doubts),
         };
         let mut plan = Self::unsettled(spec, record, source, controls, tick);
         plan.recover(tick);
@@ -50,15 +50,7 @@ impl Plan {
         plan.follow_edits(tick, &mut doubts);
 
         plan.boundary = plan.record().cursor;
-        plan.horizon = tick.now.min(end);
-        if !spec.jitter.max().is_zero() {
-            let held = spec
-                .coming(tick.now)
-                .map(|next| timestamp::just_before(next.slot));
-            plan.horizon = held.fold(plan.horizon, |horizon, held| {
-                horizon.min(held.max(plan.boundary))
-            });
-        }
+        plan.horizon = (tick.now.min(end)).min(spec.horizon(tick.now).max(plan.boundary));
         plan.window = Window::new(plan.boundary, plan.horizon);
         plan.left = plan.window;
         plan.ledger.tally.mirrored = plan.ledger.timetable.count(plan.window).mirrored;
@@ -288,8 +280,15 @@ impl Plan {
 }
 
 /// The record of a job that has none.
-fn first_sight(timetable: &Timetable, tick: &Tick, doubts: &mut Vec<Doubt>) -> (Record, Source) {
-    let (doubtful, source) = tick.first_sight(timetable);
+fn first_sight(spec: &Spec, tick: &Tick, doubts: &mut Vec<Doubt>) -> (Record, Source) {
+    let (mut doubtful, source) = tick.first_sight(&spec.timetable);
+    if tick.forgetful || matches!(source, Source::Outside(_) | Source::OtherTarget) {
+        // Earlier ticks knew the job, and left what its jitter held back.
+        doubtful = Window::new(
+            spec.horizon(doubtful.since()),
+            spec.horizon(doubtful.until()),
+        );
+    }
     let since = doubtful.since();
     let why = match source {
         Source::PreviousTick => ADDED,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use timewindow::{Backoff, Jitter, Schedule};
+use timewindow::{Backoff, Schedule};
 use timewindow_store::Error;
 use timewindow_store::schedules::Definition;
 
@@ -152,8 +152,6 @@ impl Handler {
 
     /// The policy for `schedule`, under the handler's name.
     pub(super) fn spec(&self, schedule: Schedule) -> Spec {
-        let jitter = Jitter::new(self.jitter, &schedule)
-            .or_else(|too_long| Jitter::new(too_long.shortest_gap, &schedule));
         let spec = Spec::new(
             &*self.name,
             Timetable::new(vec![schedule], Vec::new()),
@@ -170,7 +168,7 @@ impl Handler {
             },
             attempts: attempts.and_then(NonZero::new).unwrap_or(spec.attempts),
             backoff: self.backoff,
-            jitter: jitter.unwrap_or_default(),
+            jitter: spec.timetable.jitter(self.jitter),
             ..spec
         }
     }

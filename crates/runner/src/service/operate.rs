@@ -285,7 +285,7 @@ impl Scheduler {
             .record
             .running()
             .map_or(Duration::ZERO, |_| spec.timeout);
-        let grace = (ON_TIME + spec.jitter.max()).saturating_add(running);
+        let grace = ON_TIME.saturating_add(running);
         let (record, tick) = (Some(&progress.record), turn::tick(definition, now));
         let controls = orders.controls();
         let mut view = JobView::of(&spec, record, &controls, &tick, grace);

@@ -283,3 +283,15 @@ fn with_no_memory_a_tick_leaves_out_the_slot_that_the_one_before_waited_for() {
         assert_eq!(life.plan_at(&tick).tally().owed, owed, "{now}");
     }
 }
+
+#[test]
+fn with_no_memory_exactly_one_tick_makes_a_jittered_firing() {
+    let mut life = Life::unseen(DAILY, CatchUp::Once);
+    life.spec.jitter = life.spec.timetable.jitter(Duration::from_hours(12));
+    let ticks = (0..200).map(|count| Tick {
+        forgetful: true,
+        ..Tick::at(timestamp::add(at("08:59:58"), PERIOD * count), PERIOD)
+    });
+    let owed = ticks.map(|tick| life.plan_at(&tick).tally().owed);
+    assert_eq!(owed.sum::<u64>(), 1);
+}
