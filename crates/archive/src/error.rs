@@ -38,6 +38,14 @@ pub(crate) enum Cause {
     Newer(u32),
     #[error("it is some other database, so it was left untouched; choose a new file")]
     Foreign,
+    #[error("it is not a file of snapshots")]
+    NoExtract,
+    #[error("it is damaged or cut short, and fails its checksum; get another copy")]
+    Altered,
+    #[error("it exists already, so it was left untouched; choose a new file")]
+    Exists,
+    #[error("a snapshot in such a file has at most {} MiB of data", crate::LARGEST_EXTRACTED >> 20)]
+    TooLarge,
     #[error("the disk is full; free some space, or lower the limit on this file's size")]
     Full,
     #[error("it cannot grow past this process's limit on file size, {0} bytes; raise `ulimit -f`")]

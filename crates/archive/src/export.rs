@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
-use zstd::bulk::Decompressor;
 
 use crate::error::{Cause, Error};
-use crate::file::{Condition, JOIN, columns_with_data, unpack};
+use crate::file::{Condition, JOIN};
 use crate::read::Reader;
 use crate::snapshot::Entry;
+use crate::unpack::Unpacker;
 
 /// Which snapshots to export.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,8 @@ pub struct Filter {
     pub sources: Vec<String>,
     /// Those that started at or after this.
     pub since: Option<Timestamp>,
+    /// Those that started at or before this.
+    pub until: Option<Timestamp>,
 }
 
 /// The snapshots that existed when it began, oldest first, in constant memory.
@@ -25,7 +27,6 @@ pub struct Filter {
 /// with no error is complete.
 pub struct Export {
     reader: Reader,
-    columns: String,
     /// The SQL condition for the chosen sources' snapshots that come after `?1, ?2`.
     wanted: String,
     /// The start and id of the last snapshot that was read by time.
@@ -34,7 +35,7 @@ pub struct Export {
     newest: i64,
     stage: Stage,
     page: VecDeque<Result<Entry, Cause>>,
-    decompressor: Decompressor<'static>,
+    unpacker: Unpacker,
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +75,9 @@ impl Export {
         if !filter.sources.is_empty() {
             wanted += &format!(" AND source IN ({})", ids.join(","));
         }
+        if let Some(until) = filter.until {
+            wanted += &format!(" AND started_at <= {}", until.as_microsecond());
+        }
         // Only these two orders come straight from an index; any other would sort for each page.
         let index = if ids.len() == 1 {
             "by_source"
@@ -84,7 +88,7 @@ impl Export {
         let moment = reader.db.unchecked_transaction()?;
         let newest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence";
         let newest = moment.query_one(newest, [], |row| row.get(0))?;
-        let count = if filter.sources.is_empty() && filter.since.is_none() {
+        let count = if filter.sources.is_empty() && filter.since.or(filter.until).is_none() {
             // The table itself, so that rows which a damaged index has lost are missed.
             moment.query_one("SELECT count(id) FROM snapshots NOT INDEXED", [], |row| {
                 row.get(0)
@@ -100,14 +104,13 @@ impl Export {
             (Ok(left), _) => (Stage::ByTime { index, left }, None),
         };
         Ok(Self {
-            columns: columns_with_data(&reader.db),
+            unpacker: Unpacker::new(&reader),
             reader,
             wanted,
             after,
             newest,
             stage,
             page: damage.into_iter().map(Err).collect(),
-            decompressor: Decompressor::new()?,
         })
     }
 
@@ -115,7 +118,7 @@ impl Export {
         let mut query = self.reader.db.prepare_cached(&format!(
             "SELECT {} FROM snapshots INDEXED BY {index} {JOIN}
              WHERE {} AND +snapshots.id <= {} ORDER BY started_at, snapshots.id",
-            self.columns, self.wanted, self.newest
+            self.unpacker.columns, self.wanted, self.newest
         ))?;
         let (mut rows, mut bytes) = (query.query(self.after)?, 0);
         while bytes < PAGE_BYTES {
@@ -129,7 +132,7 @@ impl Export {
                 // An index that is out of order could lead round in circles.
                 return Err(Cause::Damaged);
             }
-            let entry = unpack(row, &mut self.decompressor);
+            let entry = self.unpacker.unpack(&self.reader.db, row);
             bytes += size_of::<Entry>() + entry.as_ref().map_or(0, text_bytes);
             self.page.push_back(entry);
             (self.after, left) = (key, left.saturating_sub(1));
@@ -143,7 +146,7 @@ impl Export {
         let mut query = self.reader.db.prepare_cached(&format!(
             "SELECT {}, {} FROM snapshots NOT INDEXED {JOIN}
              WHERE ?3 <= snapshots.id ORDER BY snapshots.id LIMIT 1",
-            self.columns, self.wanted
+            self.unpacker.columns, self.wanted
         ))?;
         let mut seek = |from: i64| {
             let mut rows = query.query((self.after.0, self.after.1, from)).ok()?;
@@ -151,8 +154,8 @@ impl Export {
                 return Some((from, Stage::Done, None));
             };
             let id = row.get(0).ok().filter(|id| from <= *id)?;
-            let wanted = id <= self.newest && row.get(12) != Ok(false);
-            let entry = wanted.then(|| unpack(row, &mut self.decompressor));
+            let wanted = id <= self.newest && row.get(Unpacker::WIDTH) != Ok(false);
+            let entry = wanted.then(|| self.unpacker.unpack(&self.reader.db, row));
             Some((from, Stage::Salvage(id), entry))
         };
         let (from, stage, entry) = (after..self.newest)

@@ -1,26 +1,24 @@
 //! The file's format: its tables, opening it, and how a snapshot lies in a row.
 
 use std::hash::Hasher;
-use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 use siphasher::sip::SipHasher13;
-use zstd::bulk::{Compressor, Decompressor};
 
 use crate::error::Cause;
-use crate::room;
-use crate::snapshot::{Entry, Snapshot, Status, Trigger};
+use crate::snapshot::{Snapshot, Status, Trigger};
+use crate::{keyframe, room};
 
 /// The version of the tables.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// "twcd": marks the file as ours.
 const APPLICATION_ID: i32 = 0x7477_6364;
 
-/// Times are microseconds since the Unix epoch. `data` is zstd over `size` bytes of text.
-pub(crate) const SCHEMA: &str = "
+/// Format 1. Times are microseconds since the Unix epoch. `data` is zstd over `size` bytes of text.
+const SCHEMA: &str = "
     CREATE TABLE seed (seed INTEGER NOT NULL);
     INSERT INTO seed VALUES (random());
     CREATE TABLE sources (
@@ -64,15 +62,15 @@ pub(crate) enum Condition {
     Truncated,
 }
 
-/// A snapshot's `data` column, and the length of the text in it.
-pub(crate) struct Packed {
-    pub bytes: Vec<u8>,
-    pub size: usize,
-}
-
 /// Opens the file without changing it.
 pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<(Connection, Condition), Cause> {
     let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let condition = examine(&db, path, 0)?;
+    Ok((db, condition))
+}
+
+/// Refuses a file that is newer, or not ours. `trailer` bytes follow its last page.
+pub(crate) fn examine(db: &Connection, path: &Path, trailer: u64) -> Result<Condition, Cause> {
     let read_marks = || {
         db.query_one(
             "SELECT application_id, user_version, EXISTS (SELECT * FROM sqlite_schema), page_size
@@ -94,18 +92,17 @@ pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<(Connection, Con
     };
     // SQLite pads half a page with zeros. Only the log can hold the other half.
     let ends_mid_page =
-        !path.metadata()?.len().is_multiple_of(page) && room::log_bytes(&path.canonicalize()?) == 0;
-    let condition = match (application, format, has_tables) {
+        path.metadata()?.len() % page != trailer && room::log_bytes(&path.canonicalize()?) == 0;
+    Ok(match (application, format, has_tables) {
         (APPLICATION_ID, format, _) if FORMAT < format => return Err(Cause::Newer(format)),
         (0 | APPLICATION_ID, ..) if lacks_pages || ends_mid_page => Condition::Truncated,
         (0, 0, false) => Condition::Blank,
-        (APPLICATION_ID, FORMAT, true) => Condition::Whole,
+        (APPLICATION_ID, 1.., true) => Condition::Whole,
         _ => return Err(Cause::Foreign),
-    };
-    Ok((db, condition))
+    })
 }
 
-/// Opens the file for its one writer, and gives a new one its tables.
+/// Opens the file for its one writer, and brings its tables up to date in one commit.
 pub(crate) fn connect_to_write(path: &Path) -> Result<Connection, Cause> {
     let (db, condition) = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     if condition == Condition::Truncated {
@@ -116,16 +113,41 @@ pub(crate) fn connect_to_write(path: &Path) -> Result<Connection, Cause> {
         "PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304",
     )?;
     if condition == Condition::Blank {
-        db.execute_batch(&format!(
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-             BEGIN; {SCHEMA} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
-        ))?;
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN")?;
+        create_tables(&db)?;
+        db.execute_batch("COMMIT")?;
+    } else if db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? < FORMAT {
+        db.execute_batch("BEGIN IMMEDIATE")?;
+        upgrade(&db)?;
+        db.execute_batch("COMMIT")?;
     }
     Ok(db)
 }
 
-/// Indexes each source's snapshots in the order of storing, and the failures. Without that,
-/// queries are only slower.
+pub(crate) fn create_tables(db: &Connection) -> rusqlite::Result<()> {
+    db.execute_batch(SCHEMA)?;
+    db.pragma_update(None, "application_id", APPLICATION_ID)?;
+    upgrade(db)
+}
+
+/// From format 1. No row is rewritten: its snapshots stay without a checksum or a keyframe.
+fn upgrade(db: &Connection) -> rusqlite::Result<()> {
+    if !db.column_exists(None, "snapshots", "checksum")? {
+        db.execute_batch("ALTER TABLE snapshots ADD COLUMN checksum INTEGER")?;
+    }
+    db.execute_batch(&keyframe::schema())?;
+    db.pragma_update(None, "user_version", FORMAT)
+}
+
+/// Of each source's snapshots in the order of storing, and of the failures.
+pub(crate) fn indexes() -> String {
+    format!(
+        "CREATE INDEX IF NOT EXISTS as_stored ON snapshots (source);
+         CREATE INDEX IF NOT EXISTS failures ON snapshots (started_at) WHERE {FAILED}"
+    )
+}
+
+/// Without the [`indexes`], queries are only slower.
 pub(crate) fn index_if_it_fits(db: &Connection) -> rusqlite::Result<()> {
     const ENTRY_BYTES: u64 = 16;
     let most: u64 = db.query_one(
@@ -133,36 +155,11 @@ pub(crate) fn index_if_it_fits(db: &Connection) -> rusqlite::Result<()> {
         [],
         |row| row.get(0),
     )?;
-    if room::fits(db, most.saturating_mul(ENTRY_BYTES), room::RESERVE)? {
-        db.execute_batch(&format!(
-            "CREATE INDEX IF NOT EXISTS as_stored ON snapshots (source);
-             CREATE INDEX IF NOT EXISTS failures ON snapshots (started_at) WHERE {FAILED}"
-        ))?;
+    let bytes = most.saturating_mul(ENTRY_BYTES);
+    if room::left(db, bytes, room::RESERVE)?.is_some_and(|left| bytes <= left) {
+        db.execute_batch(&indexes())?;
     }
     Ok(())
-}
-
-pub(crate) fn pack(data: &str, compressor: &mut Compressor) -> io::Result<Packed> {
-    compressor.include_checksum(true)?;
-    Ok(Packed {
-        bytes: compressor.compress(data.as_bytes())?,
-        size: data.len(),
-    })
-}
-
-/// The columns that [`unpack`] reads.
-pub(crate) fn columns_with_data(db: &Connection) -> String {
-    let checksum = if has_checksums(db) {
-        "checksum"
-    } else {
-        "NULL"
-    };
-    format!("{COLUMNS}, size, data, {checksum}")
-}
-
-/// The column comes with a file's first new snapshot. Older snapshots have no value in it.
-pub(crate) fn has_checksums(db: &Connection) -> bool {
-    db.column_exists(None, "snapshots", "checksum") == Ok(true)
 }
 
 /// Of all but the id and the data, which has a checksum of its own.
@@ -184,29 +181,6 @@ pub(crate) fn checksum(it: &Snapshot) -> u32 {
         hasher.write_u8(0xff);
     }
     hasher.finish() as u32
-}
-
-/// Reads a row of [`columns_with_data`].
-pub(crate) fn unpack(row: &Row, decompressor: &mut Decompressor) -> Result<Entry, Cause> {
-    let (id, snapshot) = (row.get(0)?, describe(row)?);
-    let unpack = || {
-        if (row.get::<_, Option<u32>>(11)?).is_some_and(|stored| stored != checksum(&snapshot)) {
-            return Err(io::Error::other("it fails its checksum").into());
-        }
-        let (size, packed) = (row.get::<_, u32>(9)? as usize, row.get_ref(10)?);
-        let data = match packed.as_blob_or_null().map_err(rusqlite::Error::from)? {
-            None if size == 0 => None,
-            packed => {
-                let bytes = decompressor.decompress(packed.unwrap_or_default(), size)?;
-                let whole = String::from_utf8(bytes)
-                    .ok()
-                    .filter(|text| text.len() == size);
-                Some(whole.ok_or_else(|| io::Error::from(io::ErrorKind::InvalidData))?)
-            }
-        };
-        Ok(Entry { snapshot, data })
-    };
-    unpack().map_err(|cause| Cause::Snapshot(id, Box::new(cause)))
 }
 
 /// Reads a row of [`COLUMNS`].

@@ -77,8 +77,9 @@ impl Pruner {
 
 /// The rows or pages of one transaction. It needs log space, which a full disk lacks.
 const STEP: u32 = 1024;
-/// About what a row and its index entries take.
-const ROW_BYTES: &str = "96 + coalesce(length(data), 0) + coalesce(length(error), 0)";
+/// About what a row and its index entries take, with its share of its keyframe.
+const ROW_BYTES: &str = "96 + coalesce(length(data), 0) + coalesce(length(error), 0)
+    + coalesce((SELECT bytes / users FROM keyframes WHERE keyframes.id = keyframe), 0)";
 
 /// The snapshots that started before `cutoff`, but for each source's last `good` ones.
 fn older_than(db: &Connection, cutoff: Timestamp, good: u32) -> rusqlite::Result<Vec<i64>> {

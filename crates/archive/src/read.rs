@@ -3,23 +3,26 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::de::DeserializeOwned;
-use zstd::bulk::Decompressor;
 
 use crate::error::{Cause, Error};
-use crate::file::{self, Condition, JOIN, SCHEMA};
+use crate::file::{self, Condition, JOIN};
 use crate::lock;
 use crate::snapshot::Entry;
+use crate::unpack::Unpacker;
 
 /// A view of an archive. One that does not exist yet reads as empty.
 pub struct Reader {
     pub(crate) db: Connection,
     pub(crate) path: PathBuf,
     pub(crate) condition: Condition,
+    /// The most bytes of data that a snapshot may claim to have.
+    pub(crate) largest: usize,
 }
 
-/// Which of a source's snapshots. They go by the order of storing, whatever the clock said.
+/// Which of a source's snapshots. Unless a time is given, they go by the order of storing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Which {
     /// The last that was not skipped.
@@ -28,6 +31,12 @@ pub enum Which {
     LastGood,
     /// The one with this id.
     Id(i64),
+    /// The last that started at or before this, and was not skipped.
+    At(Timestamp),
+    /// The last that started at or before this, and succeeded.
+    GoodAt(Timestamp),
+    /// The last that succeeded before the one with this id.
+    GoodBefore(i64),
 }
 
 impl Reader {
@@ -46,7 +55,7 @@ impl Reader {
                 }
             }
             let empty = Connection::open_in_memory()?;
-            empty.execute_batch(SCHEMA)?;
+            file::create_tables(&empty)?;
             Ok((empty, Condition::Blank))
         };
         let (db, condition) = open().map_err(|cause| Error::at(path, cause))?;
@@ -54,6 +63,7 @@ impl Reader {
             db,
             path: path.to_owned(),
             condition,
+            largest: usize::MAX,
         })
     }
 
@@ -69,6 +79,17 @@ impl Reader {
                 Ok((name, serde_json::from_str(&json)?))
             })?;
             records.collect()
+        })
+    }
+
+    /// The name of every source that ever had a record, in order.
+    ///
+    /// # Errors
+    /// When the file is cut short.
+    pub fn sources(&self) -> Result<Vec<String>, Error> {
+        self.if_whole(|db| {
+            let mut names = db.prepare("SELECT name FROM sources ORDER BY name")?;
+            names.query_and_then([], |row| Ok(row.get(0)?))?.collect()
         })
     }
 
@@ -92,22 +113,34 @@ impl Reader {
     /// # Errors
     /// When the file is cut short, or that snapshot is damaged.
     pub fn snapshot(&self, source: &str, which: Which) -> Result<Option<Entry>, Error> {
+        let last = |condition: &str, order: &str| {
+            format!(
+                "SELECT id FROM snapshots WHERE source = ?1 AND {condition} ORDER BY {order} LIMIT 1"
+            )
+        };
+        let at = |status: &str, at: Timestamp| {
+            let condition = format!("status {status} AND started_at <= {}", at.as_microsecond());
+            last(&condition, "started_at DESC, id DESC")
+        };
         let id = match which {
-            Which::Latest => {
-                "SELECT id FROM snapshots WHERE source = ?1 AND status != 'skipped' ORDER BY id DESC LIMIT 1"
-            }
-            Which::LastGood => "SELECT last_good FROM sources WHERE id = ?1",
-            Which::Id(id) => &format!("SELECT id FROM snapshots WHERE id = {id} AND source = ?1"),
+            Which::Latest => last("status != 'skipped'", "id DESC"),
+            Which::LastGood => "SELECT last_good FROM sources WHERE id = ?1".to_owned(),
+            Which::Id(id) => last(&format!("id = {id}"), "id"),
+            Which::At(time) => at("!= 'skipped'", time),
+            Which::GoodAt(time) => at("= 'ok'", time),
+            Which::GoodBefore(id) => last(&format!("status = 'ok' AND id < {id}"), "id DESC"),
         };
         self.if_whole(|db| {
-            let columns = file::columns_with_data(db);
+            // The writer may be upgrading the tables.
+            let _moment = db.unchecked_transaction()?;
+            let source = self.source_id(source)?;
+            let mut unpacker = Unpacker::new(self);
+            let columns = &unpacker.columns;
             let query =
                 format!("SELECT {columns} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");
             let mut query = db.prepare(&query)?;
-            let mut rows = query.query([self.source_id(source)?])?;
-            rows.next()?
-                .map(|row| file::unpack(row, &mut Decompressor::new()?))
-                .transpose()
+            let mut rows = query.query([source])?;
+            rows.next()?.map(|row| unpacker.unpack(db, row)).transpose()
         })
     }
 

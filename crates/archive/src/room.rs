@@ -10,17 +10,19 @@ use rusqlite::Connection;
 /// Snapshots leave this much free, for pruning and for the records that count their loss.
 pub(crate) const RESERVE: u64 = 256 << 10;
 
-/// Whether `incoming` bytes fit in the log, and then the whole log in the database, with `spare`
-/// bytes left.
-pub(crate) fn fits(db: &Connection, incoming: u64, spare: u64) -> rusqlite::Result<bool> {
+/// How many bytes fit in the log, and then the whole log in the database, with `spare` bytes left.
+/// `None` if not even those are. It empties the log if that is what keeps `wanted` bytes out.
+pub(crate) fn left(db: &Connection, wanted: u64, spare: u64) -> rusqlite::Result<Option<u64>> {
     let path = Path::new(db.path().unwrap_or_default());
     // Where the disk cannot be asked, the write itself gives the answer.
-    let fits = || free(path).is_none_or(|free| log_bytes(path) + 2 * incoming + spare <= free);
-    if fits() {
-        return Ok(true);
+    let left = || Some((free(path).unwrap_or(u64::MAX)).checked_sub(log_bytes(path) + spare)? / 2);
+    if let enough @ Some(bytes) = left()
+        && wanted <= bytes
+    {
+        return Ok(enough);
     }
     db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-    Ok(fits())
+    Ok(left())
 }
 
 pub(crate) fn is_full(path: &Path) -> bool {

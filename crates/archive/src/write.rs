@@ -12,16 +12,16 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
-use zstd::bulk::Compressor;
 
 use crate::error::{Cause, Error};
-use crate::file::{self, Packed};
+use crate::file;
 use crate::history::{self, Gap};
 use crate::lock::Lock;
+use crate::pack::Packer;
 use crate::pause::Pause;
 use crate::prune::{Pruner, Retention};
 use crate::room;
-use crate::snapshot::{Entry, Snapshot, Status};
+use crate::snapshot::Entry;
 
 /// The writing end of the file. Requests take effect in the order of their first polls.
 pub struct Archive<R: Record> {
@@ -203,13 +203,15 @@ impl<R: Record> Writer<R> {
         }
     }
 
-    fn answer(&mut self, writes: Vec<Write<R>>) {
+    fn answer(&mut self, mut writes: Vec<Write<R>>) {
         let Some(now) = writes.last().map(|write| write.now) else {
             return;
         };
         // Before, for room on the disk; and after, when a last good snapshot may have been relieved.
         self.prune(now);
-        let outcome = self.commit(&writes, now).map_err(|cause| self.error(cause));
+        let outcome = self
+            .commit(&mut writes, now)
+            .map_err(|cause| self.error(cause));
         if outcome.is_ok() {
             self.unsaved.clear();
             self.prune(now);
@@ -230,21 +232,14 @@ impl<R: Record> Writer<R> {
     }
 
     /// The id of each write's last snapshot.
-    fn commit(&self, writes: &[Write<R>], now: Timestamp) -> Result<Vec<Option<i64>>, Cause> {
-        let mut compressor = Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
-        let (mut rows, mut incoming) = (Vec::new(), 0);
-        for (index, write) in writes.iter().enumerate() {
-            for Entry { snapshot, data } in write.changes.iter().flat_map(|it| &it.entry) {
-                let packed = data.as_ref().map(|data| file::pack(data, &mut compressor));
-                let packed = packed.transpose()?;
-                incoming += packed.as_ref().map_or(0, |it| it.bytes.len() as u64);
-                rows.push((index, snapshot, packed));
-            }
-        }
+    fn commit(&self, writes: &mut [Write<R>], now: Timestamp) -> Result<Vec<Option<i64>>, Cause> {
         let mut records = self.unsaved.clone();
         update(&self.db, &mut records, writes, R::apply)?;
 
-        let transaction = self.begin(incoming, room::RESERVE)?;
+        let changes = writes.iter().flat_map(|write| &write.changes);
+        let texts = changes.filter_map(|change| change.entry.as_ref()?.data.as_ref());
+        let at_most = texts.map(|text| text.len() as u64).sum();
+        let (transaction, room) = self.begin(at_most, room::RESERVE)?;
         Pause::remember(&transaction, now, self.pruner.retention.age)?;
         save(&transaction, &records)?;
         for change in writes.iter().flat_map(|write| &write.changes) {
@@ -252,12 +247,12 @@ impl<R: Record> Writer<R> {
                 history::add_gap(&transaction, &change.source, gap)?;
             }
         }
-        if !rows.is_empty() && !file::has_checksums(&transaction) {
-            transaction.execute_batch("ALTER TABLE snapshots ADD COLUMN checksum INTEGER")?;
-        }
-        let mut ids = vec![None; writes.len()];
-        for (index, snapshot, packed) in rows {
-            ids[index] = Some(insert(&transaction, snapshot, packed)?);
+        let (mut packer, mut ids) = (Packer::new(&self.db, room)?, vec![None; writes.len()]);
+        for (write, id) in writes.iter_mut().zip(&mut ids) {
+            for mut entry in write.changes.iter_mut().filter_map(|it| it.entry.take()) {
+                entry.snapshot.id = None;
+                *id = Some(packer.insert(entry)?);
+            }
         }
         transaction.commit()?;
         Ok(ids)
@@ -268,7 +263,10 @@ impl<R: Record> Writer<R> {
         const RECORD_BYTES: u64 = 1024;
         if !self.unsaved.is_empty() {
             let incoming = RECORD_BYTES * self.unsaved.len() as u64;
-            let transaction = self.begin(incoming, room::RESERVE / 4)?;
+            let (transaction, room) = self.begin(incoming, room::RESERVE / 4)?;
+            if room < incoming {
+                return Err(Cause::Full);
+            }
             save(&transaction, &self.unsaved)?;
             transaction.commit()?;
             self.unsaved.clear();
@@ -276,18 +274,15 @@ impl<R: Record> Writer<R> {
         Ok(())
     }
 
-    fn begin(&self, incoming: u64, spare: u64) -> Result<Transaction<'_>, Cause> {
+    /// With the bytes that it has [room](room::left) for.
+    fn begin(&self, wanted: u64, spare: u64) -> Result<(Transaction<'_>, u64), Cause> {
         // SQLite would go on writing to a file that nobody can read again.
         if identity(&self.lock.data)? != self.identity {
             return Err(Cause::Gone);
         }
-        if !room::fits(&self.db, incoming, spare)? {
-            return Err(Cause::Full);
-        }
-        Ok(Transaction::new_unchecked(
-            &self.db,
-            TransactionBehavior::Immediate,
-        )?)
+        let room = room::left(&self.db, wanted, spare)?.ok_or(Cause::Full)?;
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        Ok((transaction, room))
     }
 
     fn holds(&self, source: &str, slot: Timestamp) -> rusqlite::Result<bool> {
@@ -342,30 +337,4 @@ fn save<R: Record>(db: &Connection, records: &Records<R>) -> Result<(), Cause> {
         upsert.execute((&**source, serde_json::to_string(record)?))?;
     }
     Ok(())
-}
-
-fn insert(db: &Connection, snapshot: &Snapshot, packed: Option<Packed>) -> rusqlite::Result<i64> {
-    let id = db
-        .prepare_cached(
-            "INSERT INTO snapshots (source, trigger, slot, started_at, duration_ms, status, error, warning, size, data, checksum)
-             VALUES ((SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?
-        .insert(params![
-            snapshot.source,
-            snapshot.trigger.name(),
-            snapshot.slot.map(|slot| slot.as_microsecond()),
-            snapshot.started_at.as_microsecond(),
-            snapshot.duration_ms,
-            snapshot.status.name(),
-            snapshot.error,
-            snapshot.warning,
-            packed.as_ref().map_or(0, |packed| packed.size),
-            packed.map(|packed| packed.bytes),
-            file::checksum(snapshot),
-        ])?;
-    if snapshot.status == Status::Ok {
-        db.prepare_cached("UPDATE sources SET last_good = ? WHERE name = ?")?
-            .execute((id, &snapshot.source))?;
-    }
-    Ok(id)
 }

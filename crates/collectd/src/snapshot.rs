@@ -34,6 +34,7 @@ pub(crate) fn filter(
     Ok(Filter {
         sources,
         since: since.map(read).transpose()?,
+        until: None,
     })
 }
 

@@ -1,0 +1,104 @@
+//! Snapshots that are alike share a keyframe.
+
+use crate::*;
+
+const KEYFRAMES: &str = "SELECT count(*) FROM keyframes";
+const PIECE: usize = 512 << 10;
+
+#[tokio::test]
+async fn snapshots_that_are_alike_take_a_tenth_of_the_space() {
+    for (bytes, count) in [(100_000, 200), (1_200_000, 40)] {
+        let rig = Rig::new();
+        // A restart costs no keyframe.
+        rig.store(ROOMY, alike(bytes, 1..10)).await;
+        rig.store(ROOMY, alike(bytes, 10..=count)).await;
+        let texts = Vec::from_iter((1..=count).map(|n| statistics(bytes, n)));
+        assert!(rig.texts() == texts);
+        let alone = zstd::encode_all(texts[0].as_bytes(), 0).unwrap().len() * texts.len();
+        let size = fs::metadata(rig.path()).unwrap().len() as usize;
+        assert!(size <= alone / 10, "{size} of {alone}");
+    }
+}
+
+#[tokio::test]
+async fn a_text_may_grow_or_shrink_across_the_edges_of_its_pieces() {
+    let (rig, text) = (Rig::new(), statistics(4 * PIECE, 1));
+    let edges = [
+        2 * PIECE,
+        2 * PIECE + 1,
+        2 * PIECE - 1,
+        3 * PIECE,
+        PIECE,
+        512,
+        511,
+        0,
+    ];
+    let mut texts = Vec::from(edges.map(|length| text[..length].to_owned()));
+    texts.extend([text.clone(), text[100_001..].into(), format!("é{text}")]);
+    let changes = texts.iter().map(|it| change("a", Status::Ok, day(1), it));
+    rig.store(ROOMY, changes).await;
+    assert!(rig.texts() == texts);
+    assert_eq!(
+        rig.number("SELECT count(DISTINCT keyframe) FROM snapshots WHERE 8 < id"),
+        1
+    );
+}
+
+#[tokio::test]
+async fn pruning_strands_no_snapshot_and_leaves_no_keyframe_behind() {
+    let rig = Rig::new();
+    let retention = Retention {
+        age: DAY * 5,
+        ..ROOMY
+    };
+    rig.store(retention, alike(9000, 1..=20)).await;
+    assert_eq!(rig.ids()[0], 14);
+    assert_eq!(rig.texts()[0], statistics(9000, 14));
+    assert_eq!(rig.number("SELECT id FROM keyframes"), 1);
+
+    let other = noise(9000);
+    let changes = (21..=30).map(|n| change("a", Status::Ok, day(n), &other));
+    rig.store(retention, changes).await;
+    assert_eq!(rig.texts()[0], other);
+    assert_eq!(rig.number("SELECT id FROM keyframes"), 21);
+    assert_eq!(rig.number("SELECT count(*) FROM pieces"), 1);
+}
+
+#[tokio::test]
+async fn the_limit_on_size_counts_keyframes() {
+    let (rig, bytes) = (Rig::new(), 300_000);
+    let texts = Vec::from_iter((0..10).map(|_| noise(100_000)));
+    let changes = (0..100).map(|n| change("a", Status::Ok, day(n), &texts[n as usize / 10]));
+    rig.store(Retention { bytes, ..ROOMY }, changes).await;
+    assert!(fs::metadata(rig.path()).unwrap().len() <= bytes);
+    assert!((30..=50).contains(&rig.texts().len()));
+}
+
+#[tokio::test]
+async fn damage_costs_one_snapshot_or_one_group_and_collecting_goes_on() {
+    let original = Rig::new();
+    original.store(ROOMY, alike(5000, [1; 140])).await;
+    assert_eq!(original.number(KEYFRAMES), 2);
+    for (damage, lost) in [
+        (
+            "UPDATE snapshots SET data = zeroblob(30) WHERE id = 1",
+            1..2,
+        ),
+        ("UPDATE snapshots SET keyframe = 7 WHERE id = 5", 5..6),
+        ("UPDATE snapshots SET keyframe = NULL WHERE id = 5", 5..6),
+        ("DELETE FROM pieces WHERE id = 4096", 1..129),
+        (
+            "UPDATE pieces SET frame = substr(frame, 1, 99) WHERE 4096 < id",
+            129..141,
+        ),
+        ("DELETE FROM pieces WHERE 4096 < id", 129..141),
+    ] {
+        let rig = Rig::new();
+        fs::copy(original.path(), rig.path()).unwrap();
+        rig.sql(damage);
+        rig.store(ROOMY, alike(5000, [1])).await;
+        let read = rig.export(&Filter::default()).map(|entry| entry.ok()?.data);
+        let expected = (1..=141).map(|id| (!lost.contains(&id)).then(|| statistics(5000, 1)));
+        assert!(read.eq(expected), "{damage}");
+    }
+}
