@@ -65,7 +65,12 @@ Examples:
     Recover(timewindow_cli::operate::Recovery),
 
     /// Write a commented config, unless the file exists
-    Init,
+    #[command(after_help = "\
+Examples:
+  bundle init
+  crontab -l | bundle init --from-crontab -
+  bundle init --from-crontab /etc/cron.d/app --system")]
+    Init(InitFlags),
 
     #[command(flatten)]
     Describe(Describe),
@@ -99,6 +104,17 @@ pub(crate) struct CheckFlags {
     /// Also require each bundle to end before this limit of the host's
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub(crate) platform_cap: Option<Duration>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct InitFlags {
+    /// Take the jobs from this crontab, or with - from stdin; exit 1 if a line is left out
+    #[arg(long, value_name = "FILE")]
+    pub(crate) from_crontab: Option<PathBuf>,
+
+    /// The crontab has a user column, as /etc/crontab has
+    #[arg(long, requires = "from_crontab")]
+    pub(crate) system: bool,
 }
 
 #[derive(Debug, clap::Args)]

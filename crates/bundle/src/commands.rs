@@ -1,6 +1,7 @@
 //! One module for each thing that the command line can ask for.
 
 pub(crate) mod check;
+pub(crate) mod init;
 pub(crate) mod operate;
 pub(crate) mod run;
 pub(crate) mod simulate;

@@ -13,11 +13,11 @@ mod state;
 
 use std::process::ExitCode;
 
-use timewindow_cli::{Failure, scaffold};
+use timewindow_cli::Failure;
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
-use crate::commands::{check, operate, run, simulate, status};
+use crate::commands::{check, init, operate, run, simulate, status};
 use crate::config::Config;
 
 const TOOL: &str = "bundle";
@@ -35,7 +35,7 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
         Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
         Command::Recover(command) => operate::recover(Config::load(&shared)?, &command).await,
-        Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),
+        Command::Init(flags) => init::run(&shared.config_path(TOOL), &flags),
         Command::Describe(command) => Ok(command.run::<Cli>(Config::schema)),
     }
 }

@@ -53,7 +53,7 @@ impl CommandKeys {
                     [shell, vec![line]].concat()
                 }
             };
-            if line_for_sh(&words).is_some_and(has_bash_redirection) {
+            if misreads_redirection(&words) {
                 return Err(place.report(
                     "`sh` reads `&>` as `&`, so it would not wait for this command or see it fail",
                     r#"write `> FILE 2>&1`, or set `shell = ["bash", "-o", "pipefail", "-c"]`"#,
@@ -122,6 +122,11 @@ impl Value for Words {
     fn schema() -> Json {
         json!({ "type": "array", "items": Verbatim::schema(), "minItems": 1 })
     }
+}
+
+/// Whether `words` hand bash's `&>` to a plain POSIX shell. A config with such a command is refused.
+pub fn misreads_redirection(words: &[String]) -> bool {
+    line_for_sh(words).is_some_and(has_bash_redirection)
 }
 
 /// The line that `words` hand to a plain POSIX shell, if they do.

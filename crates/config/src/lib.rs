@@ -38,7 +38,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-pub use self::command::CommandKeys;
+pub use self::command::{CommandKeys, misreads_redirection};
 pub use self::headers::{HeaderError, Headers};
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};

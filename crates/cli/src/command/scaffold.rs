@@ -1,7 +1,9 @@
 //! The commands that help a newcomer start: `init`, `schema` and `completions`.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
@@ -38,11 +40,36 @@ impl Describe {
     }
 }
 
-/// Writes each file, with its folders, and reports them. If any exists already, writes none.
+/// Who may read a new file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    /// Whoever the umask allows.
+    Anyone,
+    /// Only its owner.
+    Owner,
+}
+
+/// [Writes](write) each file for anyone to read, and reports them, also as JSON.
 ///
 /// # Errors
 /// When a file exists or cannot be written.
 pub fn init(files: &[(&Path, &str)]) -> Result<Exit, Failure> {
+    write(files, Readers::Anyone)?;
+    if console::wants_json() {
+        let written: Vec<_> = files
+            .iter()
+            .map(|(path, _)| path.to_string_lossy())
+            .collect();
+        console::json(&json!({ "written": written }));
+    }
+    Ok(Exit::Done)
+}
+
+/// Writes each file, with its folders, and says so. If any exists already, writes none.
+///
+/// # Errors
+/// When a file exists or cannot be written.
+pub fn write(files: &[(&Path, &str)], readers: Readers) -> Result<(), Failure> {
     if let Some((path, _)) = files
         .iter()
         .find(|(path, _)| path.symlink_metadata().is_ok())
@@ -52,23 +79,29 @@ pub fn init(files: &[(&Path, &str)]) -> Result<Exit, Failure> {
             path.display()
         )));
     }
+    let mut new = fs::File::options();
+    new.write(true).create_new(true).mode(match readers {
+        Readers::Anyone => 0o666,
+        Readers::Owner => 0o600,
+    });
     for (path, contents) in files {
         path.parent()
             .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::File::create_new(path)?.write_all(contents.as_bytes()))
+            .and_then(|()| new.open(path)?.write_all(contents.as_bytes()))
             .map_err(|error| {
                 Failure::failed(format_args!("cannot write {}: {error}", path.display()))
             })?;
         console::say(Tone::Good.line("wrote ").plain(path.display()));
     }
-    if console::wants_json() {
-        let written: Vec<_> = files
-            .iter()
-            .map(|(path, _)| path.to_string_lossy())
-            .collect();
-        console::json(&json!({ "written": written }));
-    }
-    Ok(Exit::Done)
+    Ok(())
+}
+
+/// Ends `init` with what to do now, numbered.
+pub fn next_steps(steps: impl IntoIterator<Item = impl Display>) {
+    let steps = (1..)
+        .zip(steps)
+        .map(|(number, step)| format!("  {number}. {step}").into());
+    console::say_all(["next:".into()].into_iter().chain(steps));
 }
 
 /// Prints the script that completes the command line `C` in `shell`.

@@ -9,7 +9,6 @@ use std::time::Duration;
 use serde_json::Value;
 use timewindow::duration;
 use timewindow_cli::{Failure, scaffold};
-use timewindow_output::console;
 use timewindow_report::Exit;
 use timewindow_vercel::Job;
 
@@ -67,10 +66,7 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
             .then_some("in the workflow, replace OWNER/timewindow with the repository that you take dispatch from"),
         Some("run `dispatch check`, and `dispatch simulate` to see what late ticks will do"),
     ];
-    let steps = (1..)
-        .zip(steps.into_iter().flatten())
-        .map(|(number, step)| format!("  {number}. {step}").into());
-    console::say_all(["next:".into()].into_iter().chain(steps));
+    scaffold::next_steps(steps.into_iter().flatten());
     Ok(exit)
 }
 
