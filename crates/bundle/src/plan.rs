@@ -23,7 +23,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use timewindow::{Budget, Cadence};
+use timewindow::{Budget, Cadence, duration};
 use timewindow_runner::{Obstacle, Spec};
 
 pub(crate) use self::due::{Due, Fault};
@@ -57,6 +57,8 @@ pub(crate) struct Bundle {
 pub(crate) struct Section {
     pub(crate) spec: Arc<Spec>,
     pub(crate) cadence: Cadence,
+    /// `@reboot`: time never makes it due.
+    pub(crate) at_start: bool,
     pub(crate) depends_on: Vec<usize>,
     pub(crate) keys: Keys,
 }
@@ -64,6 +66,11 @@ pub(crate) struct Section {
 impl Section {
     pub(crate) fn is_scheduled(&self) -> bool {
         matches!(self.cadence, Cadence::Schedule(_))
+    }
+
+    /// `None` if it may run for ever.
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        Some(self.spec.timeout).filter(|&timeout| timeout != duration::MAX)
     }
 }
 

@@ -101,8 +101,8 @@ fn document(file: &Path, config: &Config, now: Timestamp) -> Value {
         json!({
             "name": section.spec.name,
             "enabled": section.spec.enabled,
-            "timeout_ms": section.spec.timeout.as_millis(),
-            "cadence": words::cadence(&section.cadence),
+            "timeout_ms": section.timeout().map(|timeout| timeout.as_millis()),
+            "cadence": words::cadence(section),
             "next": next_firings(section, now),
         })
     });

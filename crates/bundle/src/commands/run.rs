@@ -173,11 +173,9 @@ fn worst_case(config: &Config, runs: impl Fn(usize) -> u64) -> Duration {
         .filter(|(_, section)| section.spec.enabled)
         .map(|(index, section)| {
             let runs = runs(index).max(1).try_into().unwrap_or(u32::MAX);
-            section
-                .spec
-                .timeout
-                .saturating_add(around)
-                .saturating_mul(runs)
+            // One with no timeout may hang, and other ticks must not leave it the work for ever.
+            let timeout = section.timeout().unwrap_or(duration::DAY);
+            timeout.saturating_add(around).saturating_mul(runs)
         });
     turns
         .fold(config.store_timeout, Duration::saturating_add)

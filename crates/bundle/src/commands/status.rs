@@ -28,13 +28,14 @@ pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
     for (index, (section, Known { note, .. })) in bundle.sections.iter().zip(&known).enumerate() {
         let mut standing = Standing::of(section, &known[index], last_tick, now);
         standing.overdue &= !behind_a_pause[index];
-        let (timing, timeout) = (Timing::of(note), section.spec.timeout);
+        let (timing, timeout) = (Timing::of(note), section.timeout());
         let row = Row {
             note,
             standing,
             timing,
             timeout,
-            suggestion: timing.and_then(|timing| timing.suggestion(timeout, bundle.budget)),
+            suggestion: (timing.zip(timeout))
+                .and_then(|(timing, timeout)| timing.suggestion(timeout, bundle.budget)),
         };
         row.amend(&mut overview.views[index]);
         rows.push(row);
@@ -65,7 +66,7 @@ struct Row<'a> {
     note: &'a Note,
     standing: Standing,
     timing: Option<Timing>,
-    timeout: Duration,
+    timeout: Option<Duration>,
     suggestion: Option<Duration>,
 }
 
@@ -153,7 +154,7 @@ impl Row<'_> {
             "runs": timing.map_or(0, |timing| timing.runs),
             "typical_ms": timing.map(|timing| timing.typical.as_millis()),
             "slowest_ms": timing.map(|timing| timing.slowest.as_millis()),
-            "timeout_ms": self.timeout.as_millis(),
+            "timeout_ms": self.timeout.map(|timeout| timeout.as_millis()),
             "suggested_timeout_ms": self.suggestion.map(|timeout| timeout.as_millis()),
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use timewindow::{Backoff, Budget, Cadence, Schedule, Zone};
+use timewindow::{Backoff, Budget, Cadence, Schedule, Zone, duration};
 use timewindow_cli::Policy;
 use timewindow_config::{
     Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Value, Verbatim,
@@ -75,8 +75,17 @@ impl Entry {
             )
             .required("add `command = \"…\"`");
         let cadence = read_cadence(table, &inherited.zone);
+        let at_start = matches!(cadence, Ok(None));
+        let cadence = cadence.map(|cadence| cadence.unwrap_or(Cadence::EveryTick));
         let timeout = table
-            .get("timeout", "When its processes get SIGTERM. Default: 300s.")
+            .get(
+                "timeout",
+                "When its processes get SIGTERM, or \"none\". Default: 300s.",
+            )
+            .and_then(|Timeout(own), _| {
+                let budgeted = || inherited.budget?.largest_timeout();
+                Ok(own.or_else(budgeted).unwrap_or(duration::MAX))
+            })
             .positive();
         let depends_on = table
             .get::<OneOrMany<_>>(
@@ -160,6 +169,7 @@ impl Entry {
                         ..spec
                     }),
                     cadence,
+                    at_start,
                     depends_on: Vec::new(),
                     keys: keys?,
                 };
@@ -219,11 +229,15 @@ fn check_name(name: &str, place: &Place) -> Checked<()> {
     Err(place.report(format_args!("this section's name {fault}"), "rename it"))
 }
 
-fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Cadence> {
+/// `None` for `@reboot`.
+fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Option<Cadence>> {
     let interval = table
         .get("interval", "It is fresh while its age is under 0.8 × this.")
         .positive();
-    let schedule = table.get::<String>("schedule", "A cron expression. It is due at each firing.");
+    let schedule = table.get::<String>(
+        "schedule",
+        "A cron expression, or @reboot for once as `bundle watch` starts.",
+    );
     let zone = table
         .get("timezone", "The zone of its schedule. Default: the file's.")
         .optional();
@@ -236,19 +250,22 @@ fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Cadence
         )
     });
     let schedule = schedule.and_then(|expression, place| {
+        if expression.eq_ignore_ascii_case("@reboot") {
+            return Ok(None);
+        }
         let schedule = Schedule::parse(&expression, zone.as_ref().unwrap_or(&Zone::utc()));
         let schedule = schedule.map_err(|error| place.report_error(error))?;
         schedule
             .uneven_steps()
             .iter()
             .for_each(|step| place.note(step));
-        Ok(schedule)
+        Ok(Some(schedule))
     });
     both.map_or(zone.map(drop), Err)?;
     Ok(match (interval.optional()?, schedule.optional()?) {
-        (Some(interval), _) => Cadence::Interval(interval),
-        (None, Some(schedule)) => Cadence::Schedule(schedule),
-        (None, None) => Cadence::EveryTick,
+        (Some(interval), _) => Some(Cadence::Interval(interval)),
+        (None, Some(schedule)) => schedule.map(Cadence::Schedule),
+        (None, None) => Some(Cadence::EveryTick),
     })
 }
 
@@ -285,6 +302,22 @@ fn read_env(Map(variables): Map<Verbatim>, place: &Place) -> Checked<Vec<(String
     Vec::from_iter(variables.into_iter().map(read))
         .into_iter()
         .collect()
+}
+
+/// A duration, or `"none"`.
+struct Timeout(Option<Duration>);
+
+impl Value for Timeout {
+    fn read(node: &Node) -> Checked<Self> {
+        match node.as_word() {
+            Some(word) if word.eq_ignore_ascii_case("none") => Ok(Self(None)),
+            _ => Duration::read(node).map(Some).map(Self),
+        }
+    }
+
+    fn schema() -> serde_json::Value {
+        Duration::schema()
+    }
 }
 
 /// The name of an environment variable.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Due {
     Forced,
+    Reboot,
     EveryTick,
     NeverSucceeded,
     Firing(Timestamp),

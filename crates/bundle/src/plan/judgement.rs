@@ -42,6 +42,7 @@ impl Judgement {
         let is_covered =
             owed.is_some() && !is_own && plan.slot <= known.published.clock.and(made_at);
         let due = match (&section.cadence, &fault, freshness) {
+            _ if section.at_start => None,
             (Cadence::Schedule(_), ..) if owed.is_some() => {
                 owed.filter(|_| !is_covered).map(Due::Firing)
             }
@@ -62,8 +63,11 @@ impl Judgement {
             (.., Freshness::Missing) => Some(Due::NeverSucceeded),
             (.., Freshness::Future { ahead_by }) => Some(Due::Future { ahead_by }),
         };
-        let is_up_to_date =
-            section.spec.enabled && plan.record().lost.is_empty() || freshness.is_fresh();
+        let is_up_to_date = if section.at_start {
+            note.last_success.is_some() && plan.record().failures == 0
+        } else {
+            section.spec.enabled && plan.record().lost.is_empty() || freshness.is_fresh()
+        };
         Self {
             is_usable: due.is_none() && fault.is_none() && is_up_to_date,
             unpublished: promised.is_some() && fault.is_some(),

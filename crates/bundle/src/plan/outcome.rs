@@ -69,6 +69,7 @@ pub(crate) enum LeftOut {
     Config,
     Skip,
     Only,
+    Reboot,
 }
 
 /// A run that has ended.

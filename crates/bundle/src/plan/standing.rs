@@ -53,7 +53,7 @@ impl Standing {
             unpublished: judgement.unpublished,
             due,
             made_at,
-            next_due: next_due.filter(|_| enabled),
+            next_due: next_due.filter(|_| enabled && !section.at_start),
         }
     }
 }

@@ -47,6 +47,7 @@ fn with_cadence(cadence: Cadence, timeout: u64, depends_on: &[usize]) -> Section
             ..Spec::new("", Timetable::new(schedules, Vec::new()), secs(timeout))
         }),
         cadence,
+        at_start: false,
         depends_on: depends_on.to_vec(),
         keys: Keys::default(),
     }

@@ -88,7 +88,8 @@ impl<'a> Tick<'a> {
             known.observe(&judgement, at.now);
         }
         if known.part == Part::Forced {
-            judgement.due.get_or_insert(Due::Forced);
+            let at_start = self.bundle.sections[section].at_start;
+            (judgement.due).get_or_insert(if at_start { Due::Reboot } else { Due::Forced });
         }
         let reason = match (&known.part, judgement.due.clone()) {
             (Part::LeftOut(why), _) => Reason::LeftOut(*why),

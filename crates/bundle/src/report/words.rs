@@ -6,15 +6,23 @@ use timewindow::Cadence;
 use timewindow::duration::{approximate, format};
 use timewindow_output::console::{Line, Tone};
 
-use crate::plan::{Due, Exited, Fault, LeftOut, Outcome, Reason, Run, Status, Tally, Verdict};
+use crate::plan::{
+    Due, Exited, Fault, LeftOut, Outcome, Reason, Run, Section, Status, Tally, Verdict,
+};
 
 /// How often a section runs.
-pub(crate) fn cadence(cadence: &Cadence) -> String {
-    match cadence {
+pub(crate) fn cadence(section: &Section) -> String {
+    match &section.cadence {
+        _ if section.at_start => "as `bundle watch` starts".to_owned(),
         Cadence::EveryTick => "every tick".to_owned(),
         Cadence::Interval(interval) => format!("every {}", format(*interval)),
         Cadence::Schedule(schedule) => schedule.describe(),
     }
+}
+
+/// How long a section may run.
+pub(crate) fn timeout(section: &Section) -> String {
+    section.timeout().map_or_else(|| "none".to_owned(), format)
 }
 
 /// A signal's name, where it has the same number on every Unix.
@@ -126,6 +134,7 @@ impl Display for Due {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Forced => f.write_str("--force"),
+            Self::Reboot => f.write_str("it is `@reboot`"),
             Self::EveryTick => f.write_str("it runs on every tick"),
             Self::NeverSucceeded => f.write_str("no success is on record"),
             Self::Firing(slot) => write!(f, "it fired at {slot}"),
@@ -156,6 +165,9 @@ impl Display for Reason {
             Self::LeftOut(LeftOut::Config) => f.write_str("`enabled = false`"),
             Self::LeftOut(LeftOut::Skip) => f.write_str("named by --skip or BUNDLE_SKIP"),
             Self::LeftOut(LeftOut::Only) => f.write_str("not named by --only"),
+            Self::LeftOut(LeftOut::Reboot) => f.write_str(
+                "`@reboot` runs as `bundle watch` starts; to run it now, name it with --only and add --force",
+            ),
             Self::Unfit(why) => f.write_str(why),
             Self::Lost(why) => write!(f, "what it owed is lost: {why}"),
             Self::NotDue {

@@ -55,7 +55,7 @@ pub(super) fn lines(file: &Path, config: &Config, now: Timestamp) -> Vec<Line> {
         });
         let cells = [
             section.spec.name.as_str().into(),
-            format(section.spec.timeout).into(),
+            words::timeout(section).into(),
         ];
         grid.push(
             cells
@@ -114,7 +114,7 @@ fn runs(section: &Section, sections: &[Section]) -> Line {
             .iter()
             .map(|&dependency| &*sections[dependency].spec.name),
     );
-    let line = Line::from(words::cadence(&section.cadence));
+    let line = Line::from(words::cadence(section));
     if after.is_empty() {
         line
     } else {

@@ -47,6 +47,8 @@ pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Fail
             Part::LeftOut(LeftOut::Skip)
         } else if !only.is_empty() && !only.contains(name) {
             Part::LeftOut(LeftOut::Only)
+        } else if section.at_start && !(flags.force && only.contains(name)) {
+            Part::LeftOut(LeftOut::Reboot)
         } else if let Some(why) = job.unmet_env() {
             Part::Unfit(why)
         } else if flags.force {

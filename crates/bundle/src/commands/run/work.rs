@@ -11,7 +11,7 @@ use timewindow_runner::{Job, Obstacle, Session};
 
 use crate::job::Runner;
 use crate::plan::{Known, Moment, Note, Run, Start, Step, Tick};
-use crate::report::announce;
+use crate::report::{announce, words};
 
 /// Runs `tick` to its end.
 pub(super) async fn carry_out<'a>(
@@ -98,7 +98,8 @@ async fn run(runner: &Runner<'_>, session: &Session, start: &mut Start) -> Resul
     session.save_note(&job.spec().name, &start.note);
     let fits = || bundle.admit(start.section, runner.clock.elapsed(), start.is_vouched_for);
     let started = session.begin(&mut start.plan, start.attempt, fits).await?;
-    let detail = format_args!("{}; timeout {}", start.due, format(job.spec().timeout));
+    let timeout = words::timeout(&bundle.sections[start.section]);
+    let detail = format_args!("{}; timeout {timeout}", start.due);
     announce(Tone::Active.line("start"), &job.spec().name, detail);
     let (ending, run) = job.run(&started).await;
     session.end(&mut start.plan, started, ending);
@@ -128,16 +129,14 @@ impl Sections<'_, '_> {
         let (bundle, elapsed) = (&self.runner.config.bundle, self.runner.clock.elapsed());
         let mut line = Line::default();
         for (&section, &since) in self.running_since.iter().take(SHOWN) {
-            let (spec, ran) = (
-                &bundle.sections[section].spec,
-                elapsed.saturating_sub(since),
-            );
+            let (section, ran) = (&bundle.sections[section], elapsed.saturating_sub(since));
+            let limit = (section.timeout()).map(|timeout| format!(" of {}", format(timeout)));
             line = line
-                .with(Tone::Active, format_args!("▶ {}", spec.name))
+                .with(Tone::Active, format_args!("▶ {}", section.spec.name))
                 .plain(format_args!(
-                    " {} of {}  ",
+                    " {}{}  ",
                     seconds(ran),
-                    format(spec.timeout)
+                    limit.unwrap_or_default()
                 ));
         }
         let left = bundle
