@@ -29,35 +29,27 @@ const BASH: &str = "/bin/bash";
 const WITH_INPUT: &str = r#"printf %s "$2" | "$0" -c "$1""#;
 
 pub(crate) fn write(lines: &[Line], host_zone: &Zone) -> Result<Import, TooLarge> {
-    let above_jobs = lines
-        .iter()
-        .take_while(|line| !matches!(line.kind, Kind::Job(_)));
+    let first_job = lines.iter().take_while(|line| line.job().is_none()).count();
+    let jobs = lines.iter().filter_map(Line::job);
     let mut writer = Writer {
         import: Import::default(),
-        names: Names::default(),
+        names: Names::new(jobs.clone().map(|job| &*job.command)),
         host_zone,
-        defaults: above_jobs.filter_map(setting).collect(),
+        defaults: lines[..first_job].iter().filter_map(setting).collect(),
         later: BTreeMap::new(),
     };
-    let is_job = |line: &&Line| matches!(line.kind, Kind::Job(_));
-    let [first_job, last_job] = [lines.iter().find(is_job), lines.iter().rfind(is_job)]
-        .map(|job| job.map_or(usize::MAX, |job| job.number));
+    let last_job = lines.iter().rposition(|line| line.job().is_some());
     let top = writer.scope();
-    writer.header(
-        &top,
-        lines
-            .iter()
-            .any(|line| matches!(&line.kind, Kind::Job(job) if !job.is_at_reboot())),
-    );
+    writer.header(&top, jobs.clone().any(|job| !job.is_at_reboot()));
     for (index, line) in lines.iter().enumerate() {
         match &line.kind {
             Kind::Blank => writer.gap(),
             Kind::Comment(comment) => writer.comment(comment),
-            Kind::Variable(variable) if last_job < line.number => {
+            Kind::Variable(variable) if last_job.is_some_and(|last| last < index) => {
                 writer.remark(line, format!("`{}` is set below the last job, so no job gets it; to change that, add it to `env`", variable.name));
                 writer.comment(&format!(" {}", line.text));
             }
-            Kind::Variable(variable) => writer.variable(line, *variable, first_job < line.number),
+            Kind::Variable(variable) => writer.variable(line, *variable, first_job < index),
             Kind::Job(job) => writer.job(line, job, title(&lines[..index]), &top),
             Kind::Unusable(why) => writer.leave_out(line, why),
         }
@@ -79,7 +71,7 @@ type Variables<'a> = BTreeMap<&'a str, (usize, &'a str)>;
 
 struct Writer<'a> {
     import: Import,
-    names: Names,
+    names: Names<'a>,
     host_zone: &'a Zone,
     defaults: Variables<'a>,
     later: Variables<'a>,
@@ -184,6 +176,9 @@ impl<'a> Writer<'a> {
                 "it now runs in {BASH}, since `sh` may read its `&>` as `&` and hide a failure; where there is no \
                  bash, write `> FILE 2>&1` and remove its `shell`"
             ));
+        }
+        if job.input.is_some() {
+            self.comment(&format!(" {}", line.text));
         }
         let name = self.names.next(title, &job.command);
         self.push(&format!("[sections.{}]", name.to_toml_key()));

@@ -31,6 +31,15 @@ pub(crate) fn read_all(text: &str, format: Format) -> Vec<Line<'_>> {
     (1..).zip(text.lines()).map(read).collect()
 }
 
+impl<'a> Line<'a> {
+    pub(crate) fn job(&self) -> Option<&Job<'a>> {
+        match &self.kind {
+            Kind::Job(job) => Some(job),
+            _ => None,
+        }
+    }
+}
+
 impl<'a> Kind<'a> {
     fn read(text: &'a str, format: Format) -> Self {
         if text.trim().is_empty() {

@@ -206,6 +206,8 @@ fn a_name_comes_from_a_title_or_the_program_and_is_unique() {
         ),
         ("@daily TOKEN='a secret word' $HOME/bin/report", "report"),
         ("@daily echo hello > /tmp/out 2>&1", "echo"),
+        ("@daily A='b' app reap:orders", "app-reap-orders"),
+        ("@daily perl -e 'sleep 9' && app sweep", "app-sweep"),
         ("@daily $JOB", "job"),
     ];
     let (import, _) = imported(cases.map(|(lines, _)| lines).join("\n"), Format::User);
