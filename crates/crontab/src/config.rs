@@ -108,7 +108,6 @@ impl<'a> Writer<'a> {
             self.key("attempts", 1);
             self.key("catch_up", "once");
         }
-        self.key("timeout", "none");
         self.comment(" A first start owes only the firings of this long before it.");
         self.key("tick", "1m");
         self.comment(" Where runs are recorded. In a container, name a volume or a server.");
@@ -188,6 +187,7 @@ impl<'a> Writer<'a> {
         });
         self.key("schedule", &schedule);
         self.command(job, shell, top);
+        self.key("timeout", "none");
         if !job.is_at_reboot() {
             self.key("cap", "1h");
             if top.zone.as_ref().unwrap_or(&Zone::utc()).name() != zone.name() {
