@@ -91,7 +91,8 @@ impl Jobs<'_> {
     }
 
     fn scope(&self) -> Scope {
-        let scope = Scope::new(self.tool, &self.common.name, FORMAT);
+        let scope = Scope::new(self.tool, &self.common.name, FORMAT)
+            .heartbeat_key(self.common.heartbeat_key.as_deref());
         match &self.target {
             Some(target) => scope.variant(target),
             None => scope,

@@ -15,7 +15,8 @@ use self::encoding::{decode_entry, encode_entry, milliseconds, parse_controls, s
 use self::reply::{Command, Reply, command, parse, unexpected};
 use self::resp::Resp;
 use self::rest::Rest;
-use crate::backend::{Answer, Bid, Pace, Then, Write, Written, async_trait};
+use crate::backend::{Answer, Beat, Bid, Pace, Then, Write, Written, async_trait};
+use crate::lease::BORROWED;
 use crate::{
     Backend, Claim, Error, LEASE_TERM, Location, Lookup, Page, Published, Query, Scope, Snapshot,
 };
@@ -26,6 +27,9 @@ const RECORD: &str = "record:";
 /// Of a published value, this much is fetched. If there is more, so is `VALUE_END` of its end.
 const VALUE_START: usize = 16 << 20;
 const VALUE_END: usize = 64 << 10;
+
+/// How long a scope's heartbeat key outlasts its last tick.
+const HEARTBEAT_LIFE: Duration = Duration::from_hours(7 * 24);
 
 /// Upstash's free plan has 11 commands a minute. Renewals take 6 of them, and a standby 2.
 const METERED: Pace = Pace {
@@ -65,6 +69,7 @@ impl Backend for Redis {
         {
             return Ok(held);
         }
+        let heartbeat = self.heartbeat(beat, &token);
         let arguments = [
             self.scope.format().to_string(),
             beat.now.to_string(),
@@ -73,9 +78,8 @@ impl Backend for Redis {
             beat.worst_case.map(milliseconds).unwrap_or_default(),
         ];
         let script = include_str!("redis/acquire.lua");
-        let (outcome, details) = self
-            .eval(script, &["records", "lease", "on-time"], arguments)
-            .await?;
+        let bid = self.script(script, &["records", "lease", "on-time"], arguments);
+        let (outcome, details) = self.eval_with(bid, heartbeat).await?;
         self.outbid.store(outcome != "won", Ordering::Relaxed);
         match (outcome.as_str(), &details[..]) {
             ("won", [heartbeat, controls, memo]) => Ok(Answer::Won {
@@ -132,6 +136,9 @@ impl Backend for Redis {
     }
 
     async fn write(&self, write: Write) -> Result<Written, Error> {
+        let heartbeat = write
+            .beat
+            .and_then(|beat| self.heartbeat(beat, &write.token));
         let changes = write.changes.into_iter();
         let mut fields = Vec::from_iter(
             changes.map(|(key, json)| [format!("{RECORD}{key}"), json.unwrap_or_default()]),
@@ -166,18 +173,17 @@ impl Backend for Redis {
         let keys = [
             "records", "lease", "on-time", "history", "entries", "outputs",
         ];
-        let mut commands = vec![self.script(script, &keys, arguments)];
-        // Its key is in another slot of a cluster, so the script cannot write it.
-        if let Some(((family, variant), note)) = self.scope.family().zip(write.note) {
-            commands.push(command(&["HSET", &notes_key(family), variant, &note]));
-        }
-
-        let mut replies = self.run(&commands).await?.into_iter();
-        let (outcome, details) = self.outcome(replies.next().ok_or_else(unexpected)?)?;
-        match (outcome.as_str(), &details[..], replies.next()) {
-            ("lost", ..) => Err(Error::LeaseLost),
-            (.., Some(Reply::Refused(why))) => Err(Error::Failed(why)),
-            ("held" | "lapsed", [controls], _) => Ok(Written {
+        let note = self.scope.family().zip(write.note);
+        let note = note.map(|((family, variant), note)| {
+            command(&["HSET", &notes_key(family), variant, &note])
+        });
+        let script = self.script(script, &keys, arguments);
+        let (outcome, details) = self
+            .eval_with(script, note.into_iter().chain(heartbeat))
+            .await?;
+        match (outcome.as_str(), &details[..]) {
+            ("lost", _) => Err(Error::LeaseLost),
+            ("held" | "lapsed", [controls]) => Ok(Written {
                 held: outcome == "held",
                 controls: parse_controls(controls)?,
             }),
@@ -361,6 +367,28 @@ impl Redis {
         arguments: impl IntoIterator<Item = String>,
     ) -> Result<(String, Vec<String>), Error> {
         self.outcome(self.run_one(self.script(script, keys, arguments)).await?)
+    }
+
+    /// Runs `script` and `others`, whose keys are in other slots of a cluster, in one round trip.
+    async fn eval_with(
+        &self,
+        script: Command,
+        others: impl IntoIterator<Item = Command>,
+    ) -> Result<(String, Vec<String>), Error> {
+        let commands = Vec::from_iter([script].into_iter().chain(others));
+        let mut replies = self.run(&commands).await?.into_iter();
+        let (outcome, details) = self.outcome(replies.next().ok_or_else(unexpected)?)?;
+        match replies.find(|reply| matches!(reply, Reply::Refused(_))) {
+            Some(refusal) if outcome != "lost" => Err(refusal.into_error()),
+            _ => Ok((outcome, details)),
+        }
+    }
+
+    fn heartbeat(&self, beat: Beat, token: &str) -> Option<Command> {
+        let key = self.scope.heartbeat_key.as_ref()?;
+        let value = format!(r#"{{"fetchedAt":{}}}"#, beat.now.as_millisecond());
+        let set = command(&["SET", key, &value, "PX", &milliseconds(HEARTBEAT_LIFE)]);
+        (!token.ends_with(BORROWED)).then_some(set)
     }
 
     /// Each script returns an outcome, then its details.

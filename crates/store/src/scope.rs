@@ -6,6 +6,7 @@ pub struct Scope {
     family: String,
     variant: Option<String>,
     format: u32,
+    pub(crate) heartbeat_key: Option<String>,
 }
 
 impl Scope {
@@ -16,6 +17,7 @@ impl Scope {
             family: format!("{tool}:{name}"),
             variant: None,
             format,
+            heartbeat_key: None,
         }
     }
 
@@ -24,6 +26,14 @@ impl Scope {
     #[must_use]
     pub fn variant(mut self, origin: &str) -> Self {
         self.variant = Some(origin.to_owned());
+        self
+    }
+
+    /// On Redis, each heartbeat but a borrower's is also written to `key`, for outside monitors: as
+    /// `{"fetchedAt": MILLISECONDS}`, for a week, and in the same round trip.
+    #[must_use]
+    pub fn heartbeat_key(mut self, key: Option<&str>) -> Self {
+        self.heartbeat_key = key.map(str::to_owned);
         self
     }
 

@@ -32,6 +32,8 @@ pub struct Common {
     pub secrets: Arc<[String]>,
     /// Who is told of each tick.
     pub monitor: MonitorConfig,
+    /// A Redis key in which to publish each heartbeat, if its tool offers that.
+    pub heartbeat_key: Option<String>,
 }
 
 /// Where state lives, with its variables not yet expanded.
@@ -125,6 +127,7 @@ impl Common {
             history: history.positive().or(Options::default().history)?,
             flags: flags.collect(),
             monitor: monitor?,
+            heartbeat_key: None,
         })
     }
 }
