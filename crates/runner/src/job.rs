@@ -88,6 +88,11 @@ impl Spec {
         }
     }
 
+    /// When the first firing that is not due at `now` becomes due, with its jitter.
+    pub fn next_due(&self, now: Timestamp) -> Option<Timestamp> {
+        self.coming(now).map(|next| next.at).min()
+    }
+
     /// For each schedule, the first firing that is not yet due at `now`. Its slot may have passed.
     pub(crate) fn coming(&self, now: Timestamp) -> impl Iterator<Item = Jittered> {
         let schedules = self.timetable.schedules().iter();

@@ -101,7 +101,7 @@ impl JobView {
         let now = tick.now;
         let mut view = JobView {
             name: spec.name.clone(),
-            next: (spec.coming(now).map(|next| next.at).min()).filter(|_| spec.enabled),
+            next: spec.next_due(now).filter(|_| spec.enabled),
             pause: controls.pause(tick.clock).cloned(),
             ..JobView::default()
         };
