@@ -9,12 +9,12 @@ use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
-use std::process::Stdio;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use rustix::process::Pid;
-use tokio::process::Command;
 
 use crate::program::SHELL;
 use crate::reaper::Child;
@@ -143,8 +143,8 @@ struct Guardian {
 impl Guardian {
     fn start(ledger: &File) -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
-        let shell = Child::spawn(
-            Command::new(SHELL)
+        let shell = Child::start(|| {
+            let shell = Command::new(SHELL)
                 .args(["-c", include_str!("guardian.sh")])
                 .env_clear()
                 .current_dir("/")
@@ -152,8 +152,10 @@ impl Guardian {
                 .stdout(ledger.try_clone()?)
                 .stderr(Stdio::null())
                 // Out of reach of a SIGKILL sent to this process's own group.
-                .process_group(0),
-        )?;
+                .process_group(0)
+                .spawn()?;
+            Ok(Pid::from_child(&shell))
+        })?;
         Ok(Self { lifeline, shell })
     }
 

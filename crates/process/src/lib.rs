@@ -26,6 +26,9 @@
 //! ```
 //!
 //! The program's other children are left alone, unless it calls [`reap_orphans`].
+//!
+//! While it starts a child in another folder, the whole process is in that folder. So give other
+//! threads absolute paths.
 
 mod ending;
 mod guardian;
@@ -38,6 +41,7 @@ mod spawn;
 mod stopper;
 mod supervise;
 mod table;
+mod user;
 
 pub use ending::Ending;
 pub use guardian::dismiss_guardian;
@@ -45,5 +49,7 @@ pub use output::{Capture, Sink, Stream};
 pub use program::{Leftovers, Program};
 pub use reaper::reap_orphans;
 pub use rustix::process::Signal;
+pub use spawn::Launch;
 pub use stopper::Stopper;
-pub use supervise::{Deadline, Outcome, run, run_with_stdin};
+pub use supervise::{Deadline, Outcome, run};
+pub use user::{User, UserError};

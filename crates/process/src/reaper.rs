@@ -1,20 +1,18 @@
 //! Waiting for children: each that this crate started by its id, and orphans only on request.
 
 use std::collections::BTreeSet;
-use std::io::PipeWriter;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use rustix::process::{Pid, RawPid, WaitOptions, waitpid};
-use tokio::process::Command;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::spawn;
 use crate::table::Table;
 
 /// Makes this process adopt its orphaned descendants and reap them, as a PID 1 must.
@@ -33,8 +31,11 @@ pub fn reap_orphans() -> io::Result<()> {
     // In a container whose PID 1 reaps nothing, a run's orphans would otherwise stay as zombies.
     #[cfg(target_os = "linux")]
     if *crate::table::IS_READABLE {
-        let adopted = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-        ADOPTS.store(adopted.is_ok(), Relaxed);
+        let id = rustix::process::getpid();
+        if rustix::process::set_child_subreaper(Some(id)).is_ok() {
+            let list = File::open(format!("/proc/self/task/{}/children", id.as_raw_pid()));
+            _ = list.map(|list| CHILDREN.set(list));
+        }
     }
     tokio::spawn(async move {
         while exits.recv().await.is_some() {
@@ -54,19 +55,24 @@ pub fn reap_orphans() -> io::Result<()> {
     Ok(())
 }
 
-/// Whether orphans come to this process.
-static ADOPTS: AtomicBool = AtomicBool::new(false);
+/// The kernel's list of our first thread's children, if orphans come to this process.
+static CHILDREN: OnceLock<File> = OnceLock::new();
 
 /// Whether it is certain that no exited child has left a process behind. That process, or an ancestor
 /// of it, would now be a child of our first thread, and listing those is far cheaper than the [`Table`].
 pub(crate) fn has_no_orphans() -> bool {
-    let list = || fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
+    /// With more children, their list is no cheaper than a table that many runs share.
+    const MOST: usize = 64;
     let started = started();
+    let Some(children) = CHILDREN.get().filter(|_| started.len() <= MOST) else {
+        return false;
+    };
+    // An id and its space take at most eight bytes, so a list that is cut short shows a stranger.
+    let mut list = [0; 8 * (MOST + 1)];
     let is_ours = |id: &str| id.parse().is_ok_and(|id| started.contains(&id));
-    // With many children, their list is no cheaper than a table that many runs share.
-    ADOPTS.load(Relaxed)
-        && started.len() <= 64
-        && list().is_ok_and(|children| children.split_whitespace().all(is_ours))
+    let length = children.read_at(&mut list, 0).ok();
+    let list = length.and_then(|length| str::from_utf8(&list[..length]).ok());
+    list.is_some_and(|list| list.split_whitespace().all(is_ours))
 }
 
 /// A child whose exit status is safe from [`reap_orphans`].
@@ -74,61 +80,66 @@ pub(crate) struct Child {
     pub(crate) id: Pid,
     /// `None` until it is seen to have exited.
     pub(crate) status: Option<ExitStatus>,
-    /// `None` if it was [started without a fork](spawn).
-    process: Option<tokio::process::Child>,
 }
 
 impl Child {
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+    /// Takes charge of the process that `spawn` starts. Only one starts at a time.
+    pub(crate) fn start(spawn: impl FnOnce() -> io::Result<Pid>) -> io::Result<Self> {
         // Held across the spawn, so that a child that exits at once is not taken for an orphan.
         let mut started = started();
-        let process = command.spawn()?;
-        let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let id = id.ok_or(io::ErrorKind::NotFound)?;
+        let id = spawn()?;
         started.insert(id.as_raw_pid());
-        Ok(Self {
-            id,
-            status: None,
-            process: Some(process),
-        })
+        Ok(Self { id, status: None })
     }
 
-    /// `None` if it must be started the usual way. One that is dropped is left to [`reap_orphans`].
-    pub(crate) fn spawn_without_fork(command: &Command, output: [&PipeWriter; 2]) -> Option<Self> {
-        let mut started = ADOPTS.load(Relaxed).then(started)?;
-        let id = spawn::start(command.as_std(), output).ok()?;
-        started.insert(id.as_raw_pid());
-        Some(Self {
-            id,
-            status: None,
-            process: None,
-        })
-    }
-
-    /// Cancel safe. A status that something else took reads as exit code 255.
+    /// Cancel safe.
     pub(crate) async fn wait(&mut self) -> ExitStatus {
-        let status = match (self.status, &mut self.process) {
-            (Some(status), _) => return status,
-            (None, Some(process)) => process.wait().await,
-            (None, None) => spawn::wait(self.id).await,
-        };
-        started().remove(&self.id.as_raw_pid());
-        *self
-            .status
-            .insert(status.unwrap_or(ExitStatus::from_raw(255 << 8)))
+        match self.status {
+            Some(status) => status,
+            None => *self.status.insert(wait(self.id).await),
+        }
     }
 
     pub(crate) fn is_alive(&mut self) -> bool {
-        (self.process.as_mut()).is_some_and(|process| matches!(process.try_wait(), Ok(None)))
+        self.status = self.status.or_else(|| reap(self.id));
+        self.status.is_none()
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.status.is_none() {
-            started().remove(&self.id.as_raw_pid());
+        if let (None, Ok(runtime)) = (self.status, Handle::try_current()) {
+            runtime.spawn(wait(self.id));
         }
     }
+}
+
+async fn wait(id: Pid) -> ExitStatus {
+    /// Where the kernel will not say when it exits.
+    const LOOK_EVERY: Duration = Duration::from_millis(10);
+    #[cfg(target_os = "linux")]
+    if let Ok(exit) = rustix::process::pidfd_open(id, rustix::process::PidfdFlags::empty())
+        // It is no pipe, but it is polled as one.
+        && let Ok(exit) = tokio::net::unix::pipe::Receiver::from_owned_fd_unchecked(exit)
+    {
+        _ = exit.readable().await;
+    }
+    loop {
+        if let Some(status) = reap(id) {
+            return status;
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+/// Its status, if it has exited. One that something else took reads as exit code 255.
+fn reap(id: Pid) -> Option<ExitStatus> {
+    let mut started = started();
+    let status = waitpid(Some(id), WaitOptions::NOHANG).transpose()?;
+    started.remove(&id.as_raw_pid());
+    Some(ExitStatus::from_raw(
+        status.map_or(255 << 8, |(_, status)| status.as_raw()),
+    ))
 }
 
 fn started() -> MutexGuard<'static, BTreeSet<RawPid>> {

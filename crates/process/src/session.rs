@@ -5,20 +5,18 @@
 
 use std::collections::HashSet;
 use std::io::{self, PipeWriter};
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
 use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, waitpgid,
 };
-use tokio::process::Command;
 use tokio::task::yield_now;
 
-use crate::guardian;
 use crate::reaper::{Child, has_no_orphans};
 use crate::table::{Process, Table};
+use crate::{Launch, guardian};
 
 /// A run's processes, killed on drop.
 pub(crate) struct Session {
@@ -36,25 +34,12 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Session {
     pub(crate) fn start(
-        command: &mut Command,
-        has_stdin: bool,
+        launch: &Launch,
         stdout: PipeWriter,
         stderr: PipeWriter,
     ) -> io::Result<Self> {
         let entry = guardian::Entry::expecting(&stderr)?;
-        let quick = (!has_stdin).then(|| Child::spawn_without_fork(command, [&stdout, &stderr]));
-        let leader = match quick.flatten() {
-            Some(leader) => leader,
-            None => {
-                // Only the library's `setsid` is wanted, not its way of waiting.
-                ProcessSession
-                    .pre_spawn(command.as_std_mut(), &CommandWrap::with_new("", |_| ()))?;
-                let leader = Child::spawn(command.stdout(stdout).stderr(stderr));
-                // Closes our copies of the pipes.
-                command.stdout(Stdio::null()).stderr(Stdio::null());
-                leader?
-            }
-        };
+        let leader = Child::start(|| launch.start([&stdout, &stderr]))?;
         entry.started(leader.id);
         Ok(Self {
             ids: HashSet::from([leader.id]),

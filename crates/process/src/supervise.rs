@@ -1,7 +1,6 @@
 //! One run's life: wait until it ends or must end, then see all of its processes out.
 
 use std::io;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -9,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::output::Output;
 use crate::session::Session;
-use crate::{Ending, Leftovers, Sink, Stopper, room};
+use crate::{Ending, Launch, Leftovers, Sink, Stopper, room};
 
 /// When a child must end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,45 +53,24 @@ impl Outcome {
 
 /// Runs `command` in a new session, and returns when all of its processes have ended.
 ///
-/// The command's stdin, stdout and stderr are set here. Dropping the future kills the processes.
+/// Its program is looked for on its own `PATH`. Dropping the future kills the processes.
 ///
 /// # Errors
 ///
 /// If the command could not be started. A lack of files or processes is waited out until the
 /// deadline; to spend none of it so, keep within the [`room`].
 pub async fn run(
-    command: Command,
-    leftovers: Leftovers,
-    deadline: Deadline,
-    stopper: &Stopper,
-    sink: &mut impl Sink,
-) -> io::Result<Outcome> {
-    run_with_stdin(command, None, leftovers, deadline, stopper, sink).await
-}
-
-/// Like [`run`], for a command that has something to read.
-///
-/// # Errors
-///
-/// As for `run`.
-pub async fn run_with_stdin(
-    mut command: Command,
-    stdin: Option<Stdio>,
+    command: impl Into<Launch>,
     leftovers: Leftovers,
     deadline: Deadline,
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
     let started = Instant::now();
-    let has_stdin = stdin.is_some();
-    command.stdin(stdin.unwrap_or_else(Stdio::null));
-    let mut command = command.into();
+    let launch = command.into();
     let (mut output, mut session) = loop {
         let attempt = Output::open(sink).and_then(|(output, stdout, stderr)| {
-            Ok((
-                output,
-                Session::start(&mut command, has_stdin, stdout, stderr)?,
-            ))
+            Ok((output, Session::start(&launch, stdout, stderr)?))
         });
         let error = match attempt {
             Ok(running) => break running,
@@ -106,6 +84,9 @@ pub async fn run_with_stdin(
         }
         return Err(error);
     };
+
+    // A writer to its stdin must see the pipe break.
+    drop(launch);
 
     let finished = async {
         if leftovers == Leftovers::Wait {

@@ -207,9 +207,11 @@ impl Notifier {
             Deadline::after(within * 9 / 10, within / 10),
             Stopper::new(),
         );
-        let (stdin, leftovers) = (Some(stdin.into()), program.leftovers);
-        let run =
-            timewindow_process::run_with_stdin(command, stdin, leftovers, deadline, &stopper, said);
+        let launch = timewindow_process::Launch {
+            stdin: Some(stdin.into()),
+            ..command.into()
+        };
+        let run = timewindow_process::run(launch, program.leftovers, deadline, &stopper, said);
         Ok(run.await?.ending)
     }
 

@@ -207,7 +207,9 @@ async fn reload(
     fixed: &Fixed,
     monitoring: &Monitoring,
 ) -> Result<Config, Failure> {
-    let args = args.clone();
+    let mut args = args.clone();
+    // The working folder changes for a moment while a command starts.
+    args.config = std::path::absolute(args.config_path(crate::TOOL)).ok();
     let read = tokio::task::spawn_blocking(move || Prepared::read(&args));
     let Prepared {
         config,
