@@ -22,7 +22,7 @@ use tracing::Level;
 
 pub use self::grid::Grid;
 pub use self::line::{Line, Tone};
-use self::outlet::Outlet;
+use self::outlet::{Origin, Outlet};
 use crate::{env, secrets, text};
 
 /// One of the process's two outputs.
@@ -116,7 +116,7 @@ fn log_entry<'a>(
 /// Passes on whole lines that the caller has already redacted and made inert. It never waits: wait
 /// for [`has_room`] before reading more.
 pub fn relay(stream: Stream, lines: Vec<u8>) {
-    emit(stream.routed(), lines);
+    emit_from(Origin::Relayed, stream.routed(), lines);
 }
 
 /// Waits while a reader is behind. Safe to cancel.
@@ -140,7 +140,7 @@ pub fn progress(line: impl Into<Line>) {
         };
         let before = std::mem::replace(&mut *lock(&PROGRESS), drawn.clone());
         if before != drawn {
-            send(Stream::Err, [ERASE, drawn.as_bytes()].concat());
+            send(Stream::Err, [ERASE, drawn.as_bytes()].concat(), Origin::Own);
         }
     }
 }
@@ -200,14 +200,22 @@ pub fn configure(json: bool, format: LogFormat) {
 
 /// Writes `bytes` as they are, above the progress line. The caller has made them safe.
 pub fn emit(stream: Stream, bytes: Vec<u8>) {
+    emit_from(Origin::Own, stream, bytes);
+}
+
+fn emit_from(origin: Origin, stream: Stream, bytes: Vec<u8>) {
     if bytes.is_empty() {
         return;
     }
     let progress = lock(&PROGRESS);
     if !progress.is_empty() && (stream == Stream::Err || settings().one_destination) {
-        send(stream, [ERASE, &bytes, progress.as_bytes()].concat());
+        send(
+            stream,
+            [ERASE, &bytes, progress.as_bytes()].concat(),
+            origin,
+        );
     } else {
-        send(stream, bytes);
+        send(stream, bytes, origin);
     }
 }
 
@@ -300,9 +308,9 @@ fn outlet(stream: Stream) -> &'static Outlet {
     }]
 }
 
-fn send(stream: Stream, bytes: Vec<u8>) {
+fn send(stream: Stream, bytes: Vec<u8>, origin: Origin) {
     if DETACHED.load(Relaxed) {
-        outlet(stream).push(stream, bytes);
+        outlet(stream).push(stream, bytes, origin);
     } else {
         outlet::write(stream, &bytes);
     }

@@ -85,6 +85,13 @@ impl Redactor {
         let Some(longest_start) = mask.longest().checked_sub(1) else {
             return Cow::Borrowed(chunk);
         };
+        // No secret spans lines, so whole lines need no copy.
+        if self.held.is_empty() && chunk.ends_with(b"\n") {
+            return match &mask.find(chunk, 0)[..] {
+                [] => Cow::Borrowed(chunk),
+                found => Cow::Owned(cover(chunk, found)),
+            };
+        }
         self.held.extend_from_slice(chunk);
         let undecided = self.held.len().saturating_sub(longest_start);
         let line_end = memchr::memrchr(b'\n', &self.held[undecided..]);

@@ -9,9 +9,9 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use self::folding::Folding;
+use self::folding::{Folding, LONGEST_RAW_LINE};
 use crate::secrets::Redactor;
-use crate::text;
+use crate::{env, text};
 
 /// Turns one stream, cut anywhere, into [`Lines`], in bounded memory.
 #[derive(Default)]
@@ -40,6 +40,14 @@ pub struct Tail<'a> {
 const ESCAPE: u8 = 0x1b;
 
 impl Transcript {
+    /// One that keeps far longer lines whole, for [`Lines::raw`].
+    pub fn raw() -> Self {
+        Self {
+            folding: Folding::at(LONGEST_RAW_LINE),
+            ..Self::default()
+        }
+    }
+
     /// Takes the next chunk, and hands on the lines that it finishes.
     pub fn push(&mut self, chunk: &[u8], mut emit: impl FnMut(Lines)) {
         self.folding.push(chunk, |written| {
@@ -64,12 +72,21 @@ impl Transcript {
 impl Lines<'_> {
     /// Each line after `prefix`: inert, with its line feed, and in its own colours if `colour`.
     pub fn prefixed(&self, prefix: &str, colour: bool) -> Vec<u8> {
-        let inert = text::inert_lines(self.text);
-        let size = inert.len() + (memchr_iter(b'\n', &inert).count() + 1) * prefix.len() + 1;
+        self.printed(&text::inert_lines(self.text), prefix, colour)
+    }
+
+    /// Like [`prefixed`](Self::prefixed) with no prefix, but a line of JSON keeps its meaning.
+    pub fn raw(&self, colour: bool) -> Vec<u8> {
+        let inert = text::inert_raw_lines(self.text, env::on_github_actions());
+        self.printed(&inert, "", colour)
+    }
+
+    fn printed(&self, inert: &[u8], prefix: &str, colour: bool) -> Vec<u8> {
+        let size = inert.len() + (memchr_iter(b'\n', inert).count() + 1) * prefix.len() + 1;
         let mut printed = Vec::with_capacity(size);
         let mut coloured =
             (colour && memchr(ESCAPE, self.written).is_some()).then(|| lines(self.written));
-        for line in lines(&inert) {
+        for line in lines(inert) {
             printed.extend_from_slice(prefix.as_bytes());
             match coloured.as_mut().and_then(Iterator::next) {
                 // A line in which anything was masked or spelled out loses its colours.

@@ -28,6 +28,21 @@ pub fn inert_lines(lines: &[u8]) -> Cow<'_, [u8]> {
     )
 }
 
+/// Like [`inert_lines`] for lines that get no prefix, in the spelling of [`inert_json`]. A leading
+/// `::` may be an address, so it stays unless the lines go to a `workflow`'s log.
+pub(crate) fn inert_raw_lines(lines: &[u8], workflow: bool) -> Cow<'_, [u8]> {
+    if is_plain(lines, true) && !workflow {
+        return Cow::Borrowed(lines);
+    }
+    let text = String::from_utf8_lossy(lines);
+    let mut safe = String::with_capacity(text.len());
+    for line in inert_json(text.into_owned()).lines() {
+        safe += &if workflow { inert(line) } else { line.into() };
+        safe.push('\n');
+    }
+    Cow::Owned(safe.into_bytes())
+}
+
 /// `text` without secrets, as one [`inert`] line.
 pub fn clean(text: &str) -> Cow<'_, str> {
     match secrets::redact(text) {

@@ -16,6 +16,14 @@ const RELAY_BYTES: usize = 512 << 10;
 /// The command's own lines never wait; past this much they are dropped, and counted.
 const LIMIT_BYTES: usize = 16 << 20;
 
+/// Whose output it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Own,
+    /// It waits for room, so none is dropped, however long its lines.
+    Relayed,
+}
+
 pub(super) struct Outlet {
     queue: Mutex<Queue>,
     filled: Condvar,
@@ -44,7 +52,7 @@ impl Outlet {
         }
     }
 
-    pub(super) fn push(&'static self, stream: Stream, chunk: Vec<u8>) {
+    pub(super) fn push(&'static self, stream: Stream, chunk: Vec<u8>, origin: Origin) {
         let spawn = || {
             std::thread::Builder::new()
                 .name("output".into())
@@ -55,7 +63,7 @@ impl Outlet {
             return write(stream, &chunk);
         }
         let mut queue = self.queue();
-        if LIMIT_BYTES < queue.bytes {
+        if origin == Origin::Own && LIMIT_BYTES < queue.bytes {
             queue.dropped_bytes += chunk.len();
         } else {
             queue.bytes += chunk.len();
@@ -162,7 +170,7 @@ mod tests {
     fn past_the_limit_output_is_counted_and_not_kept() {
         static STALLED: Outlet = Outlet::new();
         STALLED.has_writer.get_or_init(|| true);
-        (0..40).for_each(|_| STALLED.push(Stream::Out, vec![0; 1 << 20]));
+        (0..40).for_each(|_| STALLED.push(Stream::Out, vec![0; 1 << 20], Origin::Own));
         assert_eq!(STALLED.queue().chunks.len(), 17);
         assert_eq!(STALLED.unwritten_bytes(), 40 << 20);
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::{fmt, iter};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind, packed};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ pub struct Mask {
     forms: BTreeSet<Vec<u8>>,
     longest: usize,
     /// Built on first use, so that adding many secrets costs one build.
-    searchers: OnceLock<Vec<AhoCorasick>>,
+    searchers: OnceLock<Vec<Searcher>>,
 }
 
 impl Mask {
@@ -65,7 +65,7 @@ impl Mask {
     pub fn is_in(&self, bytes: &[u8]) -> bool {
         self.searchers()
             .iter()
-            .any(|searcher| searcher.is_match(bytes))
+            .any(|searcher| searcher.find(bytes, 0).is_some())
     }
 
     /// `text` without the secrets. Borrowed if it had none.
@@ -94,7 +94,7 @@ impl Mask {
     pub(super) fn find(&self, bytes: &[u8], masked: usize) -> Vec<Range<usize>> {
         let mut ranges = Vec::from_iter((masked != 0).then_some(0..masked));
         for searcher in self.searchers() {
-            let from = |start| Some(searcher.find(Input::new(bytes).range(start..))?.range());
+            let from = |start| searcher.find(bytes, start);
             ranges.extend(iter::successors(from(0), |last| from(last.start + 1)));
         }
         ranges.sort_by_key(|range| range.start);
@@ -108,20 +108,10 @@ impl Mask {
         ranges
     }
 
-    /// aho-corasick uses vector instructions only for a leftmost search of up to 64 patterns. A few
-    /// such passes are quicker than one without them.
-    fn searchers(&self) -> &[AhoCorasick] {
+    /// A vector search takes up to 64 patterns. A few such passes are quicker than one without them.
+    fn searchers(&self) -> &[Searcher] {
         const GROUP: usize = 64;
         const MOST_PASSES: usize = 4;
-        let build = |forms| {
-            AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(forms)
-                .expect(
-                    "secrets come from the environment and size-limited files, far below the limit",
-                )
-        };
         self.searchers.get_or_init(|| {
             let group = if self.forms.len() <= GROUP * MOST_PASSES {
                 GROUP
@@ -129,8 +119,47 @@ impl Mask {
                 usize::MAX
             };
             let forms = Vec::from_iter(self.forms.iter().map(Vec::as_slice));
-            forms.chunks(group).map(<[_]>::to_vec).map(build).collect()
+            forms.chunks(group).map(Searcher::new).collect()
         })
+    }
+}
+
+/// Finds the leftmost of some patterns, and of those that start there the longest.
+#[derive(Clone)]
+enum Searcher {
+    /// Asked for by name. Left to choose, the automaton stops at each first or rarest letter of the
+    /// patterns if there are few such letters, as among tokens of one kind, and logs are full of them.
+    Vector(packed::Searcher),
+    /// For more patterns, or another processor.
+    Automaton(AhoCorasick),
+}
+
+impl Searcher {
+    fn new(patterns: &[&[u8]]) -> Self {
+        let mut vector = packed::Config::new()
+            .match_kind(packed::MatchKind::LeftmostLongest)
+            .builder();
+        let automaton = || {
+            let built = AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(patterns);
+            Self::Automaton(built.expect(
+                "secrets come from the environment and size-limited files, far below the limit",
+            ))
+        };
+        vector
+            .extend(patterns)
+            .build()
+            .map_or_else(automaton, Self::Vector)
+    }
+
+    fn find(&self, bytes: &[u8], from: usize) -> Option<Range<usize>> {
+        let found = match self {
+            Self::Vector(searcher) => searcher.find_in(bytes, (from..bytes.len()).into()),
+            Self::Automaton(searcher) => searcher.find(Input::new(bytes).range(from..)),
+        };
+        Some(found?.range())
     }
 }
 

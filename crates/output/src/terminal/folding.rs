@@ -5,28 +5,48 @@ use memchr::memrchr;
 /// A longer line is folded into several, so that memory stays bounded.
 pub(super) const LONGEST_LINE: usize = 64 << 10;
 
-#[derive(Default)]
+/// The same for a line that a program is to read, and could not if it were folded.
+pub(super) const LONGEST_RAW_LINE: usize = 8 << 20;
+
 pub(super) struct Folding {
-    /// The line so far: at most [`LONGEST_LINE`] bytes between calls.
+    /// The line so far: at most `longest` bytes between calls.
     pub(super) unfinished: Vec<u8>,
+    longest: usize,
+}
+
+impl Default for Folding {
+    fn default() -> Self {
+        Self::at(LONGEST_LINE)
+    }
 }
 
 impl Folding {
+    pub(super) fn at(longest: usize) -> Self {
+        Self {
+            unfinished: Vec::new(),
+            longest,
+        }
+    }
+
     pub(super) fn push(&mut self, chunk: &[u8], mut emit: impl FnMut(&[u8])) {
-        let text = &mut self.unfinished;
+        let (text, longest) = (&mut self.unfinished, self.longest);
         text.extend_from_slice(chunk);
+        // A long line is not searched anew for each of its chunks.
+        if text.len() <= longest && memrchr(b'\n', chunk).is_none() {
+            return;
+        }
         let (mut emitted, mut line_start) = (0, 0);
         loop {
             // Any line that ends within this reach is short enough, so they are passed in one step.
-            let reach = &text[line_start..text.len().min(line_start + LONGEST_LINE + 1)];
+            let reach = &text[line_start..text.len().min(line_start + longest + 1)];
             if let Some(at) = memrchr(b'\n', reach) {
                 line_start += at + 1;
                 continue;
-            } else if reach.len() <= LONGEST_LINE {
+            } else if reach.len() <= longest {
                 break;
             }
             // A line that is being redrawn sheds its earlier states instead.
-            let (kept, passed) = match memrchr(b'\r', &reach[..LONGEST_LINE / 2]) {
+            let (kept, passed) = match memrchr(b'\r', &reach[..longest / 2]) {
                 Some(at) => (0, at + 1),
                 None => (fold_at(reach), fold_at(reach)),
             };
@@ -39,14 +59,15 @@ impl Folding {
     }
 }
 
-/// The last place to fold `line` that is inside neither a colour code nor a character.
+/// The last place to fold `line`, which is one byte too long, that is inside neither a colour code nor a character.
 fn fold_at(line: &[u8]) -> usize {
-    let near = LONGEST_LINE - 64..=LONGEST_LINE;
+    let longest = line.len() - 1;
+    let near = longest - 64..=longest;
     let escape = near.clone().rfind(|&at| line[at] == b'\x1b');
     let character = near
         .clone()
         .rfind(|&at| line[at] & 0b1100_0000 != 0b1000_0000);
-    escape.or(character).unwrap_or(LONGEST_LINE)
+    escape.or(character).unwrap_or(longest)
 }
 
 #[cfg(test)]
