@@ -49,7 +49,14 @@ fn print_peak(work: &str, run: Run, target: Option<f64>) {
 }
 
 fn spawn() {
-    for (form, command) in [("list", "['/bin/true']"), ("string", "'/bin/true'")] {
+    for (form, command) in [
+        ("list", "['/bin/true']"),
+        ("string", "'/bin/true'"),
+        (
+            "list, with cwd and PATH",
+            "['true']\ncwd = '/'\nenv = { PATH = '/usr/bin:/bin' }",
+        ),
+    ] {
         let config =
             String::from_iter((0..200).map(|n| format!("[sections.s{n}]\ncommand = {command}\n")));
         let project = Project::new(&[("bundle.toml", &config)]);
@@ -118,13 +125,25 @@ fn relay() {
         project.command("bundle run"),
         Some(16.0),
     );
-    race_cat(
-        "bundle, the same with three secrets",
-        &project
-            .env("GITHUB_TOKEN", "ghs_0123456789abcdefghij")
-            .env("PGPASSWORD", "t0p/secret+value")
-            .env("CRON_SECRET", "e3b0c44298fc1c14"),
+    let project = project
+        .env("GITHUB_TOKEN", "ghs_0123456789abcdefghij")
+        .env("PGPASSWORD", "t0p/secret+value")
+        .env("CRON_SECRET", "e3b0c44298fc1c14");
+    race_cat("bundle, the same with three secrets", &project);
+    let mut random = fastrand::Rng::with_seed(2);
+    let project = (3..20).fold(project, |project, n| {
+        let token = String::from_iter((0..32).map(|_| random.alphanumeric()));
+        project.env(
+            format!("TOKEN_{n}"),
+            ["sk_live_", ""][n % 2].to_owned() + &token,
+        )
+    });
+    race_cat("bundle, the same with 20 secrets", &project);
+    project.write(
+        "bundle.toml",
+        "[sections.export]\ncommand = ['cat', 'output']\noutput = 'raw'",
     );
+    race_cat("bundle, the same, raw", &project);
     race_cat(
         "bundle, 200 MB of lines, not ASCII",
         &printing(OUTPUT_BYTES, log("✓ naïve")),

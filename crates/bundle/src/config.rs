@@ -1,6 +1,9 @@
 //! The config file: its top-level keys, the gate, and the checks that span sections.
 
+mod command;
+mod env_file;
 mod section;
+mod setup;
 
 use std::collections::HashMap;
 use std::num::NonZero;
@@ -13,8 +16,10 @@ use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Pro
 use timewindow_output::text;
 use timewindow_report::PingUrl;
 
-pub(crate) use self::section::Command;
+pub(crate) use self::command::{Command, Surroundings};
 use self::section::{Entry, Inherited, refuse_policy};
+pub(crate) use self::setup::Output;
+use self::setup::Setup;
 use crate::TOOL;
 use crate::plan::{Bundle, Cycle, Section, dependency_order};
 
@@ -118,8 +123,13 @@ impl Config {
             zone,
             policy: Policy::read(table),
             commands: CommandKeys::read(table),
+            setup: Setup::read(table),
             budget: budget.unwrap_or_default(),
         };
+        let heartbeat = table.get::<String>(
+            "heartbeat_key",
+            "A Redis key that each tick sets to its time, as `fetchedAt`, for a week.",
+        );
         let mut job_pings = Vec::new();
         let entries = table.entries(
             "sections",
@@ -149,6 +159,16 @@ impl Config {
         }
         policy.check_cap(scheduled.map(|section| &*section.spec));
 
+        let heartbeat = heartbeat.try_map(|key| {
+            match sections.iter().find(|section| section.keys.has(&key)) {
+                Some(section) => Err(format!(
+                    "`{}` is judged by this key, and each tick would overwrite it; choose another",
+                    section.spec.name
+                )),
+                None => Ok(key),
+            }
+        });
+
         let bundle = Bundle::new(sections, budget?, parallel?, period?).map_err(|_| {
             table
                 .place()
@@ -156,6 +176,7 @@ impl Config {
         })?;
         let mut common = common?;
         common.monitor.job_pings = job_pings;
+        common.heartbeat_key = heartbeat.optional()?;
         let config = Self {
             common,
             bundle,
@@ -165,24 +186,25 @@ impl Config {
             store_timeout: store_timeout?,
             platform_cap: own_cap?.into_iter().chain(host_cap).min(),
         };
-        if let Some(section) = config
-            .section_with_keys()
+        if let Some(why) = config
+            .need_for_redis()
             .filter(|_| !config.common.state.is_set())
         {
             table.place().note(format_args!(
-                "`{}` reads Redis keys, so a run needs Redis in `state`, TIMEWINDOW_STATE or --state",
-                section.spec.name
+                "{why}, so a run needs Redis in `state`, TIMEWINDOW_STATE or --state"
             ));
         }
         Ok(config)
     }
 
-    /// The first enabled section that is judged by Redis keys.
-    pub(crate) fn section_with_keys(&self) -> Option<&Section> {
-        self.bundle
-            .sections
-            .iter()
-            .find(|section| section.spec.enabled && section.keys.main().is_some())
+    /// Why the state must be in Redis, if it must.
+    pub(crate) fn need_for_redis(&self) -> Option<String> {
+        let mut sections = self.bundle.sections.iter();
+        match sections.find(|section| section.spec.enabled && section.keys.main().is_some()) {
+            Some(section) => Some(format!("`{}` is judged by Redis keys", section.spec.name)),
+            None => (self.common.heartbeat_key.as_ref())
+                .map(|_| "`heartbeat_key` is a Redis key".to_owned()),
+        }
     }
 }
 
@@ -210,7 +232,7 @@ fn check_cap(budget: Option<Budget>, cap: Duration, place: &Place) -> Checked<()
         .map_err(|error| place.report_error(error))
 }
 
-/// Turns the names in `depends_on` into indexes, reporting those that are unknown or circular even
+/// Turns the names in `depends_on` and `after` into indexes, reporting those that are unknown or circular even
 /// if their sections have other problems.
 fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
     /// Each suggestion compares the name with every section's.
@@ -223,7 +245,7 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
     let mut failures = Vec::new();
     let mut needs = vec![Vec::new(); entries.len()];
     for (entry, needs) in entries.iter().zip(&mut needs) {
-        for (name, place) in &entry.depends_on {
+        for (name, place) in entry.predecessors() {
             let Some(&index) = index_of.get(&**name) else {
                 let known = entries
                     .iter()
@@ -235,7 +257,8 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
                 ));
                 continue;
             };
-            if entry.is_enabled() && !entries[index].is_enabled() {
+            let is_dependency = needs.len() < entry.depends_on.len();
+            if is_dependency && entry.is_enabled() && !entries[index].is_enabled() {
                 place.note(format_args!(
                     "`{name}` is disabled, so `{}` is blocked unless it is fresh",
                     entry.name
@@ -253,9 +276,8 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
             .collect();
         let closing = members
             .last()
-            .map(|&last| &entries[last].depends_on)
             .into_iter()
-            .flatten();
+            .flat_map(|&last| entries[last].predecessors());
         for (_, place) in closing.filter(|(name, _)| name == names[0]) {
             let cause = format!("the dependencies form a cycle: {}", names.join(" → "));
             failures.push(place.report(cause, "remove one of them"));
@@ -264,11 +286,13 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
     if let Some(&reported) = failures.first() {
         return Err(reported);
     }
-    let link = |(entry, depends_on): (Entry, _)| {
+    let link = |(entry, mut depends_on): (Entry, Vec<_>)| {
+        let after = depends_on.split_off(entry.depends_on.len());
         entry.body.map(|(section, job)| {
             (
                 Section {
                     depends_on,
+                    after,
                     ..section
                 },
                 job,

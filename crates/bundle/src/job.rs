@@ -1,6 +1,7 @@
 //! A section as the engine's job: its command, run within its timeout and with its output relayed.
 
 mod clock;
+mod launch;
 mod relay;
 mod signals;
 
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_cli::Failure;
-use timewindow_output::secrets::{self, Secrets};
+use timewindow_output::secrets;
 use timewindow_process::{self as process, Deadline, Stopper};
 use timewindow_runner::{Ending, Job, Spec, Started, Stop};
 use tokio::time::Instant;
@@ -36,12 +37,7 @@ pub(crate) struct Child<'a> {
 impl<'a> Runner<'a> {
     /// From now on, signals are passed on to the children, and orphans are reaped.
     pub(crate) fn start(config: &'a Config) -> Result<Self, Failure> {
-        // A job may print the credentials that the config hands to it.
-        let mut found = Secrets::declaring(&config.common.secrets);
-        for (name, value) in config.commands.iter().flat_map(|command| &command.env) {
-            found.add_variable(name, value, &config.common.folder);
-        }
-        secrets::register_all(&found);
+        launch::mask_secrets(config);
         let stop = Stop::default();
         let stopper = signals::forward(stop.clone())?;
         process::reap_orphans().map_err(Failure::failed)?;
@@ -97,32 +93,20 @@ impl Job for Child<'_> {
             at: began + config.bundle.allowed(self.section, clock.elapsed()),
             grace: config.kill_grace,
         };
-        let mut command = job.program.command();
-        command
-            .current_dir(&config.common.folder)
-            .env("PWD", &config.common.folder)
-            .envs(job.env.iter().map(|(name, value)| (name, value)))
-            .envs([
-                (
-                    "BUNDLE_RUN_STARTED_AT_MS",
-                    clock.began().as_millisecond().to_string(),
-                ),
-                ("TIMEWINDOW_SLOT", format!("{:.0}", started.attempt.slot())),
-                ("TIMEWINDOW_ATTEMPT", started.attempt.number.to_string()),
-                ("TIMEWINDOW_RUN_ID", started.id.to_string()),
-            ]);
-        let mut relay = Relay::new(self.spec(), deadline.grace);
-        let run = process::run(
-            command,
-            job.program.leftovers,
-            deadline,
-            stopper,
-            &mut relay,
+        let mut relay = Relay::new(
+            self.spec(),
+            job.setup.output.unwrap_or_default(),
+            deadline.grace,
         );
+        let run = async {
+            let launch = launch::prepare(config, self.section, started, clock.began())?;
+            let run = process::run(launch, job.program.leftovers, deadline, stopper, &mut relay);
+            run.await
+                .map_err(|error| format!("cannot start `{}`: {error}", job.program.name()))
+        };
         let outcome = match run.await {
             Ok(outcome) => outcome,
-            Err(error) => {
-                let cause = format!("cannot start `{}`: {error}", job.program.name());
+            Err(cause) => {
                 let how = Exited::NeverStarted(secrets::redact(&cause).into_owned());
                 let run = Run::silent(how, Duration::ZERO);
                 return (run.ending(), run);

@@ -60,10 +60,17 @@ pub(crate) struct Section {
     /// `@reboot`: time never makes it due.
     pub(crate) at_start: bool,
     pub(crate) depends_on: Vec<usize>,
+    /// Those that go first, and that it needs nothing of.
+    pub(crate) after: Vec<usize>,
     pub(crate) keys: Keys,
 }
 
 impl Section {
+    /// Those that go first when they are due together.
+    pub(crate) fn predecessors(&self) -> impl Iterator<Item = usize> {
+        self.depends_on.iter().chain(&self.after).copied()
+    }
+
     pub(crate) fn is_scheduled(&self) -> bool {
         matches!(self.cadence, Cadence::Schedule(_))
     }
@@ -81,11 +88,11 @@ impl Bundle {
         parallel: NonZero<u32>,
         period: Duration,
     ) -> Result<Self, Vec<Cycle>> {
-        let needs: Vec<_> = sections
+        let needs = sections
             .iter()
-            .map(|section| &section.depends_on[..])
-            .collect();
-        let order = dependency_order(&needs)?;
+            .map(|section| section.predecessors().collect());
+        let needs: Vec<Vec<_>> = needs.collect();
+        let order = dependency_order(&Vec::from_iter(needs.iter().map(Vec::as_slice)))?;
         Ok(Self {
             sections,
             budget,

@@ -46,11 +46,9 @@ pub(crate) fn jobs(config: &Config) -> Result<Jobs<'_>, Failure> {
 /// [`jobs`], for a command that judges sections. Refuses a state that cannot hold their keys.
 pub(crate) fn jobs_with_keys(config: &Config) -> Result<Jobs<'_>, Failure> {
     let jobs = jobs(config)?;
-    match config.section_with_keys() {
-        Some(section) if !jobs.location.is_redis() => Err(Failure::usage(format_args!(
-            "`{}` is judged by Redis keys, and the state is not in Redis; point `state` at the Redis that it \
-             publishes to, or remove its freshness_key, canonical_key and completion_key",
-            section.spec.name
+    match config.need_for_redis() {
+        Some(why) if !jobs.location.is_redis() => Err(Failure::usage(format_args!(
+            "{why}, and the state is not in Redis; point `state` at the Redis that holds the keys, or remove them from the config"
         ))),
         _ => Ok(jobs),
     }
@@ -71,30 +69,28 @@ pub(crate) fn known(
     plans: Vec<Plan>,
 ) -> Result<Vec<Known>, Error> {
     let stamps = Vec::from_iter(state.published.iter().map(stamp));
-    let answer = |lookup: Option<Lookup>| {
-        let place = jobs.lookups.binary_search(&lookup?).ok()?;
-        stamps.get(place).copied()
+    let answer = |lookup: Lookup| {
+        stamps
+            .get(jobs.lookups.binary_search(&lookup).ok()?)
+            .copied()
     };
     let join = |(section, plan): (&Section, Plan)| {
-        let [clock, canonical, completion] = lookups(&section.keys).map(answer);
-        let published = Published {
-            clock,
-            canonical,
-            completion,
-        };
+        let [clocks, mut canonical, mut completion] =
+            lookups(&section.keys).map(|lookups| lookups.into_iter().filter_map(answer));
+        let published = Published::new(clocks, canonical.next(), completion.next());
         let note = state.note(&section.spec.name)?.unwrap_or_default();
         Ok(Known::new(plan, note, published))
     };
     config.bundle.sections.iter().zip(plans).map(join).collect()
 }
 
-/// The clock, the canonical key where it need only exist, and the completion key.
-fn lookups(keys: &Keys) -> [Option<Lookup>; 3] {
-    let beside_the_clock = keys.freshness.as_ref().and(keys.canonical.clone());
+/// The clocks, the canonical key where it need only exist, and the completion key.
+fn lookups(keys: &Keys) -> [Vec<Lookup>; 3] {
+    let beside_the_clock = keys.freshness.first().and(keys.canonical.clone());
     [
-        keys.clock().map(|key| Lookup::Value(key.to_owned())),
-        beside_the_clock.map(Lookup::Exists),
-        keys.completion.clone().map(Lookup::Value),
+        Vec::from_iter(keys.clocks().iter().cloned().map(Lookup::Value)),
+        Vec::from_iter(beside_the_clock.map(Lookup::Exists)),
+        Vec::from_iter(keys.completion.clone().map(Lookup::Value)),
     ]
 }
 

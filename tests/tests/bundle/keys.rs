@@ -193,3 +193,94 @@ fn keys_without_redis_stop_a_run_and_only_earn_a_note_from_check() {
     }
     assert!(!project.path("ran").exists() && !project.path(".timewindow").exists());
 }
+
+#[test]
+fn the_first_freshness_key_that_holds_a_time_is_the_clock() {
+    let Some(redis) = Redis::start() else { return };
+    let project = keyed(&redis.url(), "freshness_key = ['new', 'old']", "true");
+    tick(&project, "--dry-run", 0, "ok job:due").says("`new` is missing");
+    for (key, value, expected) in [
+        ("old", meta(-80), "ok job:due"),
+        ("old", meta(-1), "ok job:skipped"),
+        ("new", "[]".to_owned(), "ok job:skipped"),
+        ("new", meta(-80), "ok job:due"),
+        ("old", meta(-90), "ok job:due"),
+        ("new", meta(-1), "ok job:skipped"),
+    ] {
+        redis.run::<()>(&["SET", key, &value]);
+        tick(&project, "--dry-run", 0, expected);
+    }
+}
+
+#[test]
+fn a_job_is_told_its_own_completion_key_and_no_other() {
+    let Some(redis) = Redis::start() else { return };
+    for (keys, expected) in [(ALL_KEYS, "done\n"), ("", "none\n")] {
+        let project = keyed(
+            &redis.url(),
+            keys,
+            "echo ${BUNDLE_COMPLETION_KEY-none} > key",
+        )
+        .env("BUNDLE_COMPLETION_KEY", "outer");
+        tick(&project, "--force", 0, "ok job:ran");
+        assert_eq!(project.read("key"), expected);
+    }
+}
+
+#[test]
+fn a_quiet_run_is_fresh_and_green_but_half_a_publication_is_not() {
+    let Some(redis) = Redis::start() else { return };
+    let project = keyed(
+        &redis.url(),
+        "freshness_key = 'meta'\ncanonical_key = 'data'\nmust_publish = false",
+        &format!("[ ! -e news ] || {}", publish(&redis)),
+    );
+    redis.run::<()>(&["SET", "meta", &meta(-900)]);
+    tick(&project, "", 0, "ok job:ran");
+    tick(&project, "", 0, "ok job:skipped");
+    tick(&project, "", 0, "ok job:skipped");
+    project.run("bundle status").exits(0);
+
+    project.write("news", "");
+    tick(&project, "--force", 0, "ok job:ran");
+    tick(&project, "", 1, "failed job:ran");
+    redis.run::<()>(&["SET", "data", "[]"]);
+    tick(&project, "", 0, "ok job:skipped");
+    // What it did publish must last.
+    redis.run::<()>(&["DEL", "meta"]);
+    tick(&project, "--dry-run", 0, "ok job:due");
+}
+
+#[test]
+fn each_real_tick_writes_the_heartbeat_key_for_a_week_in_no_extra_round_trip() {
+    let Some((cluster, redis)) = RedisCluster::start().zip(Redis::start()) else {
+        return;
+    };
+    let beating = |state: &str, top: &str| {
+        bundle(&format!(
+            "{top}\nname = 'app'\nstate = '{state}'\n[sections.job]\ncommand = 'true'\ninterval = '1h'"
+        ))
+    };
+    let proxy = Proxy::start(redis.port(), |_| Fault::None);
+    let (state, key) = (Redis::url_at(proxy.port()), "heartbeat_key = 'beat'");
+    let (plain, project) = (beating(&state, ""), beating(&state, key));
+    tick(&plain, "", 0, "ok job:ran");
+    tick(&project, "--dry-run", 0, "ok job:skipped");
+    assert!(!redis.run::<bool>(&["EXISTS", "beat"]));
+
+    let before = Timestamp::now().as_millisecond();
+    let [without, with] = [&plain, &project].map(|project| {
+        let earlier = proxy.round_trips();
+        tick(project, "", 0, "ok job:skipped");
+        proxy.round_trips() - earlier
+    });
+    assert_eq!(with, without);
+    let beat: serde_json::Value = redis.run::<String>(&["GET", "beat"]).parse().unwrap();
+    let at = beat["fetchedAt"].as_i64().unwrap();
+    assert!((before..=Timestamp::now().as_millisecond()).contains(&at));
+    assert!((604_000..=604_800).contains(&redis.run::<u32>(&["TTL", "beat"])));
+
+    tick(&beating(&cluster.url(), key), "", 0, "ok job:ran");
+    assert!(cluster.run::<bool>(&["EXISTS", "beat"]));
+    beating("state.db", key).run("bundle run").exits(2);
+}

@@ -9,6 +9,7 @@ mod life;
 mod monitoring;
 mod operate;
 mod output;
+mod setup;
 mod signals;
 mod status;
 mod ticks;

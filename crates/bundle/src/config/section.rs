@@ -5,29 +5,19 @@ use std::time::Duration;
 
 use timewindow::{Backoff, Budget, Cadence, Schedule, Zone, duration};
 use timewindow_cli::Policy;
-use timewindow_config::{
-    Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Value, Verbatim,
-};
-use timewindow_output::env;
-use timewindow_process::Program;
+use timewindow_config::{Checked, CommandKeys, Node, OneOrMany, Place, Table, Value};
 use timewindow_runner::{Spec, Timetable};
 
+use super::Command;
+use super::setup::{Setup, Variable};
 use crate::plan::{Keys, Section};
-
-/// What a section runs.
-#[derive(Clone, Debug)]
-pub(crate) struct Command {
-    pub(crate) program: Program,
-    pub(crate) env: Vec<(String, String)>,
-    /// Of each inner list, one must be set.
-    pub(crate) required_env: Vec<Vec<String>>,
-}
 
 /// What a section takes from the top of the file.
 pub(super) struct Inherited {
     pub(super) zone: Checked<Zone>,
     pub(super) policy: Checked<Policy>,
     pub(super) commands: CommandKeys,
+    pub(super) setup: Checked<Setup>,
     /// `None` also if it is unusable, so that the sections are still checked.
     pub(super) budget: Option<Budget>,
 }
@@ -36,32 +26,13 @@ pub(super) struct Inherited {
 pub(super) struct Entry {
     pub(super) name: String,
     pub(super) depends_on: Vec<(String, Place)>,
+    pub(super) after: Vec<(String, Place)>,
     pub(super) body: Checked<(Section, Command)>,
 }
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// A name starts every line of its section's output.
 const LONGEST_NAME: usize = 100;
-
-impl Command {
-    /// What to say if neither the environment nor the section's own `env` meets a requirement.
-    pub(crate) fn unmet_env(&self) -> Option<String> {
-        let unmet = self
-            .required_env
-            .iter()
-            .filter(|any| any.iter().all(|name| self.var(name).is_none()));
-        let names = Vec::from_iter(unmet.map(|any| any.join(" or "))).join(", and ");
-        (!names.is_empty()).then(|| format!("`required_env` is not met; set {names}"))
-    }
-
-    /// The variable as the child gets it, trimmed. An empty one is unset.
-    fn var(&self, name: &str) -> Option<String> {
-        match self.env.iter().find(|(own, _)| own == name) {
-            Some((_, value)) => Some(value.trim().to_owned()).filter(|value| !value.is_empty()),
-            None => env::var(name),
-        }
-    }
-}
 
 impl Entry {
     pub(super) fn read(name: &str, table: &mut Table, inherited: &Inherited) -> Self {
@@ -87,13 +58,16 @@ impl Entry {
                 Ok(own.or_else(budgeted).unwrap_or(duration::MAX))
             })
             .positive();
-        let depends_on = table
-            .get::<OneOrMany<_>>(
-                "depends_on",
-                "Sections that must be fresh, or have just run, before this one starts.",
-            )
-            .optional()
-            .map(|names| names.map(|names| names.0).unwrap_or_default());
+        let depends_on = read_names(
+            table,
+            "depends_on",
+            "Sections that must be fresh, or have just run, before this one starts.",
+        );
+        let after = read_names(
+            table,
+            "after",
+            "Sections that go first if they are due too, however they then fare.",
+        );
         let required_env = table
             .get::<OneOrMany<OneOrMany<Variable>>>(
                 "required_env",
@@ -111,12 +85,7 @@ impl Entry {
                     Ok(all)
                 }
             });
-        let env = table
-            .get(
-                "env",
-                "Variables to set for the command, exactly as written.",
-            )
-            .and_then(read_env);
+        let setup = Setup::read(table);
         let enabled = table
             .get("enabled", "false switches the section off.")
             .or(true);
@@ -150,7 +119,12 @@ impl Entry {
             })
         });
         let body = named
-            .and(depends_on.as_ref().map_err(|reported| *reported))
+            .and(
+                depends_on
+                    .as_ref()
+                    .and(after.as_ref())
+                    .map_err(|reported| *reported),
+            )
             .and_then(|_| {
                 let (cadence, policy, file) = (cadence?, policy?, inherited.policy.clone()?);
                 let spec = match &cadence {
@@ -171,13 +145,14 @@ impl Entry {
                     cadence,
                     at_start,
                     depends_on: Vec::new(),
+                    after: Vec::new(),
                     keys: keys?,
                 };
                 Ok((
                     section,
                     Command {
                         program: program?,
-                        env: env.or(Vec::new())?,
+                        setup: setup?.over(inherited.setup.as_ref().map_err(|reported| *reported)?),
                         required_env: required_env.or(Vec::new())?,
                     },
                 ))
@@ -185,8 +160,14 @@ impl Entry {
         Self {
             name: name.to_owned(),
             depends_on: depends_on.unwrap_or_default(),
+            after: after.unwrap_or_default(),
             body,
         }
+    }
+
+    /// The names in `depends_on`, then those in `after`.
+    pub(super) fn predecessors(&self) -> impl Iterator<Item = &(String, Place)> {
+        self.depends_on.iter().chain(&self.after)
     }
 
     pub(super) fn is_enabled(&self) -> bool {
@@ -269,39 +250,44 @@ fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Option<
     })
 }
 
+fn read_names(table: &mut Table, key: &'static str, help: &str) -> Checked<Vec<(String, Place)>> {
+    Ok(table.get(key, help).or(OneOrMany(Vec::new()))?.0)
+}
+
 fn read_keys(table: &mut Table) -> Checked<Keys> {
-    let freshness = table.get(
-        "freshness_key",
-        "A Redis key in which the job publishes when its data was made.",
-    );
+    let freshness = table
+        .get(
+            "freshness_key",
+            "A Redis key in which the job publishes when its data was made. Of a list, the first that holds a time.",
+        )
+        .try_map(|OneOrMany(keys)| {
+            let keys = Some(keys).filter(|keys: &Vec<String>| !keys.is_empty());
+            keys.ok_or("this list is empty; name a key in it, or remove it")
+        });
     let canonical = table.get(
         "canonical_key",
         "A Redis key that must exist; the clock, if there is no freshness_key.",
     );
     let completion = table.get(
         "completion_key",
-        "A Redis key whose time must not be older than the clock.",
+        "A Redis key whose time must not be older than the clock. The job gets it as BUNDLE_COMPLETION_KEY.",
     );
+    let has_keys = freshness.is_given() || canonical.is_given() || completion.is_given();
+    let must_publish = table
+        .get(
+            "must_publish",
+            "false lets a run exit 0 and publish nothing.",
+        )
+        .try_map(|must: bool| {
+            let must = has_keys.then_some(must);
+            must.ok_or("`must_publish` cannot apply, since this section has no keys; remove it")
+        });
     Ok(Keys {
-        freshness: freshness.optional()?,
+        freshness: freshness.or(Vec::new())?,
         canonical: canonical.optional()?,
         completion: completion.optional()?,
+        may_be_quiet: !must_publish.or(true)?,
     })
-}
-
-fn read_env(Map(variables): Map<Verbatim>, place: &Place) -> Checked<Vec<(String, String)>> {
-    let read = |(name, Verbatim(value)): (String, Verbatim)| {
-        Variable::check(&name, place)?;
-        if value.contains("${") {
-            place.note(format_args!(
-                "`{name}` is passed as written; to expand a variable, set it in `command`"
-            ));
-        }
-        Ok((name, value))
-    };
-    Vec::from_iter(variables.into_iter().map(read))
-        .into_iter()
-        .collect()
 }
 
 /// A duration, or `"none"`.
@@ -317,34 +303,5 @@ impl Value for Timeout {
 
     fn schema() -> serde_json::Value {
         Duration::schema()
-    }
-}
-
-/// The name of an environment variable.
-struct Variable(String);
-
-impl Variable {
-    fn check(name: &str, place: &Place) -> Checked<()> {
-        if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "=$,\0".contains(c)) {
-            return Err(place.report(
-                "a variable's name here is not usable",
-                "write one bare name, such as API_TOKEN",
-            ));
-        }
-        Ok(())
-    }
-}
-
-impl Value for Variable {
-    /// A slip such as `"TOKEN=value"` must not be quoted.
-    const SECRET: bool = true;
-
-    fn read(node: &Node) -> Checked<Self> {
-        let name = String::read(node)?;
-        Self::check(&name, node.place()).map(|()| Self(name))
-    }
-
-    fn schema() -> serde_json::Value {
-        String::schema()
     }
 }

@@ -1,4 +1,4 @@
-//! Passing a child's output on, live, with each line under its section's name.
+//! Passing a child's output on, live, with each line under its section's name or raw.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -15,6 +15,7 @@ use timewindow_runner::store::Entry;
 use tracing::Level;
 
 use super::clock::{Clock, reach};
+use crate::config::Output;
 use crate::report::words;
 
 /// The [`Sink`] of one run.
@@ -27,6 +28,7 @@ pub(super) struct Relay<'a> {
 /// Prints masked lines, and keeps their end.
 struct Printer<'a> {
     spec: &'a Spec,
+    form: Output,
     output: VecDeque<u8>,
     last_words: Vec<u8>,
 }
@@ -35,12 +37,17 @@ struct Printer<'a> {
 const LONGEST_LAST_WORDS: usize = 300;
 
 impl<'a> Relay<'a> {
-    pub(super) fn new(spec: &'a Spec, grace: Duration) -> Self {
+    pub(super) fn new(spec: &'a Spec, form: Output, grace: Duration) -> Self {
+        let transcript = || match form {
+            Output::Prefixed => Transcript::default(),
+            Output::Raw => Transcript::raw(),
+        };
         Self {
             grace,
-            streams: Default::default(),
+            streams: [transcript(), transcript()],
             printer: Printer {
                 spec,
+                form,
                 output: VecDeque::new(),
                 last_words: Vec::new(),
             },
@@ -65,7 +72,7 @@ impl<'a> Relay<'a> {
 
 impl Printer<'_> {
     fn take(&mut self, stream: Stream, lines: &Lines) {
-        print(&self.spec.name, stream, lines);
+        print(&self.spec.name, self.form, stream, lines);
         self.output.extend(end_of(lines.text, Entry::OUTPUT_LIMIT));
         self.output
             .extend((!lines.text.ends_with(b"\n")).then_some(b'\n'));
@@ -141,18 +148,19 @@ pub(super) async fn drain(clock: &Clock, stopper: &Stopper) -> usize {
     console::discard()
 }
 
-fn print(name: &str, stream: Stream, lines: &Lines) {
+fn print(name: &str, form: Output, stream: Stream, lines: &Lines) {
     let (destination, stream_name) = match stream {
         Stream::Stdout => (console::Stream::Out, "stdout"),
         Stream::Stderr => (console::Stream::Err, "stderr"),
     };
-    let printed = match console::log_format() {
-        LogFormat::Plain => {
-            let colour = console::has_colour(destination);
+    let colour = console::has_colour(destination);
+    let printed = match (form, console::log_format()) {
+        (Output::Raw, _) => lines.raw(colour),
+        (Output::Prefixed, LogFormat::Plain) => {
             let prefix = Tone::Dim.line(format_args!("[{name}] ")).render(colour);
             lines.prefixed(&prefix, colour)
         }
-        LogFormat::Json => {
+        (Output::Prefixed, LogFormat::Json) => {
             let fields = || [("section", name.into()), ("stream", stream_name.into())];
             let text = String::from_utf8_lossy(lines.text);
             String::from_iter(

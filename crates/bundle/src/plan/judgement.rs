@@ -21,6 +21,8 @@ pub(crate) struct Judgement {
     pub(crate) made_at: Option<Timestamp>,
     /// Its last run exited 0, and its keys do not show it.
     pub(crate) unpublished: bool,
+    /// Its last run exited 0 and rightly published nothing, so that run is its clock.
+    is_quiet: bool,
 }
 
 impl Judgement {
@@ -34,6 +36,16 @@ impl Judgement {
             promised.and_then(|promise| promise.before),
             now,
         );
+        let clock = known.published.clock.and_then(Stamp::time);
+        // A new time beside a missing key is half a publication, and a value with no time is a bad one.
+        let is_quiet = section.keys.may_be_quiet
+            && promised.is_some_and(|promise| clock <= promise.before)
+            && matches!(&read, Err(Due::Key { fault, .. }) if *fault != Fault::Unreadable);
+        let read = if is_quiet {
+            Ok(note.last_success)
+        } else {
+            read
+        };
         let (made_at, fault) = (read.clone().unwrap_or_default(), read.err());
         let freshness = section.cadence.freshness(made_at, now);
         let owed = plan.next_attempt().map(|attempt| attempt.slot());
@@ -75,6 +87,7 @@ impl Judgement {
             due,
             fault,
             is_covered,
+            is_quiet,
         }
     }
 }
@@ -85,7 +98,8 @@ impl Known {
         let note = &mut self.note;
         if !self.has_run {
             note.published = (self.published.clock.and(judgement.made_at)).or(note.published);
-            note.promised.take_if(|_| !judgement.unpublished);
+            note.promised
+                .take_if(|_| !judgement.unpublished && !judgement.is_quiet);
         }
         if judgement.is_covered {
             self.plan.skip("its keys show newer data");
@@ -116,7 +130,8 @@ fn made_at(
             .transpose()
     };
 
-    let clock = read(keys.clock(), published.clock)?;
+    let clock_key = keys.clocks().get(published.source).map(String::as_str);
+    let clock = read(clock_key, published.clock)?;
     if published.canonical == Some(Stamp::Missing) {
         return Err(blame(keys.canonical.as_deref(), Fault::Missing));
     }
@@ -131,7 +146,7 @@ fn made_at(
     if let Some((clock, started)) = clock.zip(record.last_start) {
         // A time from during the run is new even if the one before it was a little ahead.
         if before.is_some_and(|before| clock == before || clock < before.min(started)) {
-            return Err(blame(keys.clock(), Fault::NotAdvanced));
+            return Err(blame(clock_key, Fault::NotAdvanced));
         }
         let ended = match &record.last_error {
             Some(error) if !record.interrupted => error.at,
@@ -141,7 +156,7 @@ fn made_at(
             && Some(clock) != note.published
             && clock <= timestamp::add(ended, CLOCK_SKEW)
         {
-            return Err(blame(keys.clock(), Fault::FromFailedRun));
+            return Err(blame(clock_key, Fault::FromFailedRun));
         }
     }
     Ok(made_at)

@@ -59,7 +59,7 @@ pub(super) const MOST_CYCLES: usize = 20;
 
 /// One tick's line of sections.
 ///
-/// Of two sections joined by a dependency, the one further back waits for the other, whichever
+/// Of two sections joined by `depends_on` or `after`, the one further back waits for the other, whichever
 /// depends on which. So a producer never rewrites its data under a deferred consumer that went first.
 #[derive(Debug)]
 pub(super) struct Queue {
@@ -87,11 +87,7 @@ impl Queue {
         }
         let (mut followers, mut awaited) = (vec![Vec::new(); line.len()], vec![0; line.len()]);
         for (section, &own) in bundle.sections.iter().zip(&place_of) {
-            for other in section
-                .depends_on
-                .iter()
-                .map(|&dependency| place_of[dependency])
-            {
+            for other in section.predecessors().map(|other| place_of[other]) {
                 followers[own.min(other)].push(own.max(other));
                 awaited[own.max(other)] += 1;
             }

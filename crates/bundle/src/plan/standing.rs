@@ -32,7 +32,7 @@ impl Standing {
         let due = judgement.due.filter(|_| enabled);
         let next_due = match (&due, cadence) {
             (Some(_), _) => Some(now),
-            (None, Cadence::Schedule(schedule)) => schedule.next_after(now),
+            (None, Cadence::Schedule(_)) => section.spec.next_due(now),
             (None, _) => made_at.and_then(|made_at| cadence.due_at(made_at)),
         };
         let is_late = match (known.plan.waiting_since, cadence) {

@@ -49,6 +49,7 @@ fn with_cadence(cadence: Cadence, timeout: u64, depends_on: &[usize]) -> Section
         cadence,
         at_start: false,
         depends_on: depends_on.to_vec(),
+        after: Vec::new(),
         keys: Keys::default(),
     }
 }

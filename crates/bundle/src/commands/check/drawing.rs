@@ -108,18 +108,14 @@ fn runs(section: &Section, sections: &[Section]) -> Line {
     if !section.spec.enabled {
         return Tone::Dim.line("never: disabled");
     }
-    let after = Vec::from_iter(
-        section
-            .depends_on
-            .iter()
-            .map(|&dependency| &*sections[dependency].spec.name),
-    );
-    let line = Line::from(words::cadence(section));
-    if after.is_empty() {
-        line
-    } else {
-        line.with(Tone::Dim, format_args!("; needs {}", after.join(", ")))
+    let mut line = Line::from(words::cadence(section));
+    for (relation, others) in [("needs", &section.depends_on), ("after", &section.after)] {
+        let names = Vec::from_iter(others.iter().map(|&other| &*sections[other].spec.name));
+        if !names.is_empty() {
+            line = line.with(Tone::Dim, format_args!("; {relation} {}", names.join(", ")));
+        }
     }
+    line
 }
 
 fn firings(section: &Section, now: Timestamp) -> Option<Line> {

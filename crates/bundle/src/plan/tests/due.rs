@@ -10,9 +10,10 @@ fn keyed() -> Section {
         ["meta", "data", "done"].map(|key| Some(key.to_owned()));
     Section {
         keys: Keys {
-            freshness,
+            freshness: Vec::from_iter(freshness),
             canonical,
             completion,
+            may_be_quiet: false,
         },
         ..periodic(500, &[])
     }
@@ -123,6 +124,7 @@ fn each_key_can_make_a_section_due() {
     ] {
         let published = Published {
             clock: Some(clock),
+            source: 0,
             canonical: Some(canonical),
             completion: Some(completion),
         };
@@ -142,7 +144,7 @@ fn each_key_can_make_a_section_due() {
 fn the_clock_is_the_freshness_key_else_the_canonical_one_else_the_runners_record() {
     let all = keyed().keys;
     let two = Keys {
-        freshness: None,
+        freshness: Vec::new(),
         ..all.clone()
     };
     let one = Keys {
@@ -231,7 +233,7 @@ fn a_key_that_goes_missing_after_it_was_seen_is_only_due() {
 fn a_renamed_key_is_not_held_against_the_job() {
     let mut job = Job::new(Missing);
     job.tick(0, 0);
-    job.0.bundle.sections[0].keys.freshness = Some("meta:v2".to_owned());
+    job.0.bundle.sections[0].keys.freshness = vec!["meta:v2".to_owned()];
     assert_eq!(
         job.tick(100, 0),
         (fault("meta:v2", Fault::Missing), Verdict::Ok)

@@ -232,7 +232,7 @@ proptest! {
 
     #[test]
     fn data_cannot_age_without_bound_under_exit_0(model in models(2, &[Some(0), Some(75), Some(75)])) {
-        let mut world = model.world(|shape, section| section.keys.freshness = shape.keyed.then(|| "key".to_owned()));
+        let mut world = model.world(|shape, section| section.keys.freshness = Vec::from_iter(shape.keyed.then(|| "key".to_owned())));
         let (shapes, count, mut now) = (model.declared(), model.sections.len(), at(0));
         // The truth: when each section last made data, and its green ticks in a row since it was overdue.
         let (mut made, mut excused, mut stamps) = (vec![None; count], vec![0; count], vec![Stamp::Missing; count]);

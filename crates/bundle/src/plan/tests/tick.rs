@@ -183,7 +183,7 @@ fn a_missing_key_gets_a_schedule_no_more_runs_than_its_slot_has_attempts() {
         ("0 1,13 * * *", 1, 3),
     ] {
         let mut section = scheduled(expression);
-        section.keys.freshness = Some("key".to_owned());
+        section.keys.freshness = vec!["key".to_owned()];
         let mut world = World::new(None, 1, [section]);
         world.known[0].published.clock = Some(Stamp::Missing);
         assert_eq!(world.tick(60, |_| exit(code, 1)).statuses(), [Skipped]);
@@ -196,7 +196,7 @@ fn a_missing_key_gets_a_schedule_no_more_runs_than_its_slot_has_attempts() {
 fn data_from_the_slot_on_skips_a_firing() {
     for (made, status) in [(at(3600) - NANOSECOND, Ran), (at(3600), Skipped)] {
         let mut section = scheduled("0 1 * * *");
-        section.keys.freshness = Some("key".to_owned());
+        section.keys.freshness = vec!["key".to_owned()];
         let mut world = World::new(None, 1, [section]);
         world.known[0].published.clock = Some(Stamp::At(made));
         assert_eq!(world.tick(3700, |_| exit(0, 1)).statuses(), [status]);

@@ -1,0 +1,71 @@
+//! What a child is given: its folder, user and variables. Their secrets are masked from then on.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use jiff::Timestamp;
+use timewindow_output::secrets::{self, Secrets};
+use timewindow_process::Launch;
+use timewindow_runner::Started;
+
+use crate::config::{Config, Surroundings};
+
+/// Masks the secrets of every section, since one job may print what was meant for another.
+pub(super) fn mask_secrets(config: &Config) {
+    let sources = config
+        .commands
+        .iter()
+        .flat_map(|command| &command.setup.variables);
+    let sources = HashSet::<_>::from_iter(sources);
+    let variables = sources
+        .into_iter()
+        .flat_map(|source| source.read().unwrap_or_default());
+    mask(config, variables, &config.common.folder);
+}
+
+/// The section's command for the run `started`, in a process that `began` then; or what to say.
+pub(super) fn prepare(
+    config: &Config,
+    section: usize,
+    started: &Started,
+    began: Timestamp,
+) -> Result<Launch, String> {
+    const COMPLETION_KEY: &str = "BUNDLE_COMPLETION_KEY";
+    let (job, keys) = (
+        &config.commands[section],
+        &config.bundle.sections[section].keys,
+    );
+    let Surroundings { user, variables } = job.surroundings()?;
+    let folder = job.folder(&config.common.folder, user.as_ref())?;
+    let mut command = job.program.command();
+    command
+        .current_dir(&folder)
+        .env("PWD", &folder)
+        // That of an outer `bundle` is not this job's.
+        .env_remove(COMPLETION_KEY)
+        .envs(&variables)
+        .envs(keys.completion.iter().map(|key| (COMPLETION_KEY, key)))
+        .envs([
+            (
+                "BUNDLE_RUN_STARTED_AT_MS",
+                began.as_millisecond().to_string(),
+            ),
+            ("TIMEWINDOW_SLOT", format!("{:.0}", started.attempt.slot())),
+            ("TIMEWINDOW_ATTEMPT", started.attempt.number.to_string()),
+            ("TIMEWINDOW_RUN_ID", started.id.to_string()),
+        ]);
+    // A file may have changed since the start, and a `*_FILE` is found from the child's folder.
+    mask(config, variables, &folder);
+    Ok(Launch {
+        user,
+        ..command.into()
+    })
+}
+
+fn mask(config: &Config, variables: impl IntoIterator<Item = (String, String)>, folder: &Path) {
+    let mut found = Secrets::declaring(&config.common.secrets);
+    for (name, value) in variables {
+        found.add_variable(&name, &value, folder);
+    }
+    secrets::register_all(&found);
+}
