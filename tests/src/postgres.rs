@@ -18,6 +18,9 @@ use crate::{Ca, Project, Run, free_port, require, wait_until};
 /// | `encrypted` | only with TLS |
 /// | `plain` | only without |
 /// | `certified` | only with a client certificate from the same authority |
+///
+/// A database named `closed` admits nobody over TCP. To test another version, set `POSTGRES_BIN` to its
+/// folder of programs.
 pub struct Postgres {
     programs: PathBuf,
     port: u16,
@@ -33,6 +36,8 @@ pub(crate) const HASHED_PASSWORD: &str = "SCRAM-SHA-256$1:c2FsdA==$teJA5Eu5W3WE/
 
 const ACCESS: &str = "
     local     all all                     trust
+    local     replication all             trust
+    host      closed all           samehost reject
     host      all monitor,postgres samehost scram-sha-256
     hostssl   all encrypted        samehost scram-sha-256
     hostnossl all plain            samehost scram-sha-256
@@ -46,15 +51,7 @@ impl Postgres {
     /// Starts one with `ca`'s server certificate. Where PostgreSQL is not installed, records a skip
     /// and returns `None`.
     pub fn start(ca: &Ca) -> Option<Self> {
-        let mut this = Self {
-            programs: programs()?,
-            port: free_port(),
-            server: None,
-            project: Project::new(&[]),
-        };
-        give(&this.project, ".", 0o700);
-        this.project.write("access", ACCESS);
-        give(&this.project, "access", 0o600);
+        let mut this = Self::empty(programs()?);
         for (name, path) in [
             ("root.pem", ca.root()),
             ("server.pem", ca.certificate()),
@@ -64,17 +61,7 @@ impl Postgres {
             give(&this.project, name, 0o600);
         }
         let options = "--pgdata=data --username=postgres --no-sync --no-locale --encoding=UTF8";
-        let created = this
-            .unprivileged("initdb")
-            .args(options.split(' '))
-            .output()
-            .unwrap();
-        assert!(
-            created.status.success(),
-            "{}",
-            String::from_utf8_lossy(&created.stderr)
-        );
-
+        this.prepare("initdb", options.split(' '));
         this.restart();
         let password = HASHED_PASSWORD;
         let roles = ["monitor", "encrypted", "plain", "certified"].map(|role| {
@@ -142,6 +129,40 @@ impl Postgres {
         ])
     }
 
+    /// One of its programs, such as `pgbench`, set to connect as the superuser.
+    pub fn program(&self, name: &str) -> Run {
+        self.project
+            .program(self.programs.join(name))
+            .env("PGHOST", self.project.folder())
+            .env("PGPORT", self.port.to_string())
+            .env("PGUSER", "postgres")
+    }
+
+    /// Restarts it with `pg_stat_statements`, and creates that extension.
+    pub fn preload_statements(&mut self) {
+        self.run("ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements");
+        self.restart();
+        self.run("CREATE EXTENSION pg_stat_statements");
+    }
+
+    /// Starts a standby that streams from it.
+    pub fn standby(&self) -> Self {
+        let mut standby = Self::empty(self.programs.clone());
+        for name in ["root.pem", "server.pem", "server.key"] {
+            standby.project.write(name, self.project.read(name));
+            give(&standby.project, name, 0o600);
+        }
+        let primary = format!(
+            "{} user=postgres password={}",
+            self.socket(),
+            Self::PASSWORD
+        );
+        let options = "--pgdata=data --write-recovery-conf --checkpoint=fast --no-sync --dbname";
+        standby.prepare("pg_basebackup", options.split(' ').chain([&*primary]));
+        standby.restart();
+        standby
+    }
+
     /// Stops it, ending its sessions. Its data stays.
     pub fn stop(&mut self) {
         if let Some(mut server) = self.server.take() {
@@ -179,8 +200,28 @@ impl Postgres {
         wait_until("PostgreSQL is ready", || {
             let log = self.project.read("log");
             assert!(server.try_wait().unwrap().is_none(), "{log}");
-            log.contains("ready to accept connections")
+            log.contains("database system is ready to accept")
         });
+    }
+
+    fn empty(programs: PathBuf) -> Self {
+        let project = Project::new(&[]);
+        give(&project, ".", 0o700);
+        project.write("access", ACCESS);
+        give(&project, "access", 0o600);
+        Self {
+            programs,
+            port: free_port(),
+            server: None,
+            project,
+        }
+    }
+
+    /// Makes its data folder.
+    fn prepare<'a>(&self, program: &str, arguments: impl Iterator<Item = &'a str>) {
+        let made = self.unprivileged(program).args(arguments).output().unwrap();
+        let complaint = String::from_utf8_lossy(&made.stderr);
+        assert!(made.status.success(), "{complaint}");
     }
 
     fn unprivileged(&self, program: &str) -> Command {
@@ -212,6 +253,9 @@ pub(crate) fn give(project: &Project, name: &str, mode: u32) {
 
 /// The server's folder of programs, which Debian keeps off the PATH.
 fn programs() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os("POSTGRES_BIN") {
+        return Some(folder.into());
+    }
     let versions = fs::read_dir("/usr/lib/postgresql")
         .into_iter()
         .flatten()

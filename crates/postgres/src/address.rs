@@ -79,6 +79,13 @@ impl Address {
         self
     }
 
+    /// The same server and role, and another database.
+    #[must_use]
+    pub fn with_database(mut self, name: &str) -> Self {
+        self.config.dbname(name);
+        self
+    }
+
     /// The role's name, if it is given.
     pub fn user(&self) -> Option<&str> {
         self.config.get_user()

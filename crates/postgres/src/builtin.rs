@@ -1,102 +1,146 @@
-//! A server's own statistics, and how their queries get round what a host forbids.
+//! The built-in set, as the files in `builtin/` spell it.
+//!
+//! A query starts with `-- name:`. Headers of the same form follow, each a list of words:
+//!
+//! | Header | Says |
+//! |---|---|
+//! | `kind`, `key`, `counters`, `reset`, `sizes`, `watched` | Its [`Shape`] |
+//! | `when` | [Conditions](crate::facts), between commas, without which it does not apply. At the end of a line, they keep or drop that line. |
+//! | `marks: monitor` | Without `pg_monitor` it would show a part of the truth, so it fails instead |
+//! | `marks: ranked` | Its most important rows come first, and the last may be left out to fit |
+//! | `marks: per_database` | It sees only the connected database. It is ranked too. |
+//! | `marks: optional` | It does not apply where a host forbids it |
+//!
+//! A call of the form `pg_function(…)::type`, with no space in it, becomes null where a host forbids it.
 
-use tokio_postgres::SimpleQueryMessage;
-use tokio_postgres::error::SqlState;
+use std::sync::LazyLock;
 
-use crate::error::Error;
-use crate::query::{Query, Runner};
-use crate::rows::Rows;
-use crate::session::Session;
+use crate::facts::Facts;
 
-/// What an administrator wants to know of PostgreSQL 13 or later. It needs the role `pg_monitor`, and
-/// selects no query text, and no setting that could hold a password.
-pub fn builtin() -> Vec<Query> {
-    let sections = include_str!("builtin.sql").split("\n-- name: ").skip(1);
-    let query = |(name, sql): (&str, &str)| Query {
-        is_builtin: true,
-        needs_monitor: sql.contains("-- needs: pg_monitor"),
-        is_ranked: sql.contains("-- ranked"),
-        ..Query::new(name.trim(), sql)
-    };
-    sections
-        .filter_map(|section| section.split_once('\n'))
-        .map(query)
-        .collect()
+/// What the columns of a built-in query mean. A server's version may lack some of them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Shape {
+    /// What a row is.
+    pub kind: Kind,
+    /// Whether it sees only one database, and so runs in each.
+    pub per_database: bool,
+    /// The columns that tell rows apart; none if there is one row. A missing one counts as null.
+    pub key: Vec<&'static str>,
+    /// Those that only grow, until the statistics are reset.
+    pub counters: Vec<&'static str>,
+    /// The one that changes at a reset.
+    pub reset: Option<&'static str>,
+    /// Those that hold a size in bytes.
+    pub sizes: Vec<&'static str>,
+    /// Those that define the row's subject, so that any change is news.
+    pub watched: Vec<&'static str>,
 }
 
-/// Fails, with the remedy, unless the role has what `pg_monitor` gives.
-pub(crate) async fn require_monitor(session: &Session) -> Result<(), Error> {
-    const REMEDY: &str = "
-        SELECT format(CASE
-            WHEN 160000 <= current_setting('server_version_num')::int THEN 'GRANT pg_monitor TO %I WITH INHERIT TRUE'
-            WHEN rolinherit THEN 'GRANT pg_monitor TO %I'
-            ELSE 'GRANT pg_monitor TO %1$I; ALTER ROLE %1$I INHERIT' END, rolname)
-        FROM pg_roles WHERE rolname = current_user
-        AND NOT (pg_has_role('pg_read_all_stats', 'USAGE') AND pg_has_role('pg_read_all_settings', 'USAGE'))";
-    if session.is_console {
-        return Err(Error::NotShow);
+/// What it means that a row appears or vanishes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Something was created or dropped.
+    Objects,
+    /// A problem arose, or was cured.
+    Findings,
+    /// Nothing: the row describes what another query lists.
+    Measures,
+    /// Nothing: the row describes a moment.
+    Activity,
+}
+
+/// The shape of the built-in query of this name.
+pub fn shape(query: &str) -> Option<&'static Shape> {
+    let found = ALL.iter().find(|builtin| builtin.name == query);
+    found.map(|builtin| &builtin.shape)
+}
+
+#[derive(Debug)]
+pub(crate) struct Builtin {
+    pub name: &'static str,
+    pub needs_monitor: bool,
+    pub is_ranked: bool,
+    pub is_optional: bool,
+    pub shape: Shape,
+    text: &'static str,
+}
+
+pub(crate) static ALL: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+    let files = [
+        include_str!("builtin/server.sql"),
+        include_str!("builtin/activity.sql"),
+        include_str!("builtin/replication.sql"),
+        include_str!("builtin/tables.sql"),
+        include_str!("builtin/indexes.sql"),
+        include_str!("builtin/schema.sql"),
+    ];
+    Vec::from_iter(files.into_iter().flat_map(sections).map(Builtin::parse))
+});
+
+const WHEN: &str = "-- when: ";
+
+impl Builtin {
+    /// Its statement for this server, or why it does not apply.
+    pub(crate) fn sql(&self, facts: &Facts, query_text: bool) -> Result<String, String> {
+        let mut sql = String::new();
+        for line in self.text.lines() {
+            let (code, conditions) = line.split_once(WHEN).unwrap_or((line, ""));
+            let mut conditions = conditions.split_terminator(", ");
+            match conditions.find_map(|condition| facts.lacks(condition, query_text)) {
+                Some(reason) if code.is_empty() => return Err(reason),
+                None if is_code(code) => sql.extend([code, "\n"]),
+                _ => {}
+            }
+        }
+        for (name, piece) in sections(include_str!("builtin/pieces.sql")) {
+            let code = Vec::from_iter(piece.lines().filter(|line| is_code(line)));
+            sql = sql.replace(&format!("{{{name}}}"), &code.join("\n"));
+        }
+        Ok(facts.qualify(sql))
     }
-    for message in session.client().simple_query(REMEDY).await? {
-        if let SimpleQueryMessage::Row(row) = message {
-            return Err(Error::NotMonitor(
-                row.try_get(0)?.unwrap_or_default().to_owned(),
-            ));
+
+    fn parse((name, text): (&'static str, &'static str)) -> Self {
+        let header = |name: &str| {
+            let lines = text.lines().filter_map(|line| {
+                let (key, words) = line.strip_prefix("-- ")?.split_once(": ")?;
+                (key == name).then_some(words)
+            });
+            Vec::from_iter(lines.flat_map(str::split_whitespace))
+        };
+        let marks = header("marks");
+        let per_database = marks.contains(&"per_database");
+        let database = per_database.then_some("database");
+        Self {
+            name,
+            needs_monitor: marks.contains(&"monitor"),
+            is_ranked: per_database || marks.contains(&"ranked"),
+            is_optional: marks.contains(&"optional"),
+            shape: Shape {
+                kind: match header("kind")[..] {
+                    ["objects"] => Kind::Objects,
+                    ["findings"] => Kind::Findings,
+                    ["activity"] => Kind::Activity,
+                    _ => Kind::Measures,
+                },
+                per_database,
+                key: database.into_iter().chain(header("key")).collect(),
+                counters: header("counters"),
+                reset: header("reset").pop(),
+                sizes: header("sizes"),
+                watched: header("watched"),
+            },
+            text,
         }
     }
-    Ok(())
 }
 
-/// The rows of a built-in query, and the calls that had to be replaced by null.
-///
-/// Hosts forbid functions in many ways, and PostgreSQL checks privileges even in a branch that is not
-/// taken, so the only sure test is to try.
-pub(crate) async fn run<'a>(
-    runner: Runner<'_>,
-    sql: &'a str,
-) -> Result<(Rows, Vec<&'a str>), Error> {
-    let without = async |calls: &[&str]| {
-        let sql = calls
-            .iter()
-            .fold(sql.to_owned(), |sql, call| sql.replace(call, "NULL"));
-        match runner.run(&sql).await {
-            // The query passes over locked tables, but this one was locked after it had looked.
-            Err(Error::Server(SqlState::LOCK_NOT_AVAILABLE, _)) => runner.run(&sql).await,
-            outcome => outcome,
-        }
-    };
-    let calls = optional_calls(sql);
-    match without(&[]).await {
-        Err(error) if may_be_forbidden(&error) && !calls.is_empty() => {}
-        outcome => return Ok((outcome?, Vec::new())),
-    }
-    let (mut rows, mut forbidden) = (without(&calls).await?, calls.clone());
-    for call in calls {
-        let others = Vec::from_iter(forbidden.iter().copied().filter(|other| *other != call));
-        match without(&others).await {
-            Ok(fuller) => (rows, forbidden) = (fuller, others),
-            Err(error) if may_be_forbidden(&error) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok((rows, forbidden))
+/// Each name, and the text below it.
+fn sections(file: &str) -> impl Iterator<Item = (&str, &str)> {
+    let sections = file.split("\n-- name: ").skip(1);
+    sections.filter_map(|section| section.split_once('\n'))
 }
 
-/// Each distinct `pg_function(…)` that is followed by a cast, which gives its null a type.
-fn optional_calls(sql: &str) -> Vec<&str> {
-    let mut calls = Vec::new();
-    for (start, _) in sql.match_indices("pg_") {
-        let call = sql[start..]
-            .split_once(")::")
-            .map(|(call, _)| &sql[start..=start + call.len()]);
-        calls.extend(
-            call.filter(|call| !call.contains(char::is_whitespace) && !calls.contains(call)),
-        );
-    }
-    calls
-}
-
-/// Trouble with the connection, a conflict, resources, a lock, a timeout or the disk is a failure.
-fn may_be_forbidden(error: &Error) -> bool {
-    let troubles = ["08", "40", "53", "55P03", "57", "58"];
-    matches!(error, Error::Server(code, _) if !troubles.iter().any(|it| code.code().starts_with(it)))
+fn is_code(line: &str) -> bool {
+    !line.is_empty() && !line.trim_start().starts_with("--")
 }

@@ -53,6 +53,9 @@ pub enum Error {
     /// Anything else could change the pooler.
     #[error("on PgBouncer's console, a query is one SHOW")]
     NotShow,
+    /// This befell one of several databases.
+    #[error("in database `{0}`: {1}")]
+    InDatabase(String, Box<Error>),
     /// The rows are over [`Bounds::bytes`](crate::Bounds::bytes).
     #[error("the rows are too large")]
     TooLarge,

@@ -27,29 +27,36 @@
 
 mod address;
 #[cfg(feature = "reader")]
+mod answers;
+#[cfg(feature = "reader")]
 mod builtin;
 mod certificate;
 mod error;
+#[cfg(feature = "reader")]
+mod facts;
+#[cfg(feature = "reader")]
+mod forbidden;
 mod parameters;
 #[cfg(feature = "reader")]
 mod query;
 #[cfg(feature = "reader")]
-mod reading;
-#[cfg(feature = "reader")]
 mod rows;
+#[cfg(feature = "reader")]
+mod runner;
 #[cfg(feature = "reader")]
 mod servers;
 mod session;
 mod tls;
+#[cfg(feature = "reader")]
+mod visit;
 
 pub use self::address::Address;
-#[cfg(feature = "reader")]
-pub use self::builtin::builtin;
 pub use self::error::{AddressError, Error};
-#[cfg(feature = "reader")]
-pub use self::query::{Bounds, Query};
-#[cfg(feature = "reader")]
-pub use self::reading::Reading;
-#[cfg(feature = "reader")]
-pub use self::servers::{Connected, Servers, Turn};
 pub use self::session::Session;
+#[cfg(feature = "reader")]
+pub use self::{
+    answers::{BOOKKEEPING, Reading},
+    builtin::{Kind, Shape, shape},
+    query::{Bounds, Databases, Query, builtin},
+    servers::{Connected, Servers, Turn},
+};

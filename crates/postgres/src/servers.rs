@@ -12,10 +12,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::address::Address;
+use crate::answers::Reading;
 use crate::error::Error;
-use crate::query::{Bounds, Query};
-use crate::reading::{self, Reading};
+use crate::query::{Bounds, Databases, Query};
+use crate::runner::until;
 use crate::session::Session;
+use crate::visit;
 
 /// The servers that are being read. Readings that go through the same `Servers`, with the same
 /// [`Bounds::connections`], share that limit.
@@ -50,6 +52,7 @@ pub struct Turn<'a> {
 /// A connection that is yet to be read. Its timeout stands still until then.
 pub struct Connected<'a> {
     session: Session,
+    address: Address,
     bounds: Bounds,
     time_left: Duration,
     memory: Option<SemaphorePermit<'a>>,
@@ -130,13 +133,14 @@ impl<'a> Turn<'a> {
         let silent_since = &self.server.silent_since;
         let start = lock(silent_since).map_or_else(Instant::now, |since| since.max(self.queued));
         let deadline = start + bounds.timeout.min(LONGEST);
-        let session = reading::until(deadline, Session::connect(address)).await;
+        let session = until(deadline, Session::connect(address)).await;
         match session {
             Err(Error::TimedOut) => _ = lock(silent_since).get_or_insert(start),
             _ => *lock(silent_since) = None,
         }
         Ok(Connected {
             session: session?,
+            address: address.clone(),
             bounds,
             time_left: deadline - Instant::now(),
             memory: None,
@@ -155,12 +159,23 @@ impl Connected<'_> {
     }
 
     /// Runs `queries` in order, and disconnects.
-    pub async fn read(mut self, queries: &[Query]) -> Reading {
+    pub async fn read(self, queries: &[Query]) -> Reading {
+        self.read_in(&Databases::Connected, queries).await
+    }
+
+    /// Runs `queries` in each of `databases`, over one connection at a time.
+    pub async fn read_in(mut self, databases: &Databases, queries: &[Query]) -> Reading {
         self.reserve().await;
-        let deadline = Instant::now() + self.time_left;
-        let reading = reading::read(&self.session, queries, self.bounds, deadline).await;
-        self.session.close().await;
-        reading
+        let (deadline, address) = (Instant::now() + self.time_left, &self.address);
+        visit::read(
+            self.session,
+            address,
+            databases,
+            queries,
+            self.bounds,
+            deadline,
+        )
+        .await
     }
 }
 

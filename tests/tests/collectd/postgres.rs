@@ -2,6 +2,7 @@
 
 mod builtin;
 mod connections;
+mod findings;
 mod pgbouncer;
 mod queries;
 mod strings;
@@ -28,6 +29,12 @@ fn row<'a>(rows: &'a Value, key: &str, value: &str) -> &'a Value {
         .iter()
         .find(|row| row[key] == value)
         .unwrap_or_else(|| panic!("no {value} in {rows}"))
+}
+
+/// The text in one column of each row.
+fn column<'a>(rows: &'a Value, name: &str) -> Vec<&'a str> {
+    let rows = rows.as_array().unwrap().iter();
+    Vec::from_iter(rows.filter_map(|row| row[name].as_str()))
 }
 
 fn server() -> Option<Postgres> {

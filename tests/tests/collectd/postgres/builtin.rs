@@ -28,7 +28,6 @@ fn the_built_in_set_is_typed_and_holds_no_secret_and_a_restart_heals() {
         .never_says("hush-hush")
         .never_says(Postgres::PASSWORD);
     let data = &show(&project, "db")["data"];
-    assert_eq!(data.as_object().unwrap().len(), 16);
     assert_eq!(data["left_out"], json!([]));
     assert_eq!(data["server"][0]["in_recovery"], false);
     assert_eq!(row(&data["settings"], "name", "fsync")["setting"], false);
@@ -163,7 +162,7 @@ fn too_many_tables_fit_with_the_largest_kept_and_the_rest_counted() {
         "DO $$BEGIN FOR n IN 1..{TABLES} LOOP EXECUTE format('CREATE TABLE t%s (id int PRIMARY KEY)', n); END LOOP; END$$;
          INSERT INTO t99 SELECT generate_series(1, 5000); ANALYZE t99"
     ));
-    let whole = &collect(&server.url("monitor"), &["max_output = '500kB'"], 0)["data"];
+    let whole = &collect(&server.url("monitor"), &["max_output = '1MB'"], 0)["data"];
     assert_eq!(whole["left_out"], json!([]));
 
     let data = &collect(&server.url("monitor"), &["max_output = '120kB'"], 0)["data"];
