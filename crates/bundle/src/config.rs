@@ -4,13 +4,14 @@ mod command;
 mod env_file;
 mod section;
 mod setup;
+mod zone;
 
 use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
 
-use timewindow::{Budget, Zone, duration};
+use timewindow::{Budget, duration};
 use timewindow_cli::{Args, Common, Policy};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Problems, Table};
 use timewindow_output::text;
@@ -20,6 +21,7 @@ pub(crate) use self::command::{Command, Surroundings};
 use self::section::{Entry, Inherited, refuse_policy};
 pub(crate) use self::setup::Output;
 use self::setup::Setup;
+use self::zone::FileZone;
 use crate::TOOL;
 use crate::plan::{Bundle, Cycle, Section, dependency_order};
 
@@ -32,6 +34,8 @@ pub(crate) struct Config {
     pub(crate) commands: Vec<Command>,
     /// Whether the file says how often ticks come.
     pub(crate) has_tick: bool,
+    /// What to say, before any work, of a `TZ` that the schedules do not follow.
+    pub(crate) unheeded_tz: Option<String>,
     pub(crate) kill_grace: Duration,
     pub(crate) store_timeout: Duration,
     pub(crate) platform_cap: Option<Duration>,
@@ -99,9 +103,7 @@ impl Config {
             )
             .positive();
         let (has_tick, period) = (period.is_given(), period.or(DEFAULT_TICK));
-        let zone = table
-            .get("timezone", "The zone of the schedules. Default: UTC.")
-            .or(Zone::utc());
+        let zone = FileZone::read(table);
 
         let (budget_place, cap_place) = (limit.place(), own_cap.place());
         let budget = limit.optional().and_then(|limit| {
@@ -182,10 +184,15 @@ impl Config {
             bundle,
             commands,
             has_tick,
+            unheeded_tz: inherited.zone.unheeded_tz(),
             kill_grace: kill_grace?,
             store_timeout: store_timeout?,
             platform_cap: own_cap?.into_iter().chain(host_cap).min(),
         };
+        config
+            .unheeded_tz
+            .iter()
+            .for_each(|note| table.place().note(note));
         if let Some(why) = config
             .need_for_redis()
             .filter(|_| !config.common.state.is_set())

@@ -2,6 +2,7 @@
 
 mod check;
 mod children;
+mod crontab;
 mod descendants;
 mod gate;
 mod keys;

@@ -117,7 +117,10 @@ fn report(file: &Path, import: &Import, readers: Readers, host_zone: Option<Zone
     };
     let steps = [
         (0 < left_out).then(|| "add what the config marks as LEFT OUT".to_owned()),
-        Some("in a container, set `state` to a volume or a server, or a restart forgets what ran".to_owned()),
+        Some(
+            "in a container, set `state` to a volume or a server, or a restart forgets what ran"
+                .to_owned(),
+        ),
         Some(format!("run `bundle check{flag}`")),
         Some(format!(
             "stop cron from running these jobs, and a minute later start `bundle watch{flag}`"

@@ -26,6 +26,10 @@ const NO_MEMORY: &str = "no earlier tick is on record and this state may not las
 pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
     let parts = selection::parts(config, flags)?;
     let jobs = state::jobs_with_keys(config)?;
+    config
+        .unheeded_tz
+        .iter()
+        .for_each(|note| tracing::warn!("{note}"));
     if flags.dry_run {
         return Ok(dry_run(config, &jobs, parts).await);
     }

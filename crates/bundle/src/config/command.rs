@@ -67,8 +67,14 @@ impl Command {
                 let home = (user.map(|user| user.home.clone()))
                     .or_else(|| env::var("HOME").map(PathBuf::from))
                     .or_else(|| Some(User::current()?.home));
-                base.join(home.ok_or("`cwd` starts with `~`, and there is no home; set HOME")?)
-                    .join(rest)
+                let home =
+                    base.join(home.ok_or("`cwd` starts with `~`, and there is no home; set HOME")?);
+                // Many service accounts have no home, and cron still runs their jobs. A login starts in `/`.
+                if rest == "" && !home.exists() {
+                    "/".into()
+                } else {
+                    home.join(rest)
+                }
             }
             Err(_) => base.join(cwd),
         };

@@ -10,11 +10,12 @@ use timewindow_runner::{Spec, Timetable};
 
 use super::Command;
 use super::setup::{Setup, Variable};
+use super::zone::FileZone;
 use crate::plan::{Keys, Section};
 
 /// What a section takes from the top of the file.
 pub(super) struct Inherited {
-    pub(super) zone: Checked<Zone>,
+    pub(super) zone: FileZone,
     pub(super) policy: Checked<Policy>,
     pub(super) commands: CommandKeys,
     pub(super) setup: Checked<Setup>,
@@ -211,7 +212,7 @@ fn check_name(name: &str, place: &Place) -> Checked<()> {
 }
 
 /// `None` for `@reboot`.
-fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Option<Cadence>> {
+fn read_cadence(table: &mut Table, inherited: &FileZone) -> Checked<Option<Cadence>> {
     let interval = table
         .get("interval", "It is fresh while its age is under 0.8 × this.")
         .positive();
@@ -222,7 +223,8 @@ fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Option<
     let zone = table
         .get("timezone", "The zone of its schedule. Default: the file's.")
         .optional();
-    let zone = zone.and_then(|own| own.map_or_else(|| inherited.clone(), Ok));
+    let inherits = matches!(zone, Ok(None));
+    let zone = zone.and_then(|own| own.map_or_else(|| inherited.zone.clone(), Ok));
 
     let both = (interval.is_given() && schedule.is_given()).then(|| {
         schedule.place().report(
@@ -236,6 +238,9 @@ fn read_cadence(table: &mut Table, inherited: &Checked<Zone>) -> Checked<Option<
         }
         let schedule = Schedule::parse(&expression, zone.as_ref().unwrap_or(&Zone::utc()));
         let schedule = schedule.map_err(|error| place.report_error(error))?;
+        if inherits {
+            inherited.lend_to(&schedule, &expression);
+        }
         schedule
             .uneven_steps()
             .iter()
