@@ -39,6 +39,8 @@ pub struct Spec {
     pub backoff: Backoff,
     /// How long after its slot a firing becomes due. The delay follows from the name and the slot.
     pub jitter: Jitter,
+    /// How much later still, for every firing alike.
+    pub delay: Duration,
     /// How long a run may take.
     pub timeout: Duration,
     /// A job that is switched off owes nothing for that time.
@@ -83,6 +85,7 @@ impl Spec {
             attempts: NonZero::<u32>::MIN.saturating_add(repeats),
             backoff: Backoff::default(),
             jitter: Jitter::NONE,
+            delay: Duration::ZERO,
             timeout,
             enabled: true,
         }
@@ -95,18 +98,28 @@ impl Spec {
 
     /// For each schedule, the first firing that is not yet due at `now`. Its slot may have passed.
     pub(crate) fn coming(&self, now: Timestamp) -> impl Iterator<Item = Jittered> {
+        let now = timestamp::sub(now, self.delay);
         let schedules = self.timetable.schedules().iter();
-        schedules.filter_map(move |schedule| match self.jitter {
+        let coming = schedules.filter_map(move |schedule| match self.jitter {
             Jitter::NONE => schedule
                 .next_after(now)
                 .map(|slot| Jittered { slot, at: slot }),
             jitter => jitter.next_after(schedule, 0, &self.name, now),
+        });
+        coming.map(|Jittered { slot, at }| Jittered {
+            slot,
+            at: timestamp::add(at, self.delay),
         })
     }
 
-    /// The firings up to this are due at `now`: the present, unless jitter holds one back.
+    /// The longest from a slot until it is due. A firing is not late for that time.
+    pub(crate) fn held_back(&self) -> Duration {
+        self.jitter.max().saturating_add(self.delay)
+    }
+
+    /// The firings up to this are due at `now`: the present, unless one is held back.
     pub(crate) fn horizon(&self, now: Timestamp) -> Timestamp {
-        if self.jitter == Jitter::NONE {
+        if self.held_back().is_zero() {
             return now;
         }
         let held = self.coming(now).map(|next| next.slot);

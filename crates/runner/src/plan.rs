@@ -35,7 +35,7 @@ pub struct Plan {
     left: Window,
     /// Stretches that need no run, with the fate to record for them, if any. In order, and apart.
     holes: Vec<(Window, Option<Fate>)>,
-    /// The firings up to this are due: the present, unless jitter holds one back.
+    /// The firings up to this are due: the present, unless one is held back.
     horizon: Timestamp,
     trigger: Trigger,
     backfill: Option<Backfill>,
@@ -119,7 +119,7 @@ impl Plan {
     /// Whether work has been due, and not done, for a day.
     pub fn is_stalled(&self) -> bool {
         let since = self.record().due_since.filter(|_| self.pause.is_none());
-        let since = since.map(|since| timestamp::add(since, self.spec().jitter.max()));
+        let since = since.map(|since| timestamp::add(since, self.spec().held_back()));
         since.is_some_and(|since| timewindow::has_waited_too_long(since, self.now()))
     }
 

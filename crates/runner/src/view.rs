@@ -127,7 +127,7 @@ impl JobView {
             stalled = stored.due_since.is_some() && plan.is_stalled();
         }
         let waited = view.waiting_since.map(|since| timestamp::age(since, now));
-        let grace = grace.saturating_add(spec.jitter.max());
+        let grace = grace.saturating_add(spec.held_back());
         view.health = match waited {
             _ if !spec.enabled => Health::Disabled,
             _ if view.failures != 0 && (view.pause.is_none() || view.lost != 0) => Health::Failing,

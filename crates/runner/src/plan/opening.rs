@@ -232,9 +232,8 @@ impl Plan {
     fn expire(&mut self, tick: &Tick) {
         let spec = Arc::clone(self.spec());
         let under = |cap| timewindow::CatchUp::new(tick.period, cap);
-        // A firing is not late for the time that jitter held it back.
-        let (boundary, jitter) = (Some(Boundary::exact(self.boundary)), spec.jitter.max());
-        let window = |cap: Duration| under(cap.saturating_add(jitter)).window(boundary, tick.now);
+        let (boundary, held) = (Some(Boundary::exact(self.boundary)), spec.held_back());
+        let window = |cap: Duration| under(cap.saturating_add(held)).window(boundary, tick.now);
         // A derived cap takes a search to find, and is never under a day.
         let cap = match spec.cap {
             Cap::Derived if window(DAY).dropped.is_empty() => DAY,
@@ -249,7 +248,7 @@ impl Plan {
         );
         self.clamped = kept != self.window;
         if spec.catch_up == CatchUp::None {
-            kept = kept.split_at(timestamp::sub(tick.floor(), jitter)).1;
+            kept = kept.split_at(timestamp::sub(tick.floor(), held)).1;
         }
         if kept == std::mem::replace(&mut self.window, kept) {
             return;
@@ -283,7 +282,7 @@ impl Plan {
 fn first_sight(spec: &Spec, tick: &Tick, doubts: &mut Vec<Doubt>) -> (Record, Source) {
     let (mut doubtful, source) = tick.first_sight(&spec.timetable);
     if tick.forgetful || matches!(source, Source::Outside(_) | Source::OtherTarget) {
-        // Earlier ticks knew the job, and left what its jitter held back.
+        // Earlier ticks knew the job, and left what was held back.
         doubtful = Window::new(
             spec.horizon(doubtful.since()),
             spec.horizon(doubtful.until()),

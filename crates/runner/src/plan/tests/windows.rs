@@ -295,3 +295,25 @@ fn with_no_memory_exactly_one_tick_makes_a_jittered_firing() {
     let owed = ticks.map(|tick| life.plan_at(&tick).tally().owed);
     assert_eq!(owed.sum::<u64>(), 1);
 }
+
+#[test]
+fn a_delayed_firing_is_due_once_when_its_delay_ends_with_or_without_memory() {
+    for catch_up in [CatchUp::Once, CatchUp::Each, CatchUp::None] {
+        for forgetful in [false, true] {
+            let mut life = Life::since("08:00", DAILY, catch_up);
+            life.spec.delay = Duration::from_mins(62);
+            let waking = life.plan("09:30").waking(at("09:30"), PERIOD);
+            assert_eq!(waking, Some(at("10:02")));
+            for (now, runs) in [("09:00", 0), ("10:01:59", 0), ("10:02", 1), ("10:07", 0)] {
+                life.record.take_if(|_| forgetful);
+                life.previous.take_if(|_| forgetful);
+                let tick = Tick {
+                    forgetful,
+                    ..life.moment(now)
+                };
+                let (slots, _) = life.carry_out(life.plan_at(&tick), &[]);
+                assert_eq!(slots, vec![at("09:00"); runs], "{now}");
+            }
+        }
+    }
+}
