@@ -52,6 +52,9 @@ impl Written {
 }
 
 impl Timetable {
+    /// How long after its slot the mirror may make a firing: Vercel's Hobby plan promises only the hour.
+    pub const MIRROR_LAG: Duration = Duration::from_hours(1);
+
     /// Times at which several of `schedules` fire are one firing.
     pub fn new(schedules: Vec<Schedule>, mirror: Vec<Schedule>) -> Self {
         Self {

@@ -92,19 +92,7 @@ impl Ledger {
         };
         if let Some((fate, slot)) = fate.zip(self.timetable.last_own(fresh)) {
             let (window, firings) = (fresh.split_at(slot).0, self.timetable.count(fresh).own);
-            self.add_stretch(window, firings, fate.outcome, Some(&fate.reason));
-            *match fate.outcome {
-                Outcome::Expired => &mut self.tally.expired,
-                Outcome::Uncertain => &mut self.tally.uncertain,
-                Outcome::Paused => &mut self.tally.paused,
-                Outcome::Skipped => &mut self.tally.skipped,
-                _ => &mut self.tally.given_up,
-            } += firings;
-            if fate.lost {
-                self.lose(window, firings, fate.outcome);
-                self.why_lost = Some(fate.reason.clone());
-                self.complain(format!("{}: {}", fate.outcome, fate.reason), self.clock);
-            }
+            self.meet(window, firings, fate);
             // A slot that was given up has been run.
             let was_run = fate.outcome == Outcome::Failed;
             self.leap(if was_run {
@@ -114,6 +102,19 @@ impl Ledger {
             });
         }
         self.advance(fresh);
+    }
+
+    /// Gives a firing in `recent` a second row, and loses it, if it went down as the mirror's and
+    /// the mirror no longer has it.
+    pub(super) fn doubt_mirrored(&mut self, recent: Window, why: &str) {
+        let mirrored = (self.record.open.as_ref()).filter(|run| run.outcome == Outcome::Mirrored);
+        let Some(slot) = mirrored.and_then(Run::slot) else {
+            return;
+        };
+        let window = Window::new(timestamp::just_before(slot), slot);
+        if recent.contains(slot) && self.spec.timetable.last_own(window).is_some() {
+            self.meet(window, 1, &Fate::new(Outcome::Uncertain, why).lost(true));
+        }
     }
 
     pub(super) fn begin(&mut self, attempt: Attempt, clock: Timestamp) {
@@ -244,6 +245,23 @@ impl Ledger {
     fn is_uncounted(&self, window: Window) -> bool {
         let (slot, mut done) = (window.until(), self.record.done_ahead.iter());
         self.record.cursor < slot && !done.any(|done| done.contains(slot))
+    }
+
+    /// Records `firings` that get no run.
+    fn meet(&mut self, window: Window, firings: u64, fate: &Fate) {
+        self.add_stretch(window, firings, fate.outcome, Some(&fate.reason));
+        *match fate.outcome {
+            Outcome::Expired => &mut self.tally.expired,
+            Outcome::Uncertain => &mut self.tally.uncertain,
+            Outcome::Paused => &mut self.tally.paused,
+            Outcome::Skipped => &mut self.tally.skipped,
+            _ => &mut self.tally.given_up,
+        } += firings;
+        if fate.lost {
+            self.lose(window, firings, fate.outcome);
+            self.why_lost = Some(fate.reason.clone());
+            self.complain(format!("{}: {}", fate.outcome, fate.reason), self.clock);
+        }
     }
 
     fn advance(&mut self, over: Window) {

@@ -21,6 +21,8 @@ const ADDED: &str = "the job was added, renamed or switched on between two ticks
 const RETARGETED: &str = "the last tick had another target, and may have made it there";
 const FORGOTTEN: &str = "the state is missing, and an earlier tick may have made it";
 const REMIRRORED: &str = "the job left or joined the mirror between two ticks";
+const RECALLED: &str =
+    "the job left the mirror while the mirror could still have been due to make it";
 const EDITED: &str = "its schedule was edited while it was owed";
 
 impl Plan {
@@ -216,6 +218,10 @@ impl Plan {
                     Outcome::Skipped
                 };
                 self.pass(previous, &Fate::new(outcome, EDITED).lost(in_doubt));
+            }
+            if !(old.is_sub_daily() || is_off) {
+                let recent = Window::ending_at(previous, Timetable::MIRROR_LAG);
+                self.ledger.doubt_mirrored(recent, RECALLED);
             }
             if !edited.agrees(&new, Window::new(self.record().cursor, tick.now)) {
                 // Until those firings are settled, only what both mirrors make counts as made.

@@ -176,6 +176,24 @@ fn a_firing_across_a_change_of_the_mirror_is_run_if_sub_daily_and_uncertain_if_n
 }
 
 #[test]
+fn a_firing_that_the_mirror_may_not_yet_have_made_when_the_job_left_it_is_uncertain() {
+    for (last_seen, after, lost) in [
+        ("09:59:59", &[][..], 1),
+        ("10:00", &[], 0),
+        ("09:30", &["0 9 * * 0-6", "0 9 1 * *"], 0),
+    ] {
+        let mut life = Life::unseen(DAILY, CatchUp::Once);
+        life.spec.timetable = timetable(&[DAILY], &[DAILY]);
+        life.tick("08:30", &[]);
+        life.tick(last_seen, &[]);
+        life.spec.timetable = timetable(&[DAILY], after);
+        assert_eq!(life.tick("11:00", &[]).1.lost, lost, "{last_seen}");
+        assert_eq!(life.tick("11:05", &[]), (vec![], Tally::default()));
+        assert_eq!(life.record().lost_firings(), lost);
+    }
+}
+
+#[test]
 fn respelling_the_mirror_puts_nothing_in_doubt() {
     let mut life = Life::unseen(DAILY, CatchUp::Once);
     life.spec.timetable = timetable(&[DAILY], &[DAILY]);
