@@ -49,8 +49,12 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  CRON_SECRET=… dispatch watch --log-format json")]
     Watch,
     /// Validate the config, and say when each route fires
-    #[command(after_help = "Example:\n  dispatch check -c staging.toml")]
-    Check,
+    #[command(after_help = "Examples:\n  dispatch check -c staging.toml\n  dispatch check --probe")]
+    Check {
+        /// Also try DNS, TLS and the base URL, without running a route
+        #[arg(long)]
+        probe: bool,
+    },
     /// Say what ran, what failed and what is owed; exit 1 if anything is overdue
     #[command(after_help = "Examples:\n  dispatch status\n  dispatch status --grace 7h --json")]
     Status(StatusArgs),

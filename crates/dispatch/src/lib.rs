@@ -45,7 +45,7 @@ async fn execute(cli: Cli) -> Result<Exit, Failure> {
     }
     match command {
         Command::Watch => watch::run(&cli.shared).await,
-        Command::Check => Ok(check::run(&load()?)),
+        Command::Check { probe } => check::run(&load()?, *probe).await,
         Command::Status(args) => status::run(&load()?.config, args).await,
         Command::Operate(command) => operate::run(&load()?.config, command.clone()).await,
         Command::Recover(command) => operate::recover(&load()?.config, command.clone()).await,

@@ -17,7 +17,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with: { persist-credentials: false }
-      - uses: OWNER/timewindow/.github/actions/dispatch@v0.1.0
+      - uses: {repository}/.github/actions/dispatch@v{version}
         with:
           config: "dispatch.toml"
           secret: ${{ secrets.CRON_SECRET }}

@@ -143,7 +143,7 @@ struct Pools {
     proxied: OnceLock<Result<reqwest::Client, Error>>,
 }
 
-fn build(
+pub(crate) fn build(
     proxies: fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
 ) -> Result<reqwest::Client, Error> {
     let mut tls = tls::client_config().map_err(|error| Error::Invalid(error.to_string()))?;

@@ -65,7 +65,7 @@ fn is_refused_stream(cause: &(dyn StdError + 'static)) -> bool {
 }
 
 /// The outer layers only say "error sending request".
-fn root_cause(error: reqwest::Error) -> String {
+pub(crate) fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     causes(&error).last().unwrap_or(&error).to_string()
 }

@@ -27,6 +27,8 @@ mod client;
 mod error;
 #[cfg(feature = "client")]
 mod message;
+#[cfg(feature = "client")]
+mod reach;
 pub mod tls;
 
 #[cfg(feature = "client")]
@@ -35,6 +37,7 @@ pub use {
     client::{Client, decode_text},
     error::Error,
     message::{Request, Response, bearer, is_loopback, keeps_secrets},
+    reach::{Unreachable, reach},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},
     url::Url,

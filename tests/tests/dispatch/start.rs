@@ -1,7 +1,7 @@
 //! The first minute: `init`, help, completions and the schema.
 
 use serde_json::json;
-use timewindow_tests::{Project, repository};
+use timewindow_tests::{App, Project, repository};
 
 use crate::rig::{assert_route, routes};
 
@@ -11,7 +11,7 @@ const WORKFLOW: &str = ".github/workflows/dispatch.yml";
 fn init_writes_a_valid_config_and_the_example_workflow_and_never_overwrites() {
     let project = Project::new(&[(".git/HEAD", "")]);
     project
-        .run("dispatch init")
+        .run("dispatch init --action-repository OWNER/timewindow")
         .exits(0)
         .says("replace OWNER/timewindow");
     project.run("dispatch check").exits(0);
@@ -21,6 +21,29 @@ fn init_writes_a_valid_config_and_the_example_workflow_and_never_overwrites() {
     project.write("dispatch.toml", "mine");
     project.run("dispatch init").exits(2).says("exists already");
     assert_eq!(project.read("dispatch.toml"), "mine");
+}
+
+#[test]
+fn init_ends_with_three_steps_and_the_first_can_be_pasted() {
+    let app = App::ok();
+    let ready = format!("--base-url {} --action-repository octo/tools", app.url());
+    for (vercel, flags) in [
+        ("{}", ""),
+        (DAILY, "--no-workflow"),
+        (DAILY, &ready),
+        ("{}", "-c \"ops/it's mine.toml\""),
+    ] {
+        let project = Project::new(&[(".git/HEAD", ""), ("vercel.json", vercel)]);
+        let said = project
+            .run(&format!("dispatch init {flags}"))
+            .exits(0)
+            .stdout;
+        let steps = Vec::from_iter(said.split_once("next:\n").unwrap().1.lines());
+        assert_eq!(steps.len(), 3, "{said}");
+        let check = steps[0].split('`').find(|code| code.contains("--probe"));
+        let check = project.command(check.unwrap());
+        check.env("CRON_BASE_URL", app.url()).output().exits(0);
+    }
 }
 
 #[test]

@@ -1,19 +1,26 @@
 //! `dispatch check`: a valid config, read back in English.
 
+mod probe;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Schedule, duration};
+use timewindow_cli::Failure;
 use timewindow_config::{Loaded, Problem};
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
 use timewindow_runner::store::Location;
 
+use self::probe::Probe;
 use crate::config::{Config, Origin, Route};
 
 const FIRINGS_SHOWN: usize = 3;
 
-pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
+pub(crate) async fn run(
+    Loaded { config, notes }: &Loaded<Config>,
+    probe: bool,
+) -> Result<Exit, Failure> {
     let now = Timestamp::now();
     let routes = Vec::from_iter(config.routes.iter().map(|route| Summary::of(route, now)));
     let mirrored = routes
@@ -27,18 +34,31 @@ pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
         _ => None,
     };
     notes.print();
-    let verdict = Tone::Good.line("ok").plain(format_args!(
-        ": {}, of which {mirrored} left to Vercel",
-        counted(routes.len(), "route")
-    ));
+    let probes = if probe {
+        probe::all(config).await?
+    } else {
+        Vec::new()
+    };
+    let failed = probes.iter().filter(|probe| !probe.is_ok()).count();
+    let verdict = match failed {
+        0 => Tone::Good.line("ok").plain(format_args!(
+            ": {}, of which {mirrored} left to Vercel",
+            counted(routes.len(), "route")
+        )),
+        _ => Tone::Bad.line("failed").plain(format_args!(
+            ": the config is valid, but calls would not get through to {}",
+            counted(failed, "origin")
+        )),
+    };
     if console::wants_json() {
         console::say(verdict);
         console::json(&Document {
-            ok: true,
+            ok: failed == 0,
             problems: notes.as_slice(),
             origin,
             state_file,
             routes,
+            probes,
         });
     } else {
         let origin = origin.map(|origin| format!("calls go to {}", origin.describe()).into());
@@ -47,10 +67,11 @@ pub(crate) fn run(Loaded { config, notes }: &Loaded<Config>) -> Exit {
                 .iter()
                 .flat_map(Summary::lines)
                 .chain(origin)
+                .chain(probes.iter().map(Probe::line))
                 .chain([verdict]),
         );
     }
-    Exit::Done
+    Ok(Exit::from_success(failed == 0))
 }
 
 #[derive(Serialize)]
@@ -61,6 +82,8 @@ struct Document<'a> {
     origin: Option<Origin>,
     state_file: Option<String>,
     routes: Vec<Summary<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    probes: Vec<Probe>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +94,8 @@ struct Summary<'a> {
     description: String,
     next: Vec<Timestamp>,
     mirrored: Mirrored,
+    /// How long after its slot a firing of Vercel's is sent again.
+    second_chance: Option<String>,
     catch_up: timewindow_runner::CatchUp,
     cap: String,
     attempts: u32,
@@ -103,6 +128,7 @@ impl<'a> Summary<'a> {
                 _ if timetable.is_wholly_mirrored(now) => Mirrored::All,
                 _ => Mirrored::Some,
             },
+            second_chance: (!spec.delay.is_zero()).then(|| duration::format(spec.delay)),
             catch_up: spec.catch_up,
             cap: duration::format(spec.longest_delay()),
             attempts: spec.attempts.get(),
@@ -126,10 +152,13 @@ impl<'a> Summary<'a> {
             "{method}, timeout {timeout}, {}; {when_late}",
             counted(self.attempts, "attempt")
         );
-        let who = match self.mirrored {
-            Mirrored::None => ours,
-            Mirrored::Some => ours + "; Vercel's own firings are left to it",
-            Mirrored::All => "Vercel fires it, so dispatch never does".to_owned(),
+        let who = match (self.mirrored, &self.second_chance) {
+            (_, Some(delay)) => {
+                format!("Vercel fires it, and dispatch again {delay} later: {ours}")
+            }
+            (Mirrored::None, _) => ours,
+            (Mirrored::Some, _) => ours + "; Vercel's own firings are left to it",
+            (Mirrored::All, _) => "Vercel fires it, so dispatch never does".to_owned(),
         };
         let next = Vec::from_iter(self.next.iter().map(Timestamp::to_string)).join(", ");
         [

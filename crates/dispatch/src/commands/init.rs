@@ -19,8 +19,8 @@ use crate::config::{DEFAULT_TIMEOUT, RoutePath, parse_origin};
 const CONFIG: &str = include_str!("../../templates/dispatch.toml");
 const WORKFLOW: &str = include_str!("../../templates/workflow.yml");
 
-/// Where the workflow's template takes the action from.
-const PLACEHOLDER: &str = "OWNER/timewindow";
+/// This project's address, from the workspace's `Cargo.toml`.
+const HOME: &str = env!("CARGO_PKG_REPOSITORY");
 
 const SAMPLE_ROUTES: &str = r#""/api/cron/sweep" = "*/5 * * * *"
 # "/api/cron/digest" = { schedule = "30 12 * * *", timezone = "Europe/Berlin", method = "POST" }"#;
@@ -54,20 +54,57 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
     );
     let exit = scaffold::init(&files)?;
 
-    let steps = [
-        match vercel.jobs() {
-            [] => Some("list your routes under [routes]"),
-            _ => Some("remove from vercel.json each job that dispatch should take over; until then Vercel fires it"),
-        },
-        matches!(vercel, Vercel::Elsewhere).then_some("set `mirror` to the vercel.json that fires these routes too, or to false"),
-        args.base_url.is_none().then_some("set `base_url`, or the variable CRON_BASE_URL"),
-        workflow.is_some().then_some("add the repository secret CRON_SECRET"),
-        (workflow.is_some() && args.action_repository.is_none())
-            .then_some("in the workflow, replace OWNER/timewindow with the repository that you take dispatch from"),
-        Some("run `dispatch check`, and `dispatch simulate` to see what late ticks will do"),
-    ];
-    scaffold::next_steps(steps.into_iter().flatten());
+    scaffold::next_steps(next_steps(file, &vercel, args));
     Ok(exit)
+}
+
+/// Finish the config, start the ticks, and give them work or a watcher.
+fn next_steps(file: &Path, vercel: &Vercel, args: &InitArgs) -> [String; 3] {
+    let dispatch = match file.to_string_lossy() {
+        usual if usual == "dispatch.toml" => crate::TOOL.to_owned(),
+        other => format!(
+            "dispatch -c {}",
+            shlex::try_quote(&other).unwrap_or_default()
+        ),
+    };
+    let edits = [
+        vercel.jobs().is_empty().then_some("list your routes, "),
+        args.base_url.is_none().then_some("set `base_url`, "),
+        matches!(vercel, Vercel::Elsewhere)
+            .then_some("set `mirror` to the app's vercel.json or to false, "),
+    ];
+    let edits = String::from_iter(edits.into_iter().flatten());
+    let check = format!("run `{dispatch} check --probe`, which calls no route");
+    let configure = match edits.as_str() {
+        "" => check,
+        edits => format!("in {}, {edits}then {check}", file.display()),
+    };
+    let push = "add the repository secret with `gh secret set CRON_SECRET`, then commit and push";
+    let start = match action_repository(args) {
+        _ if args.no_workflow => {
+            format!(
+                "set CRON_SECRET, then keep `{dispatch} watch` up, or have cron run `{dispatch}`"
+            )
+        }
+        nowhere if nowhere.starts_with("OWNER/") => {
+            format!("in the workflow, replace {nowhere} with where you take dispatch from, {push}")
+        }
+        _ => push.to_owned(),
+    };
+    let last = match vercel.jobs() {
+        [] => "set `ping_url`, so that someone notices if the ticks stop",
+        _ => {
+            "take each job over from Vercel, which fires it until then: tick over an hour after it \
+             fired, remove it from vercel.json, deploy, and tick again before it is next due"
+        }
+    };
+    [configure, start, last.to_owned()]
+}
+
+/// Where the workflow takes the action from, as `OWNER/NAME`.
+fn action_repository(args: &InitArgs) -> &str {
+    let own = HOME.trim_start_matches("https://github.com/");
+    args.action_repository.as_deref().map_or(own, str::trim)
 }
 
 fn config(
@@ -156,10 +193,7 @@ fn workflow(
     timeout: Option<Duration>,
     args: &InitArgs,
 ) -> Result<(PathBuf, String), Failure> {
-    let repository = args
-        .action_repository
-        .as_deref()
-        .map_or(PLACEHOLDER, str::trim);
+    let repository = action_repository(args);
     let is_name = |part: &str| {
         !part.is_empty()
             && part
@@ -199,8 +233,8 @@ fn workflow(
     let text = WORKFLOW
         .replace("minutes: 15", &format!("minutes: {minutes}"))
         .replace(": dispatch\n", &format!(": {name}\n"))
-        .replace(PLACEHOLDER, repository)
-        .replace("@v0.1.0", concat!("@v", env!("CARGO_PKG_VERSION")))
+        .replace("{repository}", repository)
+        .replace("{version}", env!("CARGO_PKG_VERSION"))
         .replace("\"dispatch.toml\"", &quoted(from_top));
     let path = top
         .strip_prefix(&here)

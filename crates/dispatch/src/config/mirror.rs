@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use timewindow::Schedule;
 use timewindow_config::{Checked, Node, Place, Table, Value};
+use timewindow_runner::{Spec, Timetable};
 use timewindow_vercel::{self as vercel, Job};
 
 /// Vercel's jobs, by [`likeness`] of path. `mirror = false` says that there are none.
@@ -56,6 +59,39 @@ impl Mirror {
         same()
             .map(|job| job.schedule().map_err(|error| place.report_error(error)))
             .collect()
+    }
+}
+
+/// A route's `second_chance` key: its word that Vercel's firings of it are safe to repeat.
+pub(super) struct SecondChance(Checked<bool>, Place);
+
+impl SecondChance {
+    pub(super) fn read(route: &mut Table) -> Self {
+        let setting = route.get(
+            "second_chance",
+            "Sends a daily route again after Vercel's own call, which may have been missed or have failed.",
+        );
+        let place = setting.place();
+        Self(setting.or(false), place)
+    }
+
+    /// Makes Vercel's firings the route's own, due once Vercel's call must have come and gone.
+    pub(super) fn apply(&self, spec: &mut Arc<Spec>, now: Timestamp) -> Checked<()> {
+        let (Self(wanted, place), timetable) = (self, &spec.timetable);
+        if !wanted.clone()? || timetable.mirror().is_empty() {
+            return Ok(());
+        }
+        if timetable.is_sub_daily() || !timetable.is_wholly_mirrored(now) {
+            return Err(place.report(
+                "a second chance is for a daily or slower route that Vercel fires every time",
+                "remove it, or list Vercel's schedule apart from the others, with `separate = true`",
+            ));
+        }
+        let own = Timetable::new(timetable.schedules().to_vec(), Vec::new());
+        let spec = Arc::make_mut(spec);
+        spec.timetable = Arc::new(own);
+        spec.delay = Timetable::MIRROR_LAG.saturating_add(spec.timeout);
+        Ok(())
     }
 }
 

@@ -181,6 +181,7 @@ impl Draft {
             .or(false);
         let (own, file) = (Settings::read(entry), defaults.settings);
         let ping_url = PingUrl::read(entry);
+        let second_chance = mirror::SecondChance::read(entry);
 
         let zone = inherit(&own.timezone, &file.timezone).map(Option::unwrap_or_default);
         let schedules = written
@@ -196,6 +197,7 @@ impl Draft {
         let draft = |suffix: &str, timetable| {
             let mut draft = Self::new(&path, suffix, timetable, &own, &place, defaults)?;
             draft.route.ping_url = ping_url.clone()?;
+            second_chance.apply(&mut draft.route.spec, defaults.now)?;
             Ok(draft)
         };
         if !separate? {

@@ -1,0 +1,166 @@
+//! `check --probe`: would a call get through? No route is run to find out.
+//!
+//! Each origin is only connected to, since any path there may run its job. The base URL is also
+//! asked for `/`, with the file's headers and no `Authorization`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+use timewindow_cli::Failure;
+use timewindow_http::{
+    Client, HeaderMap, Method, Request, Response, Unreachable, Url, header, reach,
+};
+use timewindow_output::console::{Line, Tone};
+use timewindow_output::{secrets, text};
+
+use crate::config::Config;
+
+/// For each of the two steps. It allows for a cold start.
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Where the hosts' logins are, and how their pages and cookies name them.
+const LOGINS: [&str; 5] = [
+    "vercel.com/sso-api",
+    "_vercel_sso_nonce",
+    "_vercel_password",
+    "Protected deployment",
+    ".cloudflareaccess.com",
+];
+
+/// What was found at one origin.
+#[derive(Serialize)]
+pub(super) struct Probe {
+    origin: String,
+    result: Finding,
+    /// Of the answer for `/`, if that was asked for.
+    status: Option<u16>,
+    reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Finding {
+    Ok,
+    Dns,
+    Connection,
+    Tls,
+    Redirected,
+    Protected,
+    Unavailable,
+}
+
+/// Tries each origin that a route calls.
+pub(super) async fn all(config: &Config) -> Result<Vec<Probe>, Failure> {
+    let base = config.origin()?;
+    // For each origin's `/`, whether it may be asked for.
+    let mut roots = BTreeMap::new();
+    for route in &config.routes {
+        let url = route.path.on(&base)?;
+        let root = Url::parse(&url.origin().ascii_serialization()).map_err(Failure::usage)?;
+        *roots.entry(root).or_insert(true) &= url.path() != "/";
+    }
+    let headers = config.headers.expand()?;
+    let probes = stream::iter(roots).map(|(root, ask)| Probe::of(root, ask.then_some(&headers)));
+    Ok(probes.buffered(config.concurrency).collect().await)
+}
+
+impl Probe {
+    /// With `headers`, it also asks for `root`.
+    async fn of(root: Url, headers: Option<&HeaderMap>) -> Self {
+        let mut status = None;
+        let (result, reason) = match (reach(&root, TIMEOUT).await, headers) {
+            (Err(error), _) => unreachable(&error),
+            (Ok(()), None) => (Finding::Ok, "connected, and sent no request".to_owned()),
+            (Ok(()), Some(headers)) => {
+                let request = Request::new(Method::GET, root.clone(), TIMEOUT);
+                match Client::new().send(request.headers(headers.clone())).await {
+                    Ok(response) => {
+                        status = Some(response.status.as_u16());
+                        judge(&root, &response)
+                    }
+                    Err(error) => (Finding::Unavailable, format!("no answer for /: {error}")),
+                }
+            }
+        };
+        Self {
+            origin: root.origin().ascii_serialization(),
+            result,
+            status,
+            reason: text::clean(&reason).into_owned(),
+        }
+    }
+
+    pub(super) fn is_ok(&self) -> bool {
+        self.result == Finding::Ok
+    }
+
+    pub(super) fn line(&self) -> Line {
+        let tone = if self.is_ok() { Tone::Good } else { Tone::Bad };
+        tone.line(&self.origin)
+            .plain(format_args!("  {}", self.reason))
+    }
+}
+
+fn unreachable(error: &Unreachable) -> (Finding, String) {
+    let (finding, remedy) = match error {
+        Unreachable::Dns(_) => (Finding::Dns, "check its spelling"),
+        Unreachable::Connection(_) => (Finding::Connection, "check the port, and any firewall"),
+        Unreachable::Tls(_) => (
+            Finding::Tls,
+            "check the certificate, or name a private authority in SSL_CERT_FILE",
+        ),
+    };
+    (finding, format!("{error}; {remedy}"))
+}
+
+/// The app's own login, or its 404, says nothing of its routes. Only what would stop them all fails.
+fn judge(root: &Url, response: &Response) -> (Finding, String) {
+    let status = response.status;
+    // Redacted before it is parsed, which could re-encode a secret out of recognition.
+    let moved = (response.header(header::LOCATION))
+        .filter(|_| status.is_redirection())
+        .and_then(|location| root.join(&secrets::redact(location)).ok())
+        .filter(|target| target.origin() != root.origin() && target.path() == root.path());
+    let host_error = response.header("x-vercel-error");
+    let (finding, advice) = if is_protected(response) {
+        let advice = "the deployment is protected, so use its public domain, or put its bypass \
+                      secret in the file's `headers` (on Vercel, x-vercel-protection-bypass)";
+        (Finding::Protected, advice.to_owned())
+    } else if let Some(target) = moved {
+        let origin = target.origin().ascii_serialization();
+        let advice = format!("redirects are not followed, so set the base URL to {origin}");
+        (Finding::Redirected, advice)
+    } else if let Some(code) = host_error.filter(|code| code.starts_with("DEPLOYMENT_")) {
+        let advice = format!("Vercel says {code}, so check the base URL and the project");
+        (Finding::Unavailable, advice)
+    } else if status.is_server_error() {
+        (Finding::Unavailable, "check that the app is up".to_owned())
+    } else if status.is_redirection() || matches!(status.as_u16(), 401 | 403) {
+        let advice = "that is no obstacle unless the routes are behind it too";
+        (Finding::Ok, advice.to_owned())
+    } else {
+        return (Finding::Ok, format!("/ answers {status}"));
+    };
+    (finding, format!("/ answers {status}; {advice}"))
+}
+
+/// Whether the host, and not the app, turned the request away.
+fn is_protected(response: &Response) -> bool {
+    let headers = &response.headers;
+    let values = [header::LOCATION, header::SET_COOKIE]
+        .into_iter()
+        .flat_map(|name| headers.get_all(name));
+    let texts = values.map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let names_login = |text: &str| LOGINS.iter().any(|login| text.contains(login));
+    let is_challenge = |name| headers.contains_key(name);
+    !response.status.is_success()
+        && (["x-vercel-mitigated", "cf-mitigated"]
+            .into_iter()
+            .any(is_challenge)
+            || response.header("x-vercel-error") == Some("UNAUTHORIZED")
+            || texts
+                .chain([response.text()])
+                .any(|text| names_login(&text)))
+}

@@ -1,0 +1,118 @@
+//! `check --probe`: what stands between a tick and the app, found without running a route.
+
+use serde_json::Value;
+use timewindow_tests::{App, Ca, Project, Reply, Run, free_port};
+
+use crate::rig::{Rig, SECRET};
+
+const ROUTES: &str = "[routes]\n'/a' = '* * * * *'\n'/b' = '@hourly'";
+
+fn probe(project: &Project) -> Run {
+    project.command("dispatch check --probe --json")
+}
+
+/// Asserts the result of the only probe, and that the exit code follows it.
+#[track_caller]
+fn finds(run: Run, result: &str) -> Value {
+    let output = run.output().exits((result != "ok").into());
+    let document = output.json();
+    assert_eq!(document["ok"], result == "ok");
+    assert_eq!(document["probes"].as_array().unwrap().len(), 1, "{output}");
+    assert_eq!(document["probes"][0]["result"], result, "{output}");
+    document["probes"][0].clone()
+}
+
+#[test]
+fn it_asks_once_for_the_root_with_the_files_headers_and_no_token_and_only_when_told_to() {
+    let rig = Rig::new(
+        "headers = { x-bypass = '${BYPASS}' }
+         [routes]\n'/a' = '* * * * *'\n'/b' = { schedule = '@hourly', headers = { x-own = 'b' } }",
+    );
+    rig.project.run("dispatch check").exits(0);
+    probe(&rig.project).output().exits(2).says("BYPASS");
+    assert!(rig.called().is_empty());
+
+    let found = finds(probe(&rig.project).env("BYPASS", "let-me-in"), "ok");
+    assert_eq!(found["origin"], rig.app.url());
+    let [call] = &rig.app.calls()[..] else {
+        panic!("{:?}", rig.app.calls());
+    };
+    assert_eq!((&*call.path, call.header("x-bypass")), ("/", "let-me-in"));
+    assert_eq!(call.header("x-own"), "");
+    assert!(!format!("{call:?}").contains(SECRET) && call.header("authorization").is_empty());
+    assert!(!rig.project.path(".timewindow").exists());
+}
+
+#[test]
+fn a_root_that_is_a_route_is_only_connected_to() {
+    for route in ["/", "/?job=sweep"] {
+        let rig = Rig::new(&format!("{ROUTES}\n'{route}' = '@hourly'"));
+        assert!(finds(probe(&rig.project), "ok")["status"].is_null());
+        assert!(rig.called().is_empty());
+    }
+}
+
+#[test]
+fn it_names_the_step_at_which_connecting_fails() {
+    let project = Project::new(&[("dispatch.toml", ROUTES)]);
+    let at = |url: &str| probe(&project).env("CRON_BASE_URL", url);
+    probe(&project).output().exits(2);
+    finds(at("https://app.invalid").env("NO_PROXY", "*"), "dns");
+    finds(
+        at(&format!("http://127.0.0.1:{}", free_port())),
+        "connection",
+    );
+
+    let (ca, other) = (Ca::for_loopback(), Ca::for_names(&["other.test"]));
+    let [app, misnamed] = [&ca, &other].map(|ca| App::start_tls(ca, |_| Reply::ok("home")));
+    finds(at(app.url()), "tls");
+    finds(at(misnamed.url()).env("SSL_CERT_FILE", other.root()), "tls");
+    finds(at(app.url()).env("SSL_CERT_FILE", ca.root()), "ok");
+}
+
+#[test]
+fn only_an_answer_that_would_stop_every_route_fails() {
+    let sso = "https://vercel.com/sso-api?url=x&nonce=y";
+    let access = "https://team.cloudflareaccess.com/cdn-cgi/access/login/app.test";
+    for (status, name, value, body, result) in [
+        (308, "location", "https://www.app.test/", "", "redirected"),
+        (307, "location", "/en", "", "ok"),
+        (302, "location", "https://id.app.test/login", "", "ok"),
+        (302, "location", sso, "", "protected"),
+        (302, "location", access, "", "protected"),
+        (401, "set-cookie", "_vercel_sso_nonce=y", "", "protected"),
+        (401, "x-vercel-error", "UNAUTHORIZED", "", "protected"),
+        (401, "server", "Vercel", "Protected deployment", "protected"),
+        (429, "x-vercel-mitigated", "challenge", "", "protected"),
+        (401, "server", "Vercel", "no token", "ok"),
+        (200, "server", "Vercel", sso, "ok"),
+        (404, "x-vercel-error", "NOT_FOUND", "", "ok"),
+        (
+            404,
+            "x-vercel-error",
+            "DEPLOYMENT_NOT_FOUND",
+            "",
+            "unavailable",
+        ),
+        (502, "server", "nginx", "", "unavailable"),
+    ] {
+        let answer = move |_: &_| Reply::status(status).header(name, value).body(body);
+        let rig = Rig::answering(ROUTES, answer);
+        assert_eq!(finds(probe(&rig.project), result)["status"], status);
+        assert_eq!(rig.called(), ["/"]);
+    }
+    let rig = Rig::answering(ROUTES, |_| Reply::hang_up());
+    finds(probe(&rig.project), "unavailable");
+}
+
+#[test]
+fn a_redirect_is_named_and_not_followed() {
+    let elsewhere = App::ok();
+    let target = format!("{}/", elsewhere.url());
+    let rig = Rig::answering(ROUTES, move |_| {
+        Reply::status(301).header("location", &target)
+    });
+    let output = rig.project.run("dispatch check --probe").exits(1);
+    output.says(elsewhere.url());
+    assert!(elsewhere.calls().is_empty());
+}
