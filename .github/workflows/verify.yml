@@ -17,6 +17,8 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - uses: taiki-e/install-action@v2
+        with: { tool: cargo-deny }
       # Ubuntu forbids the user namespaces that the PID 1 and full-disk tests run in.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

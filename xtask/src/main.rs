@@ -2,6 +2,7 @@
 
 mod guarantees;
 mod mutants;
+mod packages;
 mod verify;
 
 use std::path::Path;

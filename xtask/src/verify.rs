@@ -1,14 +1,16 @@
 //! `cargo xtask verify`: every check and test.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::guarantees;
+use crate::{guarantees, packages};
 
 pub(crate) fn run(shell: &Shell) -> Result<()> {
     let everything = ["--locked", "--workspace", "--all-features"];
     cmd!(shell, "cargo fmt --all --check").run()?;
     guarantees::check(shell)?;
+    packages::check(shell)?;
+    check_dependencies(shell)?;
     // Clippy is the type check too: it compiles every target.
     cmd!(
         shell,
@@ -37,6 +39,22 @@ pub(crate) fn run(shell: &Shell) -> Result<()> {
     }
     tested?;
     println!("verified");
+    Ok(())
+}
+
+/// Their licences and sources, by `deny.toml`. Like a test, it is skipped without its tool, except in CI.
+fn check_dependencies(shell: &Shell) -> Result<()> {
+    if cmd!(shell, "cargo deny --version")
+        .ignore_stderr()
+        .read()
+        .is_ok()
+    {
+        return Ok(cmd!(shell, "cargo deny --locked check licenses sources").run()?);
+    }
+    let need =
+        "the check of licences and sources needs cargo-deny: cargo install --locked cargo-deny";
+    ensure!(!shell.var("CI").is_ok_and(|ci| ci == "true"), need);
+    println!("skipped: {need}");
     Ok(())
 }
 
