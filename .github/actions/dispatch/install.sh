@@ -13,8 +13,8 @@ download() {
 }
 
 case "$RUNNER_OS-$RUNNER_ARCH" in
-  Linux-X64) target=x86_64-unknown-linux-gnu ;;
-  Linux-ARM64) target=aarch64-unknown-linux-gnu ;;
+  Linux-X64) target=x86_64-unknown-linux-musl ;;
+  Linux-ARM64) target=aarch64-unknown-linux-musl ;;
   macOS-ARM64) target=aarch64-apple-darwin ;;
   *) fail "no release is built for $RUNNER_OS on $RUNNER_ARCH; use a Linux runner" ;;
 esac

@@ -9,7 +9,7 @@ use timewindow_tests::{
 
 use crate::rig::{Rig, SECRET};
 
-const ARCHIVE: &str = "dispatch-x86_64-unknown-linux-gnu.tar.gz";
+const ARCHIVE: &str = "dispatch-x86_64-unknown-linux-musl.tar.gz";
 
 /// Runs the step of `action.yml` that starts `script`, as a runner would, with empty inputs.
 fn step(project: &Project, script: &str) -> Run {

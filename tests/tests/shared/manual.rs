@@ -153,7 +153,7 @@ fn the_deployment_examples_run_real_commands_on_real_files() {
             .unwrap()
             .join(" ")
     };
-    let railway: Value = serde_json::from_str(&deploy.read("railway.json")).unwrap();
+    let railway = |key: &str| after("railway.ts", key).trim_matches(['"', ',']).to_owned();
     for line in [
         after(
             "timewindow-collectd.service",
@@ -161,16 +161,13 @@ fn the_deployment_examples_run_real_commands_on_real_files() {
         ),
         list(after("cronjob.yaml", "args:")),
         list(after("Dockerfile", "CMD")),
-        railway["deploy"]["startCommand"]
-            .as_str()
-            .unwrap()
-            .to_owned(),
+        railway("startCommand: "),
     ] {
         project.run(&format!("{line} --help")).exits(0);
     }
     assert!(
         repository()
-            .join(railway["build"]["dockerfilePath"].as_str().unwrap())
+            .join(railway("dockerfilePath: "))
             .is_file()
     );
 
