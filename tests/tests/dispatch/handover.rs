@@ -73,7 +73,7 @@ fn a_second_chance_is_sent_once_when_vercels_hour_and_call_are_over() {
     let rig = Rig::new(REPEATABLE);
     rig.project.write("vercel.json", CRONS);
     let checked = rig.project.run("dispatch check --json").exits(0);
-    assert_route(&checked, "/a", json!({ "second_chance": "65m" }));
+    assert_route(&checked, "/a", json!({ "second_chance": "1h5m" }));
     for time in ["07:00", "08:00", "09:04:59"] {
         rig.tick(time).exits(0);
     }

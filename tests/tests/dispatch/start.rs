@@ -31,7 +31,7 @@ fn init_ends_with_three_steps_and_the_first_can_be_pasted() {
         ("{}", ""),
         (DAILY, "--no-workflow"),
         (DAILY, &ready),
-        ("{}", "-c \"ops/it's mine.toml\""),
+        ("{}", "-c ops/it's.toml"),
     ] {
         let project = Project::new(&[(".git/HEAD", ""), ("vercel.json", vercel)]);
         let said = project
@@ -41,7 +41,9 @@ fn init_ends_with_three_steps_and_the_first_can_be_pasted() {
         let steps = Vec::from_iter(said.split_once("next:\n").unwrap().1.lines());
         assert_eq!(steps.len(), 3, "{said}");
         let check = steps[0].split('`').find(|code| code.contains("--probe"));
-        let check = project.command(check.unwrap());
+        let check = project
+            .command("dispatch")
+            .args(&shlex::split(check.unwrap()).unwrap()[1..]);
         check.env("CRON_BASE_URL", app.url()).output().exits(0);
     }
 }

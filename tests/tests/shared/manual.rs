@@ -165,11 +165,7 @@ fn the_deployment_examples_run_real_commands_on_real_files() {
     ] {
         project.run(&format!("{line} --help")).exits(0);
     }
-    assert!(
-        repository()
-            .join(railway("dockerfilePath: "))
-            .is_file()
-    );
+    assert!(repository().join(railway("dockerfilePath: ")).is_file());
 
     let deadline = after("cronjob.yaml", "activeDeadlineSeconds: ");
     Project::example("bundle")
