@@ -11,6 +11,8 @@ builds:
     flags: [--locked, --release, -p=timewindow-dispatch]
     builder: rust
     targets: [x86_64-unknown-linux-musl, aarch64-unknown-linux-musl]
+    # Zig's musl, not Rust's: it has replaced musl's slow allocator.
+    env: [RUSTFLAGS=-Clink-self-contained=no]
   - { <<: *linux, id: collectd-linux, binary: collectd, flags: [--locked, --release, -p=timewindow-collectd] }
   - { <<: *linux, id: bundle-linux, binary: bundle, flags: [--locked, --release, -p=timewindow-bundle] }
 
@@ -20,6 +22,7 @@ builds:
     id: dispatch-macos
     command: build
     targets: [aarch64-apple-darwin]
+    env: []
   - { <<: *macos, id: collectd-macos, binary: collectd, flags: [--locked, --release, -p=timewindow-collectd] }
   - { <<: *macos, id: bundle-macos, binary: bundle, flags: [--locked, --release, -p=timewindow-bundle] }
 
