@@ -163,6 +163,11 @@ impl Postgres {
         standby
     }
 
+    /// What it has logged since it started.
+    pub fn log(&self) -> String {
+        self.project.read("log")
+    }
+
     /// Stops it, ending its sessions. Its data stays.
     pub fn stop(&mut self) {
         if let Some(mut server) = self.server.take() {

@@ -83,7 +83,9 @@ impl Ready<'_> {
             match self {
                 Self::Command(command) => Box::pin(command.collect(limits, output, stopper)).await,
                 Self::Url(endpoint) => Box::pin(endpoint.collect(limits, output, client)).await,
-                Self::Postgres(it, turn) => Box::pin(it.collect(turn, limits, output, seat)).await,
+                Self::Postgres(it, turn) => {
+                    Box::pin(it.collect(turn, limits, output, seat, stopper)).await
+                }
             }
         };
         tokio::select! {

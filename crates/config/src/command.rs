@@ -44,11 +44,25 @@ impl CommandKeys {
         if shell.is_given() && !is_line {
             unused(shell.place(), "a `command` that is a string");
         }
+        self.resolve(command, shell.optional(), leftovers.optional())
+    }
+
+    /// Reads a further command of `table` at `key`, which has no `shell` or `leftovers` of its own.
+    pub fn helper(&self, table: &mut Table, key: &'static str, help: &str) -> Setting<Program> {
+        self.resolve(table.get(key, help), Ok(None), Ok(None))
+    }
+
+    fn resolve(
+        &self,
+        command: Setting<Command>,
+        shell: Checked<Option<Words>>,
+        leftovers: Checked<Option<Leftovers>>,
+    ) -> Setting<Program> {
         command.and_then(|command, place| {
             let words = match command {
                 Command::Direct(Words(words)) => words,
                 Command::Line(line) => {
-                    let shell = shell.optional()?.or(self.shell.clone()?);
+                    let shell = shell?.or(self.shell.clone()?);
                     let shell = shell.map_or(Program::SH.map(String::from).into(), |words| words.0);
                     [shell, vec![line]].concat()
                 }
@@ -59,10 +73,7 @@ impl CommandKeys {
                     r#"write `> FILE 2>&1`, or set `shell = ["bash", "-o", "pipefail", "-c"]`"#,
                 ));
             }
-            let leftovers = leftovers
-                .optional()?
-                .or(self.leftovers?)
-                .unwrap_or_default();
+            let leftovers = leftovers?.or(self.leftovers?).unwrap_or_default();
             Ok(Program { words, leftovers })
         })
     }

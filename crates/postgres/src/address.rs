@@ -1,65 +1,66 @@
 //! What a connection string means, once libpq's variables have filled its gaps.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::{env, fmt};
 
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, TargetSessionAttrs};
+use tokio_postgres::config::{LoadBalanceHosts, TargetSessionAttrs};
 
+use crate::defaults::{self, Given, Variables};
 use crate::error::AddressError;
 use crate::parameters;
+use crate::passfile::Passfile;
 use crate::tls::{Roots, SslMode, Tls};
 
 /// Where a server is, and how far to trust it. Neither `Display` nor `Debug` shows the password.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
-    pub(crate) config: Config,
+    /// All but the hosts.
+    config: Config,
+    hosts: Vec<Host>,
+    passfile: Option<PathBuf>,
     pub(crate) tls: Tls,
 }
 
-/// libpq's parameters that protect a connection, and the variable behind each. To ignore one would
-/// be to connect more weakly than `psql` does, so each is either honoured or refused.
-const VARIABLES: [(&str, &str); 16] = [
-    ("sslmode", "PGSSLMODE"),
-    ("requiressl", "PGREQUIRESSL"),
-    ("sslrootcert", "PGSSLROOTCERT"),
-    ("sslcrl", "PGSSLCRL"),
-    ("sslcrldir", "PGSSLCRLDIR"),
-    ("sslcert", "PGSSLCERT"),
-    ("sslkey", "PGSSLKEY"),
-    ("sslcertmode", "PGSSLCERTMODE"),
-    ("sslsni", "PGSSLSNI"),
-    ("sslnegotiation", "PGSSLNEGOTIATION"),
-    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
-    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
-    ("channel_binding", "PGCHANNELBINDING"),
-    ("gssencmode", "PGGSSENCMODE"),
-    ("require_auth", "PGREQUIREAUTH"),
-    ("requirepeer", "PGREQUIREPEER"),
-];
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Host {
+    /// Or a socket's folder.
+    name: String,
+    address: Option<IpAddr>,
+    port: u16,
+}
 
-/// What only steers another client: libpq itself (results are always UTF-8), then Prisma, pgx,
-/// node-postgres, Supabase, JDBC, Doctrine and Rails.
-const IGNORED: &str = "client_encoding sslcompression krbsrvname gsslib gssdelegation \
-    schema pgbouncer connection_limit pool_timeout socket_timeout statement_cache_size \
-    max_connection_lifetime max_idle_connection_lifetime \
-    pool_max_conns pool_min_conns pool_max_conn_lifetime pool_max_conn_idle_time \
-    pool_health_check_period default_query_exec_mode statement_cache_capacity \
-    uselibpqcompat supa prepareThreshold serverVersion charset \
-    pool encoding reconnect prepared_statements";
+/// Where libpq looks if it is given no host.
+const SOCKETS: &str = if cfg!(target_os = "linux") {
+    "/var/run/postgresql"
+} else {
+    "/tmp"
+};
 
 impl Address {
-    /// Reads a URL, or `key=value` pairs, and the `PGSSL*` variables. Relative paths in `text` start
-    /// at `folder`. Certificate files are read later, for each connection.
+    /// Reads a URL, or `key=value` pairs, which alone say where to connect and as whom: of libpq's
+    /// variables, only those for TLS and for finding files count. Relative paths in `text` start at
+    /// `folder`. Certificates and the password file are read later, for each connection.
     ///
     /// # Errors
     ///
-    /// If `text` is malformed, or it or a variable asks for what cannot be honoured.
+    /// If `text` is malformed, or it, its service or a variable asks for what cannot be honoured.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, AddressError> {
-        let mut address = Self::parse_with(text, folder, |name| env::var(name).ok())?;
-        address.tls.defaults = env::home_dir().map(|home| home.join(".postgresql"));
-        Ok(address)
+        Self::parse_with(text, folder, Variables::Protective, variable)
+    }
+
+    /// Like [`parse`](Self::parse), but `PGHOST`, `PGPASSWORD`, `PGSERVICE` and the rest fill its gaps.
+    /// Unlike in libpq, a password that is set beside one host is not used for another.
+    ///
+    /// # Errors
+    ///
+    /// As for [`parse`](Self::parse).
+    pub fn parse_with_environment(text: &str, folder: &Path) -> Result<Self, AddressError> {
+        Self::parse_with(text, folder, Variables::All, variable)
     }
 
     /// Sets the name that the server shows, unless the string gave one.
@@ -96,85 +97,115 @@ impl Address {
         str::from_utf8(self.config.get_password()?).ok()
     }
 
+    /// Replaces the password, and the password file.
+    #[must_use]
+    pub fn with_password(mut self, password: &[u8]) -> Self {
+        self.config.password(password);
+        self
+    }
+
+    /// Each password that it would now send, to any of its hosts and for any database.
+    pub fn passwords(&self) -> Vec<String> {
+        let file = self.read_passfile();
+        let listed = (self.hosts.iter()).flat_map(|host| self.listed_passwords(&file, host, true));
+        let all = self.config.get_password().into_iter().chain(listed);
+        all.map(|it| String::from_utf8_lossy(it).into()).collect()
+    }
+
     /// Each host and port, spelled the same for every role and database, and for every way of
     /// saying "this machine".
     pub(crate) fn endpoints(&self) -> Vec<(String, u16)> {
-        let (addresses, ports) = (self.config.get_hostaddrs(), self.config.get_ports());
-        let endpoint = |(index, host): (usize, &Host)| {
-            let name = match (addresses.get(index), host) {
-                (Some(address), _) => address.to_string(),
-                (None, Host::Tcp(name)) => name.to_ascii_lowercase(),
-                (None, Host::Unix(_)) => "localhost".to_owned(),
-            };
-            let name = match &*name {
-                "127.0.0.1" | "::1" => "localhost".to_owned(),
-                _ => name,
-            };
-            (name, *ports.get(index).or(ports.first()).unwrap_or(&5432))
-        };
-        let mut endpoints =
-            Vec::from_iter(self.config.get_hosts().iter().enumerate().map(endpoint));
+        let mut endpoints = Vec::from_iter(self.hosts.iter().map(|host| {
+            let name = host.address.map_or(host.name.clone(), |it| it.to_string());
+            (defaults::canonical(&name), host.port)
+        }));
         endpoints.sort();
         endpoints
+    }
+
+    /// One for each host, with that host's own password, in the order to try them.
+    pub(crate) fn configs(&self) -> Vec<Config> {
+        let (file, mut hosts) = (self.read_passfile(), Vec::from_iter(&self.hosts));
+        if self.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            hosts.sort_by_cached_key(|_| RandomState::new().hash_one(0));
+        }
+        let config = |host: &Host| {
+            let mut config = self.config.clone();
+            config.host(&host.name).port(host.port);
+            if let Some(address) = host.address {
+                config.hostaddr(address);
+            }
+            if let Some(password) = self.listed_passwords(&file, host, false).first() {
+                config.password(password);
+            }
+            config
+        };
+        hosts.into_iter().map(config).collect()
+    }
+
+    fn read_passfile(&self) -> Option<Passfile> {
+        let path = self.passfile.as_deref();
+        (path.filter(|_| self.config.get_password().is_none())).and_then(Passfile::read)
+    }
+
+    fn listed_passwords<'a>(
+        &self,
+        file: &'a Option<Passfile>,
+        host: &Host,
+        for_any_database: bool,
+    ) -> Vec<&'a [u8]> {
+        let Some(file) = file else { return Vec::new() };
+        let user = self.user().map(str::to_owned);
+        let user = user.unwrap_or_else(|| whoami::username().unwrap_or_default());
+        let database = (!for_any_database).then(|| self.config.get_dbname().unwrap_or(&user));
+        let name = if host.name == SOCKETS {
+            "localhost"
+        } else {
+            &host.name
+        };
+        let port = host.port.to_string();
+        file.matching([Some(name), Some(&port), database, Some(&user)])
+            .collect()
     }
 
     fn parse_with(
         text: &str,
         folder: &Path,
+        counted: Variables,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, AddressError> {
         let written = parameters::parse(text)?;
-        let mut given = BTreeMap::new();
-        let mut give = |key: &str, value: String, name: &str, folder: &Path| {
-            let (key, value) = match key {
-                "requiressl" if value.starts_with('1') => ("sslmode", "require".to_owned()),
-                "requiressl" => return,
-                _ => (key, value),
-            };
-            let (name, folder) = (name.to_owned(), folder.to_owned());
-            given.insert(
-                key.to_owned(),
-                Given {
-                    value,
-                    name,
-                    folder,
-                },
-            );
-        };
-        // In reverse, so that PGSSLMODE replaces PGREQUIRESSL.
-        for (key, name) in VARIABLES.into_iter().rev() {
-            if let Some(value) = variable(name).filter(|value| !value.is_empty()) {
-                give(key, value, name, Path::new(""));
-            }
-        }
-        for (key, value) in &written {
-            if !value.is_empty() && !IGNORED.split_whitespace().any(|ignored| ignored == key) {
-                give(key, value.clone(), key, folder);
-            }
-        }
-
-        let mut given = Parameters(given);
-        let mut tls = given.tls()?;
-        let mut config = given.config().map_err(|error| match error {
+        let in_home = |name| variable("HOME").map(|home| Path::new(&home).join(name));
+        let mut given = Parameters(defaults::complete(&written, folder, counted, &variable)?);
+        let mut tls = given.tls(in_home(".postgresql"))?;
+        let passfile = given.path("passfile").or(in_home(".pgpass"));
+        // An empty string is more likely a mistake than a wish for every default.
+        let has_default = counted == Variables::All && !text.trim().is_empty();
+        let hosts = given.hosts(has_default.then_some(SOCKETS));
+        let config = given.config().map_err(|error| match error {
             AddressError::Parameter(key) if may_be_password(&key, &written) => {
                 AddressError::AfterPassword
             }
             other => other,
         })?;
-        if config.get_hosts().is_empty() {
-            // The driver makes no TLS connection without a name.
-            for address in config.get_hostaddrs().to_vec() {
-                config.host(address.to_string());
-            }
-        }
-        let is_socket = |host: &Host| matches!(host, Host::Unix(_));
-        if config.get_hosts().is_empty() {
-            return Err(AddressError::NoHost);
-        } else if config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_socket) {
+        let hosts = hosts?;
+        if (hosts.iter()).all(|host| host.address.is_none() && host.name.starts_with('/')) {
             // As in libpq, a local socket needs no TLS.
             tls.mode = SslMode::Disable;
         }
-        Ok(Self { config, tls })
+        Ok(Self {
+            config,
+            hosts,
+            passfile,
+            tls,
+        })
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    match name {
+        "HOME" => env::home_dir()?.into_os_string().into_string().ok(),
+        _ => env::var(name).ok(),
     }
 }
 
@@ -200,20 +231,11 @@ fn may_be_password(key: &str, written: &[(String, String)]) -> bool {
     })
 }
 
-/// A parameter's value, and where it came from.
-struct Given {
-    value: String,
-    /// Of the parameter or the variable, for errors.
-    name: String,
-    /// Where a relative path starts.
-    folder: PathBuf,
-}
-
 /// The parameters that are not yet accounted for.
 struct Parameters(BTreeMap<String, Given>);
 
 impl Parameters {
-    fn tls(&mut self) -> Result<Tls, AddressError> {
+    fn tls(&mut self, defaults: Option<PathBuf>) -> Result<Tls, AddressError> {
         const VERSIONS: [(&str, u8); 4] =
             [("TLSv1", 0), ("TLSv1.1", 1), ("TLSv1.2", 2), ("TLSv1.3", 3)];
         let roots = match self.0.remove("sslrootcert") {
@@ -239,11 +261,53 @@ impl Parameters {
             revoked: self.path("sslcrl"),
             certificate: self.path("sslcert"),
             key: self.path("sslkey"),
-            defaults: None,
+            defaults,
             identifies: identifies.unwrap_or(true),
             sni: sni.unwrap_or(true),
             minor_versions: oldest.unwrap_or(2)..=newest.unwrap_or(3),
         })
+    }
+
+    fn hosts(&mut self, default: Option<&str>) -> Result<Vec<Host>, AddressError> {
+        let (names, addresses, ports) = (
+            self.list::<String>("host"),
+            self.list::<IpAddr>("hostaddr"),
+            self.list::<u16>("port"),
+        );
+        let (names, addresses, ports) = (names?, addresses?, ports?);
+        let count = names.len().max(addresses.len()).max(1);
+        if [names.len(), addresses.len()]
+            .iter()
+            .any(|it| ![0, count].contains(it))
+        {
+            return Err(AddressError::Value("hostaddr".to_owned()));
+        } else if ![0, 1, count].contains(&ports.len()) {
+            return Err(AddressError::Value("port".to_owned()));
+        }
+        let host = |index: usize| {
+            let address = addresses.get(index).copied().flatten();
+            // The driver makes no TLS connection without a name.
+            let name = (names.get(index).cloned().flatten())
+                .or(address.map(|address| address.to_string()))
+                .or(default.map(str::to_owned));
+            let port = ports.get(index).or(ports.first()).copied().flatten();
+            Ok(Host {
+                name: name.ok_or(AddressError::NoHost)?,
+                address,
+                port: port.unwrap_or(5432),
+            })
+        };
+        (0..count).map(host).collect()
+    }
+
+    /// The items between commas, of which an empty one is `None`.
+    fn list<T: FromStr>(&mut self, key: &str) -> Result<Vec<Option<T>>, AddressError> {
+        let Some(Given { value, name, .. }) = self.0.remove(key) else {
+            return Ok(Vec::new());
+        };
+        let items = value.split(',');
+        let items = items.map(|item| (!item.is_empty()).then(|| item.parse()).transpose());
+        (items.collect::<Result<_, _>>()).map_err(|_| AddressError::Value(name))
     }
 
     /// Leaves the rest to the driver.

@@ -155,7 +155,9 @@ impl<'a> Answers<'a> {
                     json!({ "query": query, "rows": rows.left_out, "functions": functions }),
                 ),
                 Outcome::Failed(error) if answer.database.is_some() => {
-                    let error = String::from_iter(error.to_string().chars().take(500));
+                    // To cut a long one might leave half a secret, which no mask would match.
+                    let error = Some(error.to_string()).filter(|text| text.len() <= 500);
+                    let error = error.as_deref().unwrap_or("it failed");
                     let row = json!({ "query": query, "rows": 0, "functions": [], "error": error });
                     (&mut left_out, row)
                 }

@@ -26,6 +26,12 @@ pub enum AddressError {
     /// It names no host.
     #[error("there is no host; add one, or a socket's folder as host=/var/run/postgresql")]
     NoHost,
+    /// No service file has a section of this name.
+    #[error("there is no service `{0}`; add it to ~/.pg_service.conf, or set PGSERVICEFILE")]
+    NoService(String),
+    /// This service file is not usable.
+    #[error("cannot use {path}: {1}", path = .0.display())]
+    ServiceFile(PathBuf, String),
     /// Public authorities prove nothing unless the name is checked.
     #[error("sslrootcert=system needs sslmode=verify-full; anyone can get a public certificate")]
     WeakMode,
@@ -44,6 +50,12 @@ pub enum Error {
     /// A certificate, key or revocation list is not usable.
     #[error("cannot use {path}: {1}", path = .0.display())]
     File(PathBuf, String),
+    /// The server asked for a password, and there is none for it.
+    #[error(
+        "the server wants a password, and none is set for this host; \
+         add one to the string, or to ~/.pgpass with mode 0600"
+    )]
+    NoPassword,
     /// `verify-ca` has no authority to verify with.
     #[error("sslmode=verify-ca needs sslrootcert=FILE, or ~/.postgresql/root.crt")]
     NoRoot,
@@ -64,11 +76,22 @@ pub enum Error {
     TimedOut,
 }
 
+impl Error {
+    /// What went wrong, whatever the database.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::InDatabase(_, cause) => cause,
+            other => other,
+        }
+    }
+}
+
 impl From<tokio_postgres::Error> for Error {
     /// The driver's own text is only a category, such as "db error".
     fn from(error: tokio_postgres::Error) -> Self {
         match (error.as_db_error(), std::error::Error::source(&error)) {
             (Some(server), _) => Self::Server(server.code().clone(), server.message().to_owned()),
+            (None, Some(cause)) if cause.to_string() == "password missing" => Self::NoPassword,
             (None, Some(cause)) => Self::Connection(format!("{error}: {cause}")),
             (None, None) => Self::Connection(error.to_string()),
         }

@@ -1,6 +1,6 @@
 //! Connects to PostgreSQL as libpq does, and reads query results as JSON, gently.
 //!
-//! An [`Address`] is a connection string, completed by libpq's TLS variables and files.
+//! An [`Address`] is a connection string, completed by libpq's variables and files.
 //! [`Session::connect`] gives the driver's client for it. [`Servers::read`] runs named queries: each
 //! read-only and under timeouts, in bounded memory, and over a few connections to a server at most.
 //! That part is the feature `reader`.
@@ -31,12 +31,14 @@ mod answers;
 #[cfg(feature = "reader")]
 mod builtin;
 mod certificate;
+mod defaults;
 mod error;
 #[cfg(feature = "reader")]
 mod facts;
 #[cfg(feature = "reader")]
 mod forbidden;
 mod parameters;
+mod passfile;
 #[cfg(feature = "reader")]
 mod query;
 #[cfg(feature = "reader")]

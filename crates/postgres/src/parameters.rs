@@ -22,7 +22,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<(String, String)>, AddressError> {
     .ok_or(AddressError::Syntax)
 }
 
-fn is_key(key: &str) -> bool {
+pub(crate) fn is_key(key: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
     (1..64).contains(&key.len()) && key.chars().all(is_allowed)
 }

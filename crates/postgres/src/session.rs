@@ -10,7 +10,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::address::Address;
-use crate::error::Error;
+use crate::error::{AddressError, Error};
 use crate::tls::SslMode;
 
 /// A connection, which is cut when this is dropped.
@@ -37,16 +37,21 @@ impl Session {
             SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Wire::Require, None),
         };
         let connector = MakeRustlsConnect::new(address.tls.client_config()?);
-        let attempt = async |wire| {
-            let mut config = address.config.clone();
-            config.ssl_mode(wire).connect(connector.clone()).await
-        };
-        let (client, driver) = match (attempt(first).await, second) {
-            (Err(error), Some(wire)) if libpq_would_try_the_other_way(&error) => {
-                attempt(wire).await.map_err(|_| error)
+        let mut outcome = Err(Error::Connection(AddressError::NoHost.to_string()));
+        for mut config in address.configs() {
+            let tried = config.ssl_mode(first).connect(connector.clone()).await;
+            outcome = match (tried, second) {
+                (Err(error), Some(wire)) if libpq_would_try_the_other_way(&error) => {
+                    let again = config.ssl_mode(wire).connect(connector.clone()).await;
+                    again.map_err(|_| error.into())
+                }
+                (tried, _) => tried.map_err(Error::from),
+            };
+            if outcome.is_ok() {
+                break;
             }
-            (outcome, _) => outcome,
-        }?;
+        }
+        let (client, driver) = outcome?;
         #[cfg(feature = "reader")]
         let is_console = driver
             .parameter("server_version")

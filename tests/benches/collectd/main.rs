@@ -1,18 +1,20 @@
 //! `collectd` beside its floors and targets. Name a part to run only that: `start`, `latency`,
-//! `idle`, `crowd`, `export`, `sources` or `snapshots`.
+//! `idle`, `crowd`, `export`, `postgres`, `sources` or `snapshots`.
 
 mod daemon;
+mod postgres;
 mod sizes;
 
 use timewindow_tests::{Project, bench};
 
 fn main() {
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("start", start),
         ("latency", daemon::latency),
         ("idle", daemon::idle),
         ("crowd", daemon::crowd),
         ("export", sizes::export),
+        ("postgres", postgres::all),
         ("sources", sizes::sources),
         ("snapshots", sizes::snapshots),
     ];

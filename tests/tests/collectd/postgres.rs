@@ -2,7 +2,9 @@
 
 mod builtin;
 mod connections;
+mod databases;
 mod findings;
+mod passwords;
 mod pgbouncer;
 mod queries;
 mod strings;

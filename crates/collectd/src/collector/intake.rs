@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use timewindow_output::secrets::Mask;
+use timewindow_output::secrets::{Mask, SHORTEST_CREDENTIAL};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::data;
@@ -46,7 +46,10 @@ impl Intake {
         };
         let bytes = output.len().clamp(LEAST, BYTES as usize) as u32;
         admitted.room = self.room.acquire_many(bytes).await.ok();
-        let mask = Arc::clone(mask);
+        let mut mask = Arc::clone(mask);
+        if let Some(secrets) = &output.secrets {
+            Arc::make_mut(&mut mask).extend(secrets, SHORTEST_CREDENTIAL);
+        }
         let converting = tokio::task::spawn_blocking(move || {
             let mut output = output.into_bytes()?;
             let warning = data::mask(&mut output, &mask);

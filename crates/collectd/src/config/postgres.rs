@@ -2,47 +2,68 @@
 
 use std::num::NonZero;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
 use timewindow_cli::Failure;
-use timewindow_config::{Checked, Map, Setting, Table, Template};
+use timewindow_config::{
+    Checked, CommandKeys, Map, Node, OneOrMany, Place, Setting, Table, Template, Value,
+};
 use timewindow_output::secrets::{self, Secrets};
-use timewindow_postgres::{Address, Query, builtin};
+use timewindow_postgres::{Address, AddressError, BOOKKEEPING, Databases, Query, builtin, shape};
+use timewindow_process::Program;
 
 use crate::TOOL;
+use crate::source::Command;
 use crate::source::postgres::{Postgres, Queries};
 
 /// A PostgreSQL source, with its variables not yet expanded.
 #[derive(Debug)]
 pub(super) struct PostgresConfig {
     address: Template,
+    password_command: Option<Program>,
     queries: Queries,
 }
+
+/// The keys that choose the queries.
+struct QueryKeys {
+    own: Setting<Map<(String, Place)>>,
+    keys: Setting<Map<(OneOrMany<String>, Place)>>,
+    once: Setting<Vec<(String, Place)>>,
+    builtin: Setting<bool>,
+    without: Setting<Vec<(String, Place)>>,
+    query_text: Setting<bool>,
+}
+
+struct DatabasesKey(Databases);
 
 impl PostgresConfig {
     /// `None` if the source is of another kind.
     pub(super) fn read(
         table: &mut Table,
         folder: &Path,
+        commands: &CommandKeys,
         connections: Checked<NonZero<u32>>,
     ) -> Option<Checked<Self>> {
         let address = table
             .get::<Template>("postgres", "A PostgreSQL connection string.")
-            .try_map(|template| match template.literal() {
-                Some(text) => Address::parse(&text, folder).map(|_| template),
-                None => Ok(template),
+            .try_map(|template| {
+                use AddressError::{NoHost, NoService, ServiceFile};
+                match template.literal().map(|it| Address::parse(&it, folder)) {
+                    // These depend on who runs it, and only a collection needs them.
+                    None | Some(Ok(_) | Err(NoHost | NoService(_) | ServiceFile(..))) => {
+                        Ok(template)
+                    }
+                    Some(Err(error)) => Err(error),
+                }
             });
-        let named = table
-            .get::<Map<String>>(
-                "queries",
-                "SELECT or SHOW statements by name, in place of the built-in set.",
-            )
-            .try_map(|Map(named)| {
-                let queries = named.into_iter().map(|(name, sql)| Query::new(name, sql));
-                Some(Vec::from_iter(queries))
-                    .filter(|named| !named.is_empty())
-                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
-            });
+        let is_used = address.is_given();
+        let help = "A command that prints the password, before each collection.";
+        let password_command = only_if(is_used, commands.helper(table, "password_command", help));
+        let help = r#""all", or a list of names. Default: the one that `postgres` names."#;
+        let databases = only_if(is_used, table.get::<DatabasesKey>("databases", help));
+        let named = QueryKeys::read(table, is_used);
         let [statement_timeout, lock_timeout] = [
             (
                 "statement_timeout",
@@ -53,49 +74,161 @@ impl PostgresConfig {
                 "How long a query may wait for a lock. Default: 1s.",
             ),
         ]
-        .map(|(key, help)| table.get::<Duration>(key, help).positive());
+        .map(|(key, help)| only_if(is_used, table.get::<Duration>(key, help).positive()));
 
-        if !address.is_given() {
-            refuse(named);
-            refuse(statement_timeout);
-            refuse(lock_timeout);
-            return None;
-        }
-        let checked = || {
+        is_used.then(|| {
+            let named = named.resolve(databases.is_given(), &table.place());
             Ok(Self {
                 address: address.required("")?,
+                password_command: password_command.optional()?,
                 queries: Queries {
-                    named: named.optional()?.unwrap_or_else(builtin),
+                    named: named?,
+                    databases: databases.or(DatabasesKey(Databases::Connected))?.0,
                     connections: connections?,
                     statement_timeout: statement_timeout.or(Duration::from_secs(10))?,
                     lock_timeout: lock_timeout.or(Duration::from_secs(1))?,
                 },
             })
-        };
-        Some(checked())
+        })
     }
 
-    /// Its own secrets. Only the parser can tell where a quoted password ends.
-    pub(super) fn list_secrets(&self, folder: &Path, found: &mut Secrets) {
+    /// The secrets in its string. Each collection adds the passwords that it uses.
+    pub(super) fn list_secrets(&self, found: &mut Secrets) {
         self.address.list_secrets(found);
-        if let Ok(Postgres { address, .. }) = self.expand(folder)
-            && let Some(password) = address.password()
-        {
-            found.add_password(address.user().unwrap_or_default(), password);
-        }
     }
 
     /// Relative paths start at `folder`.
-    pub(super) fn expand(&self, folder: &Path) -> Result<Postgres, Failure> {
-        let address =
-            Address::parse(&self.address.expand_url()?, folder).map_err(Failure::usage)?;
+    pub(super) fn expand(&self, folder: &Arc<Path>) -> Result<Postgres, Failure> {
+        let address = Address::parse_with_environment(&self.address.expand_url()?, folder)
+            .map_err(Failure::usage)?;
         if let Some(password) = address.password() {
             secrets::register_password(address.user().unwrap_or_default(), password);
         }
         Ok(Postgres {
             address: address.or_application_name(TOOL),
+            password_command: self.password_command.clone().map(|program| Command {
+                program,
+                folder: Arc::clone(folder),
+            }),
             queries: self.queries.clone(),
         })
+    }
+}
+
+impl QueryKeys {
+    fn read(table: &mut Table, is_used: bool) -> Self {
+        fn get<T: Value>(
+            table: &mut Table,
+            is_used: bool,
+            key: &'static str,
+            help: &str,
+        ) -> Setting<T> {
+            only_if(is_used, table.get(key, help))
+        }
+        let own = get(
+            table,
+            is_used,
+            "queries",
+            "SELECT or SHOW statements by name.",
+        );
+        Self {
+            own: own.try_map(|own: Map<_>| {
+                Some(own)
+                    .filter(|own| !own.0.is_empty())
+                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
+            }),
+            keys: get(
+                table,
+                is_used,
+                "query_keys",
+                "For each of `queries`, the columns that tell its rows apart.",
+            ),
+            once: get(
+                table,
+                is_used,
+                "once",
+                "Those of `queries` that run once, not in each database.",
+            ),
+            builtin: get(
+                table,
+                is_used,
+                "builtin",
+                "Whether to run the built-in set. Default: only without `queries`.",
+            ),
+            without: get(table, is_used, "without", "Built-in queries to leave out."),
+            query_text: get(
+                table,
+                is_used,
+                "query_text",
+                "Whether built-in queries keep the text of statements. Default: false.",
+            ),
+        }
+    }
+
+    fn resolve(self, has_databases: bool, source: &Place) -> Checked<Vec<Query>> {
+        let Map(own) = self.own.or(Map(Vec::new()))?;
+        let (Map(keys), once) = (self.keys.or(Map(Vec::new()))?, self.once.or(Vec::new())?);
+        let has_builtin = self.builtin.or(own.is_empty())?;
+        let mut problems = Vec::new();
+        let for_builtin = [
+            self.without.is_given().then(|| self.without.place()),
+            self.query_text.is_given().then(|| self.query_text.place()),
+        ];
+        for place in for_builtin.iter().flatten().filter(|_| !has_builtin) {
+            let cause = "this applies only to the built-in set";
+            problems.push(place.report(cause, "add `builtin = true`, or remove it"));
+        }
+        let (without, query_text) = (self.without.or(Vec::new())?, self.query_text.or(false)?);
+        for (_, place) in without.iter().filter(|(name, _)| shape(name).is_none()) {
+            problems.push(place.report("no built-in query has this name", "correct or remove it"));
+        }
+        let mentions = keys.iter().map(|(name, (_, place))| (name, place));
+        for (name, place) in mentions.chain(once.iter().map(|(name, place)| (name, place))) {
+            if own.iter().all(|(known, _)| known != name) {
+                let cause = format_args!("`queries` has no `{name}`");
+                problems.push(place.report(cause, "correct or remove it"));
+            }
+        }
+
+        let lists = |list: &[(String, Place)], name: &str| list.iter().any(|(it, _)| it == name);
+        let mut queries = if has_builtin { builtin() } else { Vec::new() };
+        queries.retain(|query| !lists(&without, query.name()));
+        let has_bookkeeping = has_builtin || has_databases || !keys.is_empty();
+        for (name, (sql, place)) in own {
+            if queries.iter().any(|query| query.name() == name) {
+                let cause = format_args!("a built-in query is named `{name}` too");
+                problems.push(place.report(cause, "rename this, or list that in `without`"));
+            } else if has_bookkeeping && BOOKKEEPING.contains(&&*name) {
+                problems.push(place.report(format_args!("`{name}` is reserved"), "rename it"));
+            }
+            let key = keys.iter().find(|(known, _)| *known == name);
+            let key = key.map_or(Vec::new(), |(_, (columns, _))| columns.0.clone());
+            let query = Query::new(&name, sql).with_key(key);
+            queries.push(query.per_database(!lists(&once, &name)));
+        }
+        if queries.is_empty() {
+            problems.push(source.report("this source has no query to run", "add `queries`"));
+        }
+        let queries = queries.into_iter().map(|it| it.with_query_text(query_text));
+        problems.pop().map_or_else(|| Ok(queries.collect()), Err)
+    }
+}
+
+impl Value for DatabasesKey {
+    fn read(node: &Node) -> Checked<Self> {
+        let names = match node.as_word().as_deref() {
+            Some("all") => return Ok(Self(Databases::All)),
+            Some(_) => Vec::new(),
+            None => Vec::read(node)?,
+        };
+        if names.is_empty() {
+            return Err(node.expected(r#""all", or a list of names such as ["shop"]"#));
+        }
+        Ok(Self(Databases::Named(names)))
+    }
+
+    fn schema() -> serde_json::Value {
+        json!({ "anyOf": [{ "const": "all" }, Vec::<String>::schema()] })
     }
 }
 
@@ -106,6 +239,7 @@ pub(super) fn read_connections(table: &mut Table) -> Checked<NonZero<u32>> {
     table.get("postgres_connections", help).or(DEFAULT)
 }
 
-fn refuse<T>(setting: Setting<T>) {
-    _ = setting.try_map(|_| Err::<(), _>("this applies only to a `postgres` source; remove it"));
+fn only_if<T>(is_used: bool, setting: Setting<T>) -> Setting<T> {
+    let unused = "this applies only to a `postgres` source; remove it";
+    setting.try_map(|value| is_used.then_some(value).ok_or(unused))
 }

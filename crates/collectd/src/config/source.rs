@@ -145,8 +145,12 @@ impl Kind {
         let url = table
             .get::<Template>("url", "A URL whose body is the data.")
             .try_map(|template| checked(template, url::parse));
-        let postgres =
-            PostgresConfig::read(table, &inherited.folder, inherited.postgres_connections);
+        let postgres = PostgresConfig::read(
+            table,
+            &inherited.folder,
+            &inherited.commands,
+            inherited.postgres_connections,
+        );
 
         let headers = only_with(
             &url,

@@ -41,12 +41,7 @@ impl Sink for Output {
 }
 
 impl Command {
-    pub(super) async fn collect(
-        &self,
-        limits: Limits,
-        stdout: Spool,
-        stopper: &Stopper,
-    ) -> Collected {
+    pub(super) fn command(&self) -> std::process::Command {
         let mut command = self.program.command();
         command.current_dir(&self.folder);
         // Any removal makes the standard library copy the whole environment.
@@ -56,6 +51,16 @@ impl Command {
         {
             command.env_remove(name);
         }
+        command
+    }
+
+    pub(super) async fn collect(
+        &self,
+        limits: Limits,
+        stdout: Spool,
+        stopper: &Stopper,
+    ) -> Collected {
+        let command = self.command();
         let (program, leftovers) = (self.program.name(), self.program.leftovers);
         let deadline = Deadline::after(limits.timeout, limits.kill_grace);
         let mut output = Output {

@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::thread;
 
 use timewindow_http::HeaderValue;
+use timewindow_output::secrets::Secrets;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Limits;
@@ -26,6 +27,8 @@ pub(crate) struct Spools {
 pub(crate) struct Spool {
     /// What an HTTP server called it, which may name its charset.
     pub content_type: Option<HeaderValue>,
+    /// Secrets that only this collection knows, such as a token that was made for it.
+    pub secrets: Option<Secrets>,
     /// Why it took no more, if so.
     pub refusal: Option<String>,
     bytes: Vec<u8>,
@@ -67,6 +70,7 @@ impl Spools {
     pub(crate) fn open(&self, limits: Limits) -> Spool {
         Spool {
             content_type: None,
+            secrets: None,
             refusal: None,
             bytes: Vec::new(),
             overflow: None,

@@ -2,7 +2,7 @@ use super::*;
 
 fn parse_in(variables: &[(&str, &str)], text: &str) -> Result<Address, AddressError> {
     let variables = BTreeMap::from_iter(variables.iter().copied());
-    Address::parse_with(text, Path::new("/etc/app"), |name| {
+    Address::parse_with(text, Path::new("/etc/app"), Variables::Protective, |name| {
         variables.get(name).map(ToString::to_string)
     })
 }
@@ -28,7 +28,7 @@ fn both_spellings_give_the_same_address() {
             .user("me")
             .password(r"p@ss 'w\");
         expected.connect_timeout(std::time::Duration::from_secs(3));
-        assert_eq!(address.config, expected, "{text}");
+        assert_eq!(address.configs(), [expected], "{text}");
         assert_eq!(
             (address.tls.mode, address.tls.roots),
             (SslMode::VerifyCa, Roots::File("/etc/app/my ca.pem".into()))
@@ -118,5 +118,48 @@ fn a_server_is_its_hosts_and_ports() {
     ] {
         let [left, right] = [one, other].map(|text| parse(text).unwrap().endpoints());
         assert_eq!(left == right, is_same, "{one}; {other}");
+    }
+}
+
+#[test]
+fn variables_direct_only_where_asked_and_a_password_stays_with_its_host() {
+    use Variables::{All, Protective};
+    let [prod, address] = [("PGHOST", "prod"), ("PGHOSTADDR", "192.0.2.1")];
+    for (counted, set, text, shown, has_password) in [
+        (Protective, &[][..], "host=db", "db:5432/", false),
+        (Protective, &[address], "host=db", "db:5432/", false),
+        (All, &[], "host=db", "db:6432/shop", true),
+        (All, &[], "host=db password='' port=1", "db:1/shop", false),
+        (All, &[], "postgres://", "localhost:6432/shop", true),
+        (All, &[prod], "postgres://", "prod:6432/shop", true),
+        (
+            All,
+            &[prod, address],
+            "host=PROD",
+            "192.0.2.1:6432/shop",
+            true,
+        ),
+        (All, &[prod, address], "host=db", "db:6432/shop", false),
+        (
+            All,
+            &[prod],
+            "host=prod,db",
+            "db:6432,prod:6432/shop",
+            false,
+        ),
+    ] {
+        let always = [
+            ("PGPORT", "6432"),
+            ("PGDATABASE", "shop"),
+            ("PGPASSWORD", "x"),
+        ];
+        let variables = BTreeMap::from_iter(always.iter().chain(set).copied());
+        let variable = |name: &str| variables.get(name).map(ToString::to_string);
+        let address = Address::parse_with(text, Path::new(""), counted, variable).unwrap();
+        assert_eq!(
+            (address.to_string(), address.password().is_some()),
+            (format!("postgres://{shown}"), has_password),
+            "{set:?} {text}"
+        );
     }
 }

@@ -8,8 +8,8 @@
     'listen_addresses', 'log_destination'))
 
 -- name: query
--- Statements that set a password or a connection string are kept by the server as they were typed.
-CASE WHEN query !~* 'password\s*(=|[eu]?&?[''$])|://\S*@|\m(conninfo|primary_conninfo|subscription|dblink\w*|user\s+mapping)\M'
+-- Statements that set a password, a connection string or a setting are kept by the server as they were typed.
+CASE WHEN query !~* 'password\s*(=|[eu]?&?[''$])|://\S*@|\m(dblink|user\s+mapping|alter\s+(system|role|user|database)\M)'
      THEN left(query, 2000) END AS query
 
 -- name: user_indexes

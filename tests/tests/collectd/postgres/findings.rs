@@ -183,3 +183,20 @@ fn a_query_that_does_not_apply_is_listed_and_fails_nothing() {
         assert_eq!(data[peer].as_array().unwrap().len(), 1);
     }
 }
+
+#[test]
+fn query_text_is_kept_only_if_asked_and_never_with_a_password() {
+    let Some(mut server) = server() else { return };
+    server.preload_statements();
+    server.run("CREATE TABLE telltale ()");
+    server.run("ALTER ROLE plain PASSWORD 'hush-hush'");
+    server.run("ALTER SYSTEM SET archive_command = 'send --key hush-hush'");
+    let _session = hold(&server, "TABLE telltale");
+    for (line, has_text) in [("", false), ("query_text = true", true)] {
+        let data = &collect(&server.url("monitor"), &[line], 0)["data"];
+        for query in ["statements", "activity"] {
+            assert_eq!(data[query].to_string().contains("telltale"), has_text);
+        }
+        assert!(!data.to_string().contains("hush-hush"));
+    }
+}

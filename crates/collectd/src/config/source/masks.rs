@@ -68,7 +68,7 @@ impl SourceConfig {
             }
             Kind::Postgres(postgres) => {
                 add_variable("PGPASSWORD");
-                postgres.list_secrets(&self.folder, &mut found);
+                postgres.list_secrets(&mut found);
             }
         }
         found
