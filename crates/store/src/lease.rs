@@ -35,6 +35,9 @@ const LISTEN_AFTER: Duration = Duration::from_secs(1);
 /// Ends the description of a holder that has [borrowed](crate::Store::borrow) the lease.
 pub(crate) const BORROWED: &str = ", for a retry or backfill";
 
+/// Ends the description of a holder that is only [visiting](crate::Store::visit).
+pub(crate) const VISITING: &str = ", for a moment";
+
 /// The outcome of asking for the lease.
 #[derive(Debug)]
 pub enum Acquired {
@@ -56,7 +59,12 @@ pub struct Holder {
 impl Holder {
     /// Whether it has [borrowed](crate::Store::borrow) the lease, and so does none of the due work.
     pub fn is_borrower(&self) -> bool {
-        self.description.ends_with(BORROWED)
+        self.description.ends_with(BORROWED) || self.is_visitor()
+    }
+
+    /// Whether it is a borrower that is only [visiting](crate::Store::visit).
+    pub fn is_visitor(&self) -> bool {
+        self.description.ends_with(VISITING)
     }
 }
 

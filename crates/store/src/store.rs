@@ -121,6 +121,20 @@ impl Store {
         lease::acquire(&self.0, beat, Duration::ZERO, lease::BORROWED).await
     }
 
+    /// Like [`acquire`](Self::acquire), for one who will give the lease back in a moment. Those who
+    /// find it taken are [told so](crate::Holder::is_visitor).
+    ///
+    /// # Errors
+    /// As `acquire`.
+    pub async fn visit(
+        &self,
+        now: Timestamp,
+        worst_case: Option<Duration>,
+        patience: Duration,
+    ) -> Result<Acquired, Error> {
+        lease::acquire(&self.0, Beat { now, worst_case }, patience, lease::VISITING).await
+    }
+
     /// How long a standby should pause between bids. A store that charges by the command counts
     /// on those bids having no patience, and going through one `Store`.
     pub fn bid_pause(&self) -> Duration {
