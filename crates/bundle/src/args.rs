@@ -14,6 +14,7 @@ Examples:
   bundle init        Write a commented bundle.toml
   bundle check       See that each section fits the budget
   bundle run         One tick: run what is due (schedule this)
+  bundle watch       Or stay up, and run each section on time
   bundle status      Why did this not run?
 
 Exit codes: 0 done, or nothing was due; 1 work failed or did not happen;
@@ -35,6 +36,13 @@ Examples:
   bundle run --only scores --force    Run one section now, fresh or not
   BUNDLE_SKIP=scores,maps bundle run")]
     Run(RunFlags),
+
+    /// Stay up, and run each section on time
+    #[command(after_help = "\
+Examples:
+  bundle watch
+  bundle watch --for 5m    From a cron that comes every five minutes")]
+    Watch(timewindow_cli::WatchFlags),
 
     /// Validate configs, and draw each section against the budget
     #[command(after_help = "\

@@ -6,3 +6,4 @@ pub(crate) mod operate;
 pub(crate) mod run;
 pub(crate) mod simulate;
 pub(crate) mod status;
+pub(crate) mod watch;

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use timewindow::{Budget, duration};
-use timewindow_cli::{Args, Common, Policy};
+use timewindow_cli::{Args, Common, Listen, Policy};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Place, Problems, Table};
 use timewindow_output::text;
 use timewindow_report::PingUrl;
@@ -36,6 +36,9 @@ pub(crate) struct Config {
     pub(crate) has_tick: bool,
     /// What to say, before any work, of a `TZ` that the schedules do not follow.
     pub(crate) unheeded_tz: Option<String>,
+    /// As the file gives it. A tick and a watch have different defaults.
+    pub(crate) parallel: Option<NonZero<u32>>,
+    pub(crate) listen: Option<Listen>,
     pub(crate) kill_grace: Duration,
     pub(crate) store_timeout: Duration,
     pub(crate) platform_cap: Option<Duration>,
@@ -51,22 +54,33 @@ impl Config {
         Ok(Self::load_file(&args.config_path(TOOL), args, None)?.config)
     }
 
+    /// The same for work that is no tick, and so has no budget to fit.
+    pub(crate) fn load_without_budget(args: &Args) -> Result<Self, Problems> {
+        let read = |table: &mut Table| Self::read(table, args, None, false);
+        Ok(config::load(&args.config_path(TOOL), read)?.config)
+    }
+
     /// Reads `path`. Its budget must fit under `host_cap`, as well as under its own `platform_cap`.
     pub(crate) fn load_file(
         path: &Path,
         args: &Args,
         host_cap: Option<Duration>,
     ) -> Result<Loaded<Self>, Problems> {
-        config::load(path, |table| Self::read(table, args, host_cap))
+        config::load(path, |table| Self::read(table, args, host_cap, true))
     }
 
     pub(crate) fn schema() -> serde_json::Value {
         config::schema("bundle.toml", |table| {
-            Self::read(table, &Args::default(), None)
+            Self::read(table, &Args::default(), None, true)
         })
     }
 
-    fn read(table: &mut Table, args: &Args, host_cap: Option<Duration>) -> Checked<Self> {
+    fn read(
+        table: &mut Table,
+        args: &Args,
+        host_cap: Option<Duration>,
+        is_tick: bool,
+    ) -> Checked<Self> {
         let common = Common::read(table, args);
         let limit = table
             .get(
@@ -94,8 +108,17 @@ impl Config {
             .positive()
             .or(DEFAULT_STORE_TIMEOUT);
         let parallel = table
-            .get("parallel", "How many sections may run at once. Default: 1.")
-            .or(NonZero::<u32>::MIN);
+            .get(
+                "parallel",
+                "How many sections may run at once. Default: 1 on a tick, and all under `watch`.",
+            )
+            .optional();
+        let listen = table
+            .get(
+                "listen",
+                "Where `watch` serves its status page and metrics. Default: nowhere.",
+            )
+            .optional();
         let period = table
             .get(
                 "tick",
@@ -120,6 +143,7 @@ impl Config {
             (host_cap, budget_place),
         ]
         .map(|(cap, place)| cap.map_or(Ok(()), |cap| check_cap(budget?, cap, &place)));
+        let budget = budget.map(|budget| budget.filter(|_| is_tick));
 
         let inherited = Inherited {
             zone,
@@ -171,7 +195,8 @@ impl Config {
             }
         });
 
-        let bundle = Bundle::new(sections, budget?, parallel?, period?).map_err(|_| {
+        let at_once = parallel?.unwrap_or(NonZero::<u32>::MIN);
+        let bundle = Bundle::new(sections, budget?, at_once, period?).map_err(|_| {
             table
                 .place()
                 .report("the dependencies form a cycle", "remove one of them")
@@ -185,6 +210,8 @@ impl Config {
             commands,
             has_tick,
             unheeded_tz: inherited.zone.unheeded_tz(),
+            parallel: parallel?,
+            listen: listen?,
             kill_grace: kill_grace?,
             store_timeout: store_timeout?,
             platform_cap: own_cap?.into_iter().chain(host_cap).min(),

@@ -15,6 +15,7 @@ use timewindow_runner::{Ending, Job, Spec, Started, Stop};
 use tokio::time::Instant;
 
 pub(crate) use self::clock::Clock;
+pub(crate) use self::launch::mask_secrets;
 use self::relay::Relay;
 use crate::config::Config;
 use crate::plan::{Exited, Run};
@@ -37,7 +38,7 @@ pub(crate) struct Child<'a> {
 impl<'a> Runner<'a> {
     /// From now on, signals are passed on to the children, and orphans are reaped.
     pub(crate) fn start(config: &'a Config) -> Result<Self, Failure> {
-        launch::mask_secrets(config);
+        mask_secrets(config);
         let stop = Stop::default();
         let stopper = signals::forward(stop.clone())?;
         process::reap_orphans().map_err(Failure::failed)?;
@@ -47,6 +48,16 @@ impl<'a> Runner<'a> {
             stop,
             stopper,
         })
+    }
+
+    /// For a watch, which has its own way with signals, and no tick to count time from.
+    pub(crate) fn for_one_run(config: &'a Config, stopper: Stopper) -> Self {
+        Self {
+            config,
+            clock: Clock::from_now(),
+            stop: Stop::default(),
+            stopper,
+        }
     }
 
     pub(crate) fn job(&'a self, section: usize) -> Child<'a> {

@@ -17,7 +17,7 @@ use timewindow_cli::Failure;
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
-use crate::commands::{check, init, operate, run, simulate, status};
+use crate::commands::{check, init, operate, run, simulate, status, watch};
 use crate::config::Config;
 
 const TOOL: &str = "bundle";
@@ -30,11 +30,14 @@ pub fn main() -> ExitCode {
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
     match command {
         Command::Run(flags) => run::run(&Config::load(&shared)?, &flags).await,
+        Command::Watch(flags) => watch::run(&shared, flags).await,
         Command::Check(flags) => check::run(&shared, &flags),
         Command::Status(html) => status::run(&Config::load(&shared)?, &html).await,
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
         Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
-        Command::Recover(command) => operate::recover(Config::load(&shared)?, &command).await,
+        Command::Recover(command) => {
+            operate::recover(&Config::load_without_budget(&shared)?, &command).await
+        }
         Command::Init(flags) => init::run(&shared.config_path(TOOL), &flags),
         Command::Describe(command) => Ok(command.run::<Cli>(Config::schema)),
     }

@@ -39,6 +39,10 @@ pub(crate) struct Report<'a> {
 /// Prints what has just happened to a section: its status, or `start`.
 pub(crate) fn announce(word: Line, name: &str, detail: impl Display) {
     match console::log_format() {
+        LogFormat::Plain if log::shows_times() => {
+            let time = Tone::Dim.line(format_args!("{:.3} ", Timestamp::now()));
+            console::say(time.join(event(word, name, detail)));
+        }
         LogFormat::Plain => console::say(event(word, name, detail)),
         LogFormat::Json => {
             let fields = [("section", name.into()), ("event", word.to_string().into())];
@@ -66,9 +70,17 @@ impl<'a> Report<'a> {
 
     /// Takes the outcomes of a tick that is over.
     pub(crate) fn add(&mut self, tick: Tick) {
-        self.facts.tally = tick.outcomes.iter().flatten().collect();
         let outcomes = tick.outcomes.into_iter().flatten().zip(tick.known);
-        for (section, (outcome, known)) in self.config.bundle.sections.iter().zip(outcomes) {
+        let sections = self.config.bundle.sections.iter().zip(outcomes);
+        self.extend(sections.map(|(section, (outcome, known))| (section, outcome, known)));
+    }
+
+    /// Takes the outcomes of some sections, in the order of the file.
+    pub(crate) fn extend(
+        &mut self,
+        sections: impl IntoIterator<Item = (&'a Section, Outcome, Known)>,
+    ) {
+        for (section, outcome, known) in sections {
             self.facts.stopped |= outcome.is_stopped();
             if let Reason::Held(fault @ (Obstacle::LeaseLost | Obstacle::Store(_))) =
                 &outcome.reason
@@ -77,6 +89,19 @@ impl<'a> Report<'a> {
             }
             self.sections.push((section, outcome, known));
         }
+        self.facts.tally = self
+            .sections
+            .iter()
+            .map(|(_, outcome, _)| outcome)
+            .collect();
+    }
+
+    pub(crate) fn log_alarms(&self) {
+        self.alarms().for_each(|alarm| tracing::error!("{alarm}"));
+    }
+
+    pub(crate) fn is_green(&self) -> bool {
+        self.ruling().verdict.is_green()
     }
 
     /// Prints what needs attention, then the last line.
@@ -98,7 +123,7 @@ impl<'a> Report<'a> {
                 tracing::warn!("{name}: {pause}; {remedy}");
             }
         }
-        self.alarms().for_each(|alarm| tracing::error!("{alarm}"));
+        self.log_alarms();
         console::say(self.headline());
         if console::wants_json() {
             console::json(&self.document());
@@ -117,10 +142,7 @@ impl<'a> Report<'a> {
 
     fn exit(&self) -> Exit {
         let signal = self.signal.filter(|_| self.facts.stopped);
-        signal.map_or(
-            Exit::from_success(self.ruling().verdict.is_green()),
-            Exit::Signal,
-        )
+        signal.map_or(Exit::from_success(self.is_green()), Exit::Signal)
     }
 
     /// What is wrong with each section. It is repeated at the end, where a reader looks first.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use timewindow::{Window, timestamp};
 use timewindow_cli::{Failure, Jobs};
 use timewindow_output::env;
-use timewindow_runner::store::{self, Error, Location, Lookup};
+use timewindow_runner::store::{self, Error, Location, Lookup, Store};
 use timewindow_runner::{LastError, Migrated, Plan, Record, State};
 
 use crate::TOOL;
@@ -69,19 +69,27 @@ pub(crate) fn known(
     plans: Vec<Plan>,
 ) -> Result<Vec<Known>, Error> {
     let stamps = Vec::from_iter(state.published.iter().map(stamp));
-    let answer = |lookup: Lookup| {
-        stamps
-            .get(jobs.lookups.binary_search(&lookup).ok()?)
-            .copied()
-    };
     let join = |(section, plan): (&Section, Plan)| {
-        let [clocks, mut canonical, mut completion] =
-            lookups(&section.keys).map(|lookups| lookups.into_iter().filter_map(answer));
-        let published = Published::new(clocks, canonical.next(), completion.next());
+        let published = gather(&section.keys, &jobs.lookups, &stamps);
         let note = state.note(&section.spec.name)?.unwrap_or_default();
         Ok(Known::new(plan, note, published))
     };
     config.bundle.sections.iter().zip(plans).map(join).collect()
+}
+
+/// Reads one section's keys.
+pub(crate) async fn published(store: &Store, keys: &Keys) -> Result<Published, Error> {
+    let asked = Vec::from_iter(BTreeSet::from_iter(lookups(keys).into_iter().flatten()));
+    let stamps = Vec::from_iter(store.read(&asked).await?.published.iter().map(stamp));
+    Ok(gather(keys, &asked, &stamps))
+}
+
+/// Picks what `keys` hold from the answers to `asked`, which is sorted.
+fn gather(keys: &Keys, asked: &[Lookup], stamps: &[Stamp]) -> Published {
+    let answer = |lookup| stamps.get(asked.binary_search(&lookup).ok()?).copied();
+    let [clocks, mut canonical, mut completion] =
+        lookups(keys).map(|lookups| lookups.into_iter().filter_map(answer));
+    Published::new(clocks, canonical.next(), completion.next())
 }
 
 /// The clocks, the canonical key where it need only exist, and the completion key.

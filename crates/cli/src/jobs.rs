@@ -49,6 +49,18 @@ impl Jobs<'_> {
         Store::open(&self.location, self.scope(), self.store_timeout).await
     }
 
+    /// A state beside the config's own, with a lease of its own. It connects on first use.
+    ///
+    /// # Errors
+    /// When no client can be built for the store.
+    pub fn annex(&self, name: &str) -> Result<Store, Error> {
+        Store::lazy(
+            &self.location,
+            self.scope().heartbeat_key(None).variant(name),
+            self.store_timeout,
+        )
+    }
+
     /// Reads the state, and creates and changes nothing.
     ///
     /// # Errors

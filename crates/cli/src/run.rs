@@ -3,8 +3,10 @@
 mod alerts;
 mod lease;
 mod reporter;
+mod seat;
 mod watch;
 
 pub use self::lease::{Entry, Errors};
 pub use self::reporter::Reporter;
-pub use self::watch::{Watched, watch};
+pub use self::seat::{Neighbours, Seat};
+pub use self::watch::{WatchFlags, Watched, watch};

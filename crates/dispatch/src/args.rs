@@ -46,8 +46,10 @@ pub(crate) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Stay up, and call each route on time
-    #[command(after_help = "Example:\n  CRON_SECRET=… dispatch watch --log-format json")]
-    Watch,
+    #[command(
+        after_help = "Examples:\n  CRON_SECRET=… dispatch watch --log-format json\n  dispatch watch --for 5m    From a cron that comes every five minutes"
+    )]
+    Watch(timewindow_cli::WatchFlags),
     /// Validate the config, and say when each route fires
     #[command(after_help = "Examples:\n  dispatch check -c staging.toml\n  dispatch check --probe")]
     Check {

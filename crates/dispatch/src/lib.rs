@@ -44,8 +44,8 @@ async fn execute(cli: Cli) -> Result<Exit, Failure> {
         )));
     }
     match command {
-        Command::Watch => watch::run(&cli.shared).await,
         Command::Check { probe } => check::run(&load()?, *probe).await,
+        Command::Watch(flags) => watch::run(&cli.shared, *flags).await,
         Command::Status(args) => status::run(&load()?.config, args).await,
         Command::Operate(command) => operate::run(&load()?.config, command.clone()).await,
         Command::Recover(command) => operate::recover(&load()?.config, command.clone()).await,

@@ -1,6 +1,7 @@
 //! The one loop under every tick and every daemon: wake, plan, run under a limit, drain on a stop.
 
 mod agenda;
+mod order;
 mod request;
 mod tick;
 mod turn;
@@ -18,7 +19,7 @@ pub use self::agenda::Agenda;
 pub use self::request::serve;
 pub use self::tick::tick;
 pub use self::turn::{Limits, Turn};
-pub use self::watch::{Watch, Watcher};
+pub use self::watch::{Again, Recurring, Watch, Watcher};
 use crate::Stop;
 
 /// What [`drive`] carries out: a policy that says what starts next, and takes in how it went.

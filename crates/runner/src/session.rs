@@ -47,6 +47,8 @@ pub struct Options {
     /// Whether it does none of the due work. Others then [ask for the lease](State::wanted_at), and
     /// wait for it within their patience.
     pub borrows: bool,
+    /// Whether it keeps the lease only for a moment, so that others wait for it.
+    pub visits: bool,
     /// Whether a run may start although its start could not be recorded.
     pub runs_unrecorded: bool,
     /// How long history is kept.
@@ -107,49 +109,6 @@ impl Session {
         })))
     }
 
-    /// Waits for the lease, however long. `None` if a stop comes first.
-    ///
-    /// # Errors
-    /// As [`open`](Self::open).
-    pub async fn stand_by(
-        store: &Store,
-        options: &Options,
-        migrate: Migrate<'_>,
-    ) -> Result<Option<Self>, Error> {
-        // It will ask again anyway, and hosted stores charge for each look at the holder.
-        let patience = Duration::ZERO;
-        let (mut known, options) = (
-            String::new(),
-            &Options {
-                patience,
-                ..options.clone()
-            },
-        );
-        loop {
-            let holder = match Self::open(store, options, migrate).await? {
-                Opened::Ours(session) => return Ok(Some(*session)),
-                Opened::Theirs(holder) => holder,
-            };
-            let pause = tokio::time::sleep(match holder.is_borrower() {
-                true => bid::ASK_EVERY,
-                false => store.bid_pause(),
-            });
-            if holder.description != known {
-                known = holder.description;
-                tracing::info!("standing by while the lease is held by {known}");
-            }
-            if options
-                .stop
-                .draining()
-                .run_until_cancelled(pause)
-                .await
-                .is_none()
-            {
-                return Ok(None);
-            }
-        }
-    }
-
     /// A session with no store: it knows nothing of earlier ticks, and leaves nothing for later ones.
     pub fn unrecorded(options: &Options) -> Self {
         Self {
@@ -192,6 +151,19 @@ impl Session {
     /// # Errors
     /// When a control is damaged.
     pub async fn plan(&self, specs: &[&Arc<Spec>], tick: &Tick) -> Result<Vec<Plan>, Error> {
+        self.plan_around(specs, tick, |_| false).await
+    }
+
+    /// The same, but it makes no plan for a job that `is_busy`, and leaves its record as it is.
+    ///
+    /// # Errors
+    /// When a control is damaged.
+    pub async fn plan_around(
+        &self,
+        specs: &[&Arc<Spec>],
+        tick: &Tick,
+        is_busy: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Plan>, Error> {
         let mut tick = *tick;
         let enabled = specs.iter().filter(|spec| spec.enabled);
         if let Some(slot) = enabled
@@ -203,7 +175,7 @@ impl Session {
                 (tick.clock, tick.now) = (clock, slot.min(clock).max(tick.now));
             }
         }
-        self.plan_idle(specs, &tick, |_| false)
+        self.plan_idle(specs, &tick, is_busy)
     }
 
     /// Judges one job, and leaves the others, and the time of the last tick, as they are.
@@ -273,6 +245,11 @@ impl Session {
         self.lease
             .as_ref()
             .inspect(|lease| lease.beat(now, worst_case));
+    }
+
+    /// Whether it has a store.
+    pub fn is_recorded(&self) -> bool {
+        self.lease.is_some()
     }
 
     /// Whether the lease, if there is one, is still ours.
@@ -416,6 +393,7 @@ impl Default for Options {
             worst_case: None,
             patience: Duration::ZERO,
             borrows: false,
+            visits: false,
             runs_unrecorded: false,
             history: DAY * 30,
             lookups: Vec::new(),

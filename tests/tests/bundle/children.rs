@@ -1,9 +1,9 @@
 //! What a child is given, and how it is ended.
 
 use jiff::Timestamp;
-use timewindow_tests::{Project, binary, skip, wait_until};
+use timewindow_tests::{Project, binary, wait_until};
 
-use crate::{bundle, is_alive, pid_in, summary, tick};
+use crate::{as_pid_1, bundle, is_alive, pid_in, summary, tick};
 
 #[test]
 fn a_child_gets_the_configs_folder_its_own_session_no_stdin_and_the_ticks_start() {
@@ -123,36 +123,6 @@ fn statuses_are_kept_even_if_the_runner_inherits_an_ignored_sigchld() {
     assert_eq!(summary(&output.exits(0)), "ok job:graceful");
 }
 
-/// Runs `bundle run --json` as the first process of a new PID namespace, if the machine allows one.
-fn as_pid_1(project: &Project) -> Option<timewindow_tests::Output> {
-    let unshare = |user: &[&str]| {
-        project
-            .program("unshare")
-            .args(user)
-            .args(["--pid", "--fork", "--mount-proc"])
-    };
-    let works = |user: &&[&str]| {
-        unshare(user)
-            .arg("true")
-            .into_command()
-            .output()
-            .is_ok_and(|output| output.status.success())
-    };
-    let Some(user) = [&[][..], &["--map-root-user"]].into_iter().find(works) else {
-        skip(
-            "PID namespaces",
-            "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
-        );
-        return None;
-    };
-    Some(
-        unshare(user)
-            .arg(binary("bundle"))
-            .args(["run", "--json"])
-            .output(),
-    )
-}
-
 #[test]
 fn as_pid_1_it_reaps_orphans_and_keeps_every_childs_own_status() {
     let short = |n: usize| {
@@ -169,7 +139,7 @@ fn as_pid_1_it_reaps_orphans_and_keeps_every_childs_own_status() {
         depends_on = ['s38']"#,
         String::from_iter((0..40).map(short))
     ));
-    let Some(output) = as_pid_1(&project) else {
+    let Some(output) = as_pid_1(&project).map(|run| run.args(["run", "--json"]).output()) else {
         return;
     };
     let expected =
@@ -183,7 +153,7 @@ fn as_pid_1_it_reaps_orphans_and_keeps_every_childs_own_status() {
 #[test]
 fn as_pid_1_it_still_stops_on_sigterm() {
     let project = bundle("[sections.job]\ncommand = 'kill $PPID; sleep 600'");
-    let Some(output) = as_pid_1(&project) else {
+    let Some(output) = as_pid_1(&project).map(|run| run.args(["run", "--json"]).output()) else {
         return;
     };
     assert_eq!(summary(&output.exits(143)), "failed job:failed");

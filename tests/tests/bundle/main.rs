@@ -2,6 +2,7 @@
 
 mod check;
 mod children;
+mod container;
 mod crontab;
 mod descendants;
 mod gate;
@@ -11,12 +12,14 @@ mod monitoring;
 mod operate;
 mod output;
 mod setup;
+mod side_by_side;
 mod signals;
 mod status;
 mod ticks;
+mod watch;
 
 use serde_json::Value;
-use timewindow_tests::{Output, Project, wait_until};
+use timewindow_tests::{Output, Project, Run, binary, skip, wait_until};
 
 /// A project whose `bundle.toml` is `config`.
 fn bundle(config: &str) -> Project {
@@ -51,6 +54,44 @@ fn pid_in(project: &Project, file: &str) -> i32 {
         project.read(file).ends_with('\n')
     });
     project.read(file).trim().parse().unwrap()
+}
+
+/// A command that writes `NAME.started`, and ends once there is a `NAME.go`.
+fn held(name: &str) -> String {
+    format!("command = 'echo $$ >> {name}.started; until [ -e {name}.go ]; do sleep 0.02; done'")
+}
+
+/// A section's rows of history, oldest first.
+fn history(project: &Project, section: &str) -> Vec<Value> {
+    let history = project.run(&format!("bundle history {section} --json --limit 10000"));
+    let runs = history.json()["runs"].take();
+    runs.as_array().unwrap().iter().rev().cloned().collect()
+}
+
+/// Their outcomes, as in `ok failed`.
+fn outcomes(project: &Project, section: &str) -> String {
+    let rows = history(project, section);
+    Vec::from_iter(rows.iter().map(|row| row["outcome"].as_str().unwrap())).join(" ")
+}
+
+/// `bundle` as the first process of a new PID namespace, if the machine allows one.
+fn as_pid_1(project: &Project) -> Option<Run> {
+    let unshare = |user: &[&str]| {
+        let unshare = project.program("unshare").args(user);
+        unshare.args(["--pid", "--kill-child", "--mount-proc"])
+    };
+    let works = |user: &&[&str]| {
+        let output = unshare(user).arg("true").into_command().output();
+        output.is_ok_and(|output| output.status.success())
+    };
+    let Some(user) = [&[][..], &["--map-root-user"]].into_iter().find(works) else {
+        skip(
+            "PID namespaces",
+            "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
+        );
+        return None;
+    };
+    Some(unshare(user).arg(binary("bundle")))
 }
 
 /// A zombie is not: whether one is reaped depends on the machine's PID 1.

@@ -15,7 +15,11 @@ fn status_says_why_a_section_did_not_run() {
     let blank = project.run("bundle status --json").exits(1).json();
     assert_eq!(blank["last_tick"], json!(null));
     assert!(!project.path(".timewindow").exists());
-    project.run("bundle run").exits(1);
+    for _ in 0..4 {
+        project.run("bundle run --only good --force").exits(0);
+    }
+    project.run("bundle status").never_says("consider `timeout");
+    project.run("bundle run --force").exits(1);
     project
         .run("bundle status")
         .exits(1)
@@ -105,7 +109,9 @@ fn simulate_replays_a_file_of_ticks_and_shows_those_that_would_be_red_or_locked(
 #[test]
 fn a_recorded_timeout_is_simulated_as_one_and_earns_a_longer_suggestion() {
     let project = bundle("[sections.job]\ncommand = 'sleep 600'\ntimeout = '100ms'");
-    project.run("bundle run").exits(1);
+    for _ in 0..5 {
+        project.run("bundle run").exits(1);
+    }
     let report = project.run("bundle simulate --json --for 10m").json();
     assert_eq!(report["verdicts"], json!({ "failed": 2 }));
     let status = project.run("bundle status --json").json();

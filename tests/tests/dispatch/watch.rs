@@ -172,3 +172,21 @@ fn sighup_reloads_and_a_file_that_cannot_be_used_leaves_the_old_one_in_force() {
     });
     assert_unbroken(&rig, 2);
 }
+
+#[test]
+fn runs_with_a_time_limit_that_overlap_hand_over_without_a_gap_or_a_repeat() {
+    let rig = Rig::answering(EVERY_SECOND, |_| Reply::ok("ok"));
+    let mut first = rig.project.command("dispatch watch --for 3s").spawn();
+    first.wait_for("watching");
+    let second = rig.project.command("dispatch watch --for 6s").spawn();
+    first.wait().exits(0);
+    second.wait().exits(0);
+    assert_unbroken(&rig, 6);
+}
+
+#[test]
+fn a_time_limit_still_catches_up_and_exits_as_a_tick_would() {
+    let rig = Rig::answering(EVERY_SECOND, |_| Reply::status(500));
+    rig.project.run("dispatch watch --for 0s").exits(1);
+    assert_eq!(rig.called(), ["/a"]);
+}

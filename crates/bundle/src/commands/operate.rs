@@ -15,10 +15,8 @@ use crate::plan::Section;
 use crate::state;
 
 /// The work was asked for by name, so freshness does not hold it back.
-pub(crate) async fn recover(mut config: Config, command: &Recovery) -> Result<Exit, Failure> {
-    // It bounds ticks, and this is none.
-    config.bundle.budget = None;
-    let (mut jobs, runner) = (state::jobs(&config)?, Runner::start(&config)?);
+pub(crate) async fn recover(config: &Config, command: &Recovery) -> Result<Exit, Failure> {
+    let (mut jobs, runner) = (state::jobs(config)?, Runner::start(config)?);
     let sections = &config.bundle.sections;
     // So that one `retry` makes up a producer and then its consumer.
     jobs.specs = Vec::from_iter(

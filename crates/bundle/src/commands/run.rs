@@ -1,18 +1,20 @@
 //! `bundle run`: one tick, from the lease to the verdict.
 
 mod selection;
+mod sharing;
 mod work;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, duration, headroom};
-use timewindow_cli::{Entry, Failure, Jobs, OnStateError, Reporter};
+use timewindow_cli::{Entry, Failure, Jobs, OnStateError, Reporter, Seat};
 use timewindow_output::console;
 use timewindow_report::Exit;
 use timewindow_runner::store::Error;
-use timewindow_runner::{self as runner, Plan, Session, State};
+use timewindow_runner::{self as runner, Options, Plan, Session, State};
 
+pub(super) use self::work::run_section;
 use crate::args::RunFlags;
 use crate::config::Config;
 use crate::job::Runner;
@@ -46,6 +48,7 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     if let Some(budget) = config.bundle.budget {
         options.patience = budget.remaining(budget.headroom().saturating_add(clock.elapsed()));
     }
+    options.visits = sharing::is_partial(&parts);
     let mut report = Report::new(config, &jobs, clock.began());
     // The holder runs only what is due, so forced work cannot be left to it.
     let insists = parts.contains(&Part::Forced).then_some("forced");
@@ -55,8 +58,9 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
         Entry::Barred => report.facts.stopped = report.errors.is_empty(),
         Entry::Working(session) => {
             reporter.follow(session);
-            reporter.start();
-            if let Err(error) = tick(&runner, session, parts, &mut report).await {
+            if let Err(error) =
+                tick(&runner, session, options, &mut reporter, parts, &mut report).await
+            {
                 report.errors.add(error);
             }
         }
@@ -77,16 +81,34 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
 
 async fn tick(
     runner: &Runner<'_>,
-    session: &Session,
-    parts: Vec<Part>,
+    session: &mut Session,
+    mut options: Options,
+    reporter: &mut Reporter<'_>,
+    mut parts: Vec<Part>,
     report: &mut Report<'_>,
 ) -> Result<(), Error> {
     let (config, jobs) = (runner.config, report.jobs);
+    let had_work = !parts.iter().all(Part::is_left_out);
+    let neighbours = sharing::give_way(
+        jobs,
+        session,
+        options.patience,
+        &mut parts,
+        &mut report.errors,
+    )
+    .await?;
+    if had_work && parts.iter().all(Part::is_left_out) {
+        report.facts.locked = report.errors.is_empty();
+        return Ok(());
+    }
+    reporter.start();
+    let has_company = !neighbours.by_job().is_empty();
     let headroom = headroom(config.store_timeout);
     let is_late = headroom < runner.clock.elapsed();
     // A backfill's run is waited out, and on a server a dead holder's lease. That may take any time.
-    let may_have_waited =
-        jobs.location.is_shared() || Some(runner.clock.began()) <= session.state().wanted_at();
+    let may_have_waited = has_company
+        || jobs.location.is_shared()
+        || Some(runner.clock.began()) <= session.state().wanted_at();
     if is_late && config.bundle.budget.is_some() && !may_have_waited {
         report.errors.add(format_args!(
             "start-up and the store took over the headroom of {}; raise `store_timeout` if this is usual",
@@ -98,16 +120,39 @@ async fn tick(
     }
     let parts = heed_memory(&session.state(), parts, report);
     let moment = moment(jobs, &session.state());
-    let plans = session.plan(&jobs.specs, &moment).await?;
+    let plans = sharing::plan(jobs, session, &neighbours, &moment).await?;
     let has_backlog = plans.iter().any(|plan| 1 < plan.runs_left());
     if config.bundle.budget.is_none() && (is_late || has_backlog) {
-        session.beat(worst_case(config, |section| plans[section].runs_left()));
+        let worst_case = worst_case(config, |section| plans[section].runs_left());
+        session.beat(*options.worst_case.insert(worst_case));
     }
+    let own = (options.visits || has_company).then(|| sharing::own(jobs, &parts));
     let mut tick = open(report, &session.state(), plans, parts)?;
     if is_late {
         tick.forgo_headroom();
     }
-    report.add(work::carry_out(runner, session, tick).await);
+    // A tick that goes on without state has nobody to share it with.
+    let seat = match own.filter(|_| session.is_recorded()) {
+        Some(own) => Some(Seat::take(reporter, session, &neighbours, &own, &options).await?),
+        None => None,
+    };
+    let mut tick = work::carry_out(runner, session, seat.as_ref(), tick).await;
+    if let Some(seat) = seat {
+        let faults;
+        (*session, faults) = seat.leave().await;
+        faults
+            .into_iter()
+            .for_each(|fault| report.errors.add(fault));
+        for known in tick
+            .known
+            .iter_mut()
+            .filter(|known| !known.part.is_left_out())
+        {
+            session.save(&mut known.plan);
+            session.save_note(&known.plan.spec().name, &known.note);
+        }
+    }
+    report.add(tick);
     Ok(())
 }
 

@@ -14,63 +14,79 @@ use timewindow_report::Exit;
 use timewindow_runner::{Health, JobView, LastError};
 
 use crate::config::Config;
-use crate::plan::{Due, Known, Note, Standing, Status, Timing};
+use crate::plan::{Due, Note, Standing, Status, Timing};
 use crate::state;
 
 pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
-    let mut overview = Overview::read(state::jobs_with_keys(config)?, None, None).await?;
-    let (bundle, jobs, state) = (&config.bundle, &overview.jobs, overview.state());
-    let (now, last_tick) = (overview.tick.now, state.last_tick());
-    let plans = state.plan(&jobs.specs, &overview.tick)?;
-    let known = state::known(config, jobs, state, plans)?;
-    let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
-    let mut rows = Vec::new();
-    for (index, (section, Known { note, .. })) in bundle.sections.iter().zip(&known).enumerate() {
-        let mut standing = Standing::of(section, &known[index], last_tick, now);
-        standing.overdue &= !behind_a_pause[index];
-        let (timing, timeout) = (Timing::of(note), section.timeout());
-        let row = Row {
-            note,
-            standing,
-            timing,
-            timeout,
-            suggestion: (timing.zip(timeout))
-                .and_then(|(timing, timeout)| timing.suggestion(timeout, bundle.budget)),
-        };
-        row.amend(&mut overview.views[index]);
-        rows.push(row);
+    let reading = Reading::take(config).await?;
+    let Reading { overview, rows } = &reading;
+    if !html.write(overview.page()).await? {
+        if console::wants_json() {
+            console::json(&reading.document());
+        } else {
+            overview.say_table(|place| rows[place].remarks(&overview.jobs));
+            overview.say_last_tick(&format!("in {}", overview.jobs.location));
+        }
+        overview.say_trouble();
     }
-    let ok = overview.in_trouble() == 0;
+    Ok(Exit::from_success(overview.in_trouble() == 0))
+}
 
-    if html.write(overview.page()).await? {
-        return Ok(Exit::from_success(ok));
+/// How the sections stand, by the stored state alone.
+pub(super) struct Reading<'a> {
+    pub(super) overview: Overview<'a>,
+    rows: Vec<Row>,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) async fn take(config: &'a Config) -> Result<Self, Failure> {
+        let mut overview = Overview::read(state::jobs_with_keys(config)?, None, None).await?;
+        let (bundle, jobs, state) = (&config.bundle, &overview.jobs, overview.state());
+        let (now, last_tick) = (overview.tick.now, state.last_tick());
+        let plans = state.plan(&jobs.specs, &overview.tick)?;
+        let known = state::known(config, jobs, state, plans)?;
+        let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
+        let mut rows = Vec::new();
+        for (index, (section, known)) in bundle.sections.iter().zip(known).enumerate() {
+            let mut standing = Standing::of(section, &known, last_tick, now);
+            standing.overdue &= !behind_a_pause[index];
+            let (timing, timeout) = (Timing::of(&known.note), section.timeout());
+            let row = Row {
+                note: known.note,
+                standing,
+                timing,
+                timeout,
+                suggestion: (timing.zip(timeout))
+                    .and_then(|(timing, timeout)| timing.suggestion(timeout, bundle.budget)),
+            };
+            row.amend(&mut overview.views[index]);
+            rows.push(row);
+        }
+        Ok(Self { overview, rows })
     }
-    if console::wants_json() {
+
+    pub(super) fn document(&self) -> Value {
+        let Self { overview, rows } = self;
         let sections = rows.iter().zip(&overview.views);
-        console::json(&json!({
-            "name": config.common.name,
-            "ok": ok,
-            "last_tick": last_tick,
-            "sections": Vec::from_iter(sections.map(|(row, view)| row.document(view, now))),
-        }));
-    } else {
-        overview.say_table(|place| rows[place].remarks(jobs));
-        overview.say_last_tick(&format!("in {}", jobs.location));
+        json!({
+            "name": overview.jobs.common.name,
+            "ok": overview.in_trouble() == 0,
+            "last_tick": overview.state().last_tick(),
+            "sections": Vec::from_iter(sections.map(|(row, view)| row.document(view, overview.tick.now))),
+        })
     }
-    overview.say_trouble();
-    Ok(Exit::from_success(ok))
 }
 
 /// What bundle knows of a section beyond the engine's view.
-struct Row<'a> {
-    note: &'a Note,
+struct Row {
+    note: Note,
     standing: Standing,
     timing: Option<Timing>,
     timeout: Option<Duration>,
     suggestion: Option<Duration>,
 }
 
-impl Row<'_> {
+impl Row {
     /// The engine knows nothing of freshness, dependencies or the budget.
     fn amend(&self, view: &mut JobView) {
         use Health::{Disabled, Failing, Lost, Paused};
@@ -99,7 +115,7 @@ impl Row<'_> {
     }
 
     fn remarks(&self, jobs: &Jobs) -> Vec<status::Remark> {
-        let Note { misses, queued, .. } = *self.note;
+        let Note { misses, queued, .. } = self.note;
         let is_news = |due: &&Due| self.standing.overdue || matches!(due, Due::Key { .. });
         let due = self
             .standing

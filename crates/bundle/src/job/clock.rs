@@ -27,6 +27,15 @@ impl Clock {
         }
     }
 
+    /// Counts from now instead, with no budget.
+    pub(super) fn from_now() -> Self {
+        Self {
+            started: Instant::now(),
+            began: Timestamp::now(),
+            budget: None,
+        }
+    }
+
     /// When the process started.
     pub(crate) fn began(&self) -> Timestamp {
         self.began

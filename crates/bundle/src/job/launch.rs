@@ -11,7 +11,7 @@ use timewindow_runner::Started;
 use crate::config::{Config, Surroundings};
 
 /// Masks the secrets of every section, since one job may print what was meant for another.
-pub(super) fn mask_secrets(config: &Config) {
+pub(crate) fn mask_secrets(config: &Config) {
     let sources = config
         .commands
         .iter()

@@ -25,6 +25,12 @@ pub(crate) enum Part {
     Unfit(String),
 }
 
+impl Part {
+    pub(crate) fn is_left_out(&self) -> bool {
+        matches!(self, Self::LeftOut(_))
+    }
+}
+
 impl Known {
     pub(crate) fn new(plan: Plan, mut note: Note, published: Published) -> Self {
         // A retry or backfill leaves its success in the record alone.

@@ -70,6 +70,10 @@ pub(crate) enum LeftOut {
     Skip,
     Only,
     Reboot,
+    /// Another tick has it.
+    Taken,
+    /// Likewise, and its run is under way.
+    Running,
 }
 
 /// A run that has ended.
@@ -181,9 +185,38 @@ impl Outcome {
             || (self.run()).is_some_and(|run| run.how.end() == End::Interrupted)
     }
 
+    /// Whether this is a success to which `later` adds nothing.
+    pub(crate) fn stands_for(&self, later: &Self) -> bool {
+        let is_clean = |outcome: &Self| {
+            outcome.is_usable && outcome.unpublished.is_none() && outcome.lost == 0
+        };
+        self.status() == Status::Ran
+            && later.status() == Status::Skipped
+            && is_clean(self)
+            && is_clean(later)
+    }
+
     /// Whether it is paused, or blocked by a section that is.
     pub(super) fn waits_for_pause(&self) -> bool {
         self.status() == Status::Paused
             || matches!(self.reason, Reason::Blocked { by_pause: true, .. })
     }
+}
+
+/// The dependency that stands in a section's way; one that a pause holds, if there is any. Each comes
+/// with its name, and with whether the section has already had what it needs of it.
+pub(crate) fn blocker<'a>(
+    dependencies: impl IntoIterator<Item = (&'a str, &'a Outcome, bool)>,
+) -> Option<Reason> {
+    let unmet = dependencies.into_iter().filter(|&(_, outcome, had_it)| {
+        // Only a run that has just gone wrong can have spoiled what it had.
+        let is_met = outcome.is_usable || had_it && !outcome.status().is_failure();
+        outcome.waits_for_pause() || !is_met
+    });
+    let (name, outcome, _) = unmet.min_by_key(|(_, outcome, _)| !outcome.waits_for_pause())?;
+    Some(Reason::Blocked {
+        dependency: name.to_owned(),
+        status: outcome.status(),
+        by_pause: outcome.waits_for_pause(),
+    })
 }

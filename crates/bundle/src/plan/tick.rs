@@ -8,7 +8,9 @@ use timewindow_runner::{Attempt, Hold, Obstacle, Plan, Trigger};
 
 use super::note::Promise;
 use super::order::Queue;
-use super::{Bundle, Due, Judgement, Known, Miss, Note, Outcome, Part, Reason, Run, Stamp, Status};
+use super::{
+    Bundle, Due, Judgement, Known, LeftOut, Miss, Note, Outcome, Part, Reason, Run, Stamp, Status,
+};
 
 /// A tick in progress. Call [`next`](Self::next) until it returns `None`, then wait for a run and
 /// report it to [`finish`](Self::finish). With no run left to wait for, the tick is over.
@@ -19,6 +21,8 @@ pub(crate) struct Tick<'a> {
     pub(crate) known: Vec<Known>,
     /// Each section's outcome so far.
     pub(crate) outcomes: Vec<Option<Outcome>>,
+    /// What keeps every section from starting, that the tick cannot see for itself.
+    pub(crate) held: Option<Reason>,
     queue: Queue,
     /// Sections that have run, and have another firing to run.
     unfinished: Vec<usize>,
@@ -65,6 +69,7 @@ impl<'a> Tick<'a> {
             queue: Queue::new(bundle, &known),
             outcomes: vec![None; known.len()],
             known,
+            held: None,
             unfinished: Vec::new(),
             running: 0,
             is_first: true,
@@ -84,7 +89,8 @@ impl<'a> Tick<'a> {
         let section = self.unfinished.pop().or_else(|| self.queue.pop())?;
         let known = &mut self.known[section];
         let mut judgement = Judgement::of(&self.bundle.sections[section], known, at.now);
-        if !matches!(known.part, Part::LeftOut(_)) {
+        judgement.is_usable &= known.part != Part::LeftOut(LeftOut::Running);
+        if !known.part.is_left_out() {
             known.observe(&judgement, at.now);
         }
         if known.part == Part::Forced {
@@ -191,24 +197,15 @@ impl<'a> Tick<'a> {
         })
     }
 
-    /// The dependency that stands in the way; one that a pause holds, if there is any.
     fn blocker(&self, section: usize) -> Option<Reason> {
-        let Known { note, has_run, .. } = &self.known[section];
-        let dependencies = self.bundle.sections[section].depends_on.iter();
-        let unmet = dependencies.filter_map(|&dependency| {
-            let outcome = self.outcomes[dependency].as_ref()?;
-            // A queued section had what it needed when it was deferred. Only a run that has just
-            // gone wrong can have spoiled that.
-            let had_it = (note.queued || *has_run) && !outcome.status().is_failure();
-            let is_met = !outcome.waits_for_pause() && (outcome.is_usable || had_it);
-            (!is_met).then_some((dependency, outcome))
+        let (sections, Known { note, has_run, .. }) = (&self.bundle.sections, &self.known[section]);
+        // A queued section had what it needed when it was deferred.
+        let had_it = note.queued || *has_run;
+        let dependencies = sections[section].depends_on.iter().filter_map(|&other| {
+            let outcome = self.outcomes[other].as_ref()?;
+            Some((&*sections[other].spec.name, outcome, had_it))
         });
-        let (dependency, outcome) = unmet.min_by_key(|(_, outcome)| !outcome.waits_for_pause())?;
-        Some(Reason::Blocked {
-            dependency: self.bundle.sections[dependency].spec.name.clone(),
-            status: outcome.status(),
-            by_pause: outcome.waits_for_pause(),
-        })
+        self.held.clone().or_else(|| super::blocker(dependencies))
     }
 
     /// Gives a section an outcome. Of several runs, a failure stands.

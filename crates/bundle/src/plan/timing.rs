@@ -19,6 +19,9 @@ pub(crate) struct Timing {
 const ROUND: [u64; 12] = [10, 20, 30, 60, 90, 120, 180, 300, 600, 900, 1200, 1800];
 
 impl Timing {
+    /// Fewer runs than this say too little of the slowest.
+    const ENOUGH_RUNS: usize = 5;
+
     /// `None` if no run is on record.
     pub(crate) fn of(note: &Note) -> Option<Self> {
         let mut sorted =
@@ -56,6 +59,6 @@ impl Timing {
         let far_too_long = round.saturating_mul(3) < declared;
         let too_tight =
             declared.saturating_mul(4) < self.slowest.saturating_mul(5) && declared < fitting;
-        (far_too_long || too_tight).then_some(fitting)
+        (Self::ENOUGH_RUNS <= self.runs && (far_too_long || too_tight)).then_some(fitting)
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct Facts {
     pub(crate) store_failed: bool,
     /// A signal left work unfinished.
     pub(crate) stopped: bool,
+    /// A watch had trouble that its latest outcomes may no longer show.
+    pub(crate) failed_earlier: bool,
     /// The next tick may know nothing of this one: the state is `none`, or it was never set and no
     /// earlier heartbeat shows that the disk lasts.
     pub(crate) forgetful: bool,
@@ -59,7 +61,7 @@ pub(crate) struct Tally {
 
 type Row = (fn(&Facts) -> bool, Verdict, &'static str);
 
-const TABLE: [Row; 9] = [
+const TABLE: [Row; 10] = [
     (
         |facts| facts.locked,
         Verdict::Locked,
@@ -107,6 +109,11 @@ const TABLE: [Row; 9] = [
         |facts| 0 < facts.tally.stalled,
         Verdict::Stalled,
         "a section keeps missing its turn, and its data is overdue",
+    ),
+    (
+        |facts| facts.failed_earlier,
+        Verdict::Failed,
+        "a section failed earlier in this watch",
     ),
 ];
 

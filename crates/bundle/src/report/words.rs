@@ -168,6 +168,8 @@ impl Display for Reason {
             Self::LeftOut(LeftOut::Reboot) => f.write_str(
                 "`@reboot` runs as `bundle watch` starts; to run it now, name it with --only and add --force",
             ),
+            Self::LeftOut(LeftOut::Taken) => f.write_str("another tick has it"),
+            Self::LeftOut(LeftOut::Running) => f.write_str("another tick is running it"),
             Self::Unfit(why) => f.write_str(why),
             Self::Lost(why) => write!(f, "what it owed is lost: {why}"),
             Self::NotDue {

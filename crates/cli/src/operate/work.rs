@@ -126,11 +126,10 @@ impl<'a> Work<'a> {
         };
         let mut known = None;
         while !self.stop.draining().is_cancelled() {
-            let Holder { description, life } =
-                match Session::open(store, &options, &jobs.migrate).await? {
-                    Opened::Ours(session) => return Ok(Some(session)),
-                    Opened::Theirs(holder) => holder,
-                };
+            let Holder { description, life } = match jobs.open_alone(store, &options).await? {
+                Opened::Ours(session) => return Ok(Some(session)),
+                Opened::Theirs(holder) => holder,
+            };
             let state = State::read(store, &[], &jobs.migrate).await?;
             if self.follow(&state)? {
                 return Ok(None);

@@ -33,12 +33,8 @@ impl<'a> Alerts<'a> {
         }
     }
 
-    /// Tells what has changed by now. Says whether nothing is left to send.
-    pub(super) async fn send(&self, errors: &[String]) -> bool {
-        (self.send_amended(Timestamp::now(), errors, |_| {}, Monitor::PATIENCE)).await
-    }
-
-    pub(super) async fn send_amended(
+    /// Tells what has changed by `now`. Says whether nothing is left to send.
+    pub(super) async fn send(
         &self,
         now: Timestamp,
         errors: &[String],

@@ -15,7 +15,7 @@ use crate::{Failure, Jobs};
 
 /// The monitors of one tick, or of one command that runs work.
 pub struct Reporter<'a> {
-    jobs: &'a Jobs<'a>,
+    pub(super) jobs: &'a Jobs<'a>,
     monitor: Monitor,
     deadline: Option<Instant>,
 }
@@ -73,7 +73,7 @@ impl<'a> Reporter<'a> {
             let alerts = Alerts::new(self.jobs, &self.monitor, session);
             // The other half is for the closing write.
             let within = (self.left() / 2).min(Monitor::PATIENCE);
-            alerts.send_amended(now, errors, amend, within).await;
+            alerts.send(now, errors, amend, within).await;
             let left = self.left();
             if let Some(session) = session
                 && timeout(left, errors.close(session)).await.is_err()
@@ -120,7 +120,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    fn left(&self) -> Duration {
+    pub(super) fn left(&self) -> Duration {
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         self.deadline.map_or(duration::MAX, left)
     }

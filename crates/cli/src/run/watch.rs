@@ -1,39 +1,42 @@
-//! Staying up: standing by, going on without state, and reloading.
+//! Staying up: what a watch needs of its tool, and its life from start to exit.
 
 mod monitors;
+mod owner;
 mod shown;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use timewindow_output::text::counted;
+use timewindow::duration;
 use timewindow_output::{console, log};
-use timewindow_report::{Exit, Monitor, Report};
-use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::{Job, Opened, Options, Session, Tick};
+use timewindow_report::{Exit, JobPings, Report};
+use timewindow_runner::scheduler::{Recurring, Turn, Watch};
+use timewindow_runner::{JobView, Session, Tick};
 use tokio::sync::watch::Sender;
-use tokio::time::sleep;
+use tokio::time::Instant;
 
-use self::monitors::{keep_alerting, keep_reporting, silence};
+use self::owner::Owner;
 use self::shown::{Loaded, Shown};
-use super::alerts::Alerts;
 use crate::serve::{Served, Site};
-use crate::{Args, Errors, Failure, Jobs, Listen, Signals, Stopping};
+use crate::{Errors, Failure, Jobs, Signals, Stopping, started, systemd};
+
+/// The flags of `watch`.
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct WatchFlags {
+    /// Keep time for this long, let running work finish, and exit as a tick would
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+    span: Option<Duration>,
+}
 
 /// A tool's config, with all its variables set: what a watch needs of that tool.
 pub trait Watched: Served + Sized {
     /// Its kind of job.
-    type Job: Job;
+    type Job: Recurring;
     /// Each job's latest news.
     type News;
-
-    /// Reads the file.
-    ///
-    /// # Errors
-    /// When it, or a variable that it needs, is not usable.
-    fn load(args: &Args) -> Result<Self, Failure>;
 
     /// Its jobs and their state.
     ///
@@ -50,219 +53,77 @@ pub trait Watched: Served + Sized {
     /// No news yet, or after a reload what still holds of that from `before`.
     fn news(&self, before: Option<&Self::News>) -> Self::News;
 
-    /// Takes in a turn that has ended.
-    fn ended(news: &mut Self::News, turn: &Turn<Self::Job>, jobs: &Jobs);
+    /// Takes in a turn that has ended, and says whether a tick would pass with it. `pings` know of
+    /// its runs already.
+    fn ended(news: &mut Self::News, turn: &Turn<Self::Job>, jobs: &Jobs, pings: &JobPings) -> bool;
 
     /// How the jobs stand, for the monitors.
-    fn report(news: &Self::News) -> Report;
+    fn report(&self, news: &Self::News, jobs: &Jobs) -> Report;
+
+    /// Adds to the jobs' views, for the alerts, what only the tool knows.
+    fn amend(&self, _: &Jobs, _: &mut [JobView]) {}
 
     /// Prints the closing line. A watch that only `stood_by` never had the lease.
-    fn finish(news: &mut Self::News, errors: &Errors, stood_by: bool, exit: Exit);
+    fn finish(&self, news: &mut Self::News, errors: &Errors, stood_by: bool, exit: Exit);
 }
 
-/// Runs the jobs of `T` until a signal stops it. Those under way then get `grace`.
+/// Runs the jobs that `load` gives, at first and at each SIGHUP, until it is stopped or its time is up.
 ///
 /// # Errors
 /// When the config is not usable, or the store fails before any work.
-pub async fn watch<T: Watched>(args: &Args, grace: Duration) -> Result<Exit, Failure> {
+pub async fn watch<T: Watched>(
+    flags: WatchFlags,
+    stopping: &Stopping,
+    load: impl Fn() -> Result<T, Failure>,
+) -> Result<Exit, Failure> {
     let mut hang_ups = Signals::hang_ups()?;
-    let mut loaded = Loaded::<T>::from_file(args)?;
-    let stopping = Stopping::listen(grace)?;
+    let mut loaded = Loaded::new(load()?)?;
+    // From the start of the process, so that runs which wait for each other do not drift.
+    let until = flags.span.map(|span| Instant::from_std(started() + span));
     log::show_times();
     console::detach();
-    let site = Site::open(&loaded.tool, &loaded.tool.jobs()?, &stopping.stop).await?;
+    let mut site = match Site::open(&loaded.tool, &loaded.tool.jobs()?, &stopping.stop).await {
+        // The run before this one may still have the address.
+        Err(Failure::Failed(why)) if until.is_some() => {
+            tracing::warn!("{why}; it is tried again once this watch has the lease");
+            None
+        }
+        site => site?,
+    };
+    tokio::spawn(systemd::feed_watchdog());
+    let stopped = stopping.stop.draining().clone().cancelled_owned();
+    tokio::spawn(async {
+        stopped.await;
+        systemd::stopping();
+    });
     loop {
         let shown = Shown {
             news: loaded.tool.news(None),
             pings: Arc::new(Mutex::new(loaded.monitor.jobs.clone())),
             errors: Errors::default(),
             refused: None,
-            site: site.clone(),
+            site,
             loaded: Rc::clone(&loaded),
         };
         let (first, shown) = (loaded, RefCell::new(shown));
         let mut owner = Owner {
-            args,
+            load: &load,
             hang_ups: &mut hang_ups,
             jobs: &first.tool.jobs()?,
             listen: first.tool.listen(),
-            stopping: &stopping,
+            stopping,
+            until,
             shown: &shown,
             changed: &Sender::new(()),
+            fell_short: false,
             cut_short: false,
         };
-        if let Some(exit) = owner.watch(&first).await? {
+        if let Some(exit) = owner.watch().await? {
             return Ok(exit);
         }
-        loaded = Rc::clone(&shown.borrow().loaded);
+        Shown { loaded, site, .. } = shown.into_inner();
         site.iter()
             .for_each(|site| drop(site.metrics.send_replace(None)));
         tracing::info!("the store is back, so this watch returns to its lease and cursors");
-    }
-}
-
-struct Owner<'a, T: Watched> {
-    args: &'a Args,
-    hang_ups: &'a mut Signals,
-    jobs: &'a Jobs<'a>,
-    listen: Option<Listen>,
-    stopping: &'a Stopping,
-    shown: &'a RefCell<Shown<T>>,
-    changed: &'a Sender<()>,
-    /// Whether the stop left work undone.
-    cut_short: bool,
-}
-
-impl<T: Watched> Owner<'_, T> {
-    /// Watches under one lease, or without state. `None` if it had none, and the store is back.
-    async fn watch(&mut self, first: &Loaded<T>) -> Result<Option<Exit>, Failure> {
-        let (jobs, shown, stopping, changed) = (self.jobs, self.shown, self.stopping, self.changed);
-        let options = Options {
-            worst_case: Some(silence(jobs)),
-            ..jobs.options(&stopping.stop.child())
-        };
-        let held =
-            async { Session::stand_by(&jobs.connect().await?, &options, &jobs.migrate).await };
-        let (mut session, is_recorded) = match held.await {
-            Ok(Some(session)) => (session, true),
-            Ok(None) => {
-                T::finish(
-                    &mut shown.borrow_mut().news,
-                    &Errors::default(),
-                    true,
-                    Exit::Done,
-                );
-                return Ok(Some(Exit::Done));
-            }
-            Err(error) if options.runs_unrecorded => {
-                shown.borrow_mut().errors.add(error);
-                (Session::unrecorded(&options), false)
-            }
-            Err(error) => {
-                let alerts = Alerts::new(jobs, &first.monitor, None);
-                alerts.send(&[error.to_string()]).await;
-                return Err(error.into());
-            }
-        };
-        let pings = Arc::clone(&shown.borrow().pings);
-        session.observe(move |event| {
-            (pings.lock().unwrap_or_else(PoisonError::into_inner)).observe(event);
-        });
-        let tick = first.tool.first_tick(&session).await;
-        let recovers = async {
-            recovery(jobs, &options).await;
-            session.stop().drain();
-            std::future::pending().await
-        };
-        let watched = tokio::select! {
-            biased;
-            watched = first.tool.watch().run(&session, &tick, self) => watched,
-            Err(failure) = keep_reporting(&session, shown, changed.subscribe()) => return Err(failure),
-            Err(failure) = keep_alerting(&session, shown, changed.subscribe()) => return Err(failure),
-            never = recovers, if !is_recorded => never,
-        };
-        if !is_recorded && stopping.signal().is_none() {
-            return Ok(None);
-        }
-        watched.unwrap_or_else(|error| shown.borrow_mut().errors.add(error));
-        self.close(&session).await.map(Some)
-    }
-
-    async fn close(&self, session: &Session) -> Result<Exit, Failure> {
-        let shown = self.shown;
-        if !session.is_held() {
-            let lost = "the lease was lost, so this watch has stopped; have it restarted";
-            shown.borrow_mut().errors.add(lost);
-        }
-        let (loaded, troubles) = (Rc::clone(&shown.borrow().loaded), shown.borrow().troubles());
-        let (jobs, monitor, mut errors) = (
-            loaded.tool.jobs()?,
-            &loaded.monitor,
-            shown.borrow().errors.clone(),
-        );
-        let close = async {
-            let alerts = Alerts::new(&jobs, monitor, Some(session));
-            alerts.send(&troubles).await;
-            errors.close(session).await;
-        };
-        tokio::join!(close, monitor.jobs.finish(Monitor::PATIENCE));
-        // A job that failed hours ago has been reported, and does not make this stop unclean.
-        let exit = match self.stopping.signal() {
-            Some(signal) if self.cut_short => Exit::Signal(signal),
-            _ => Exit::from_success(errors.is_empty()),
-        };
-        shown.borrow_mut().errors = errors.clone();
-        let report = shown.borrow().report();
-        T::finish(&mut shown.borrow_mut().news, &errors, false, exit);
-        if exit == Exit::Failed {
-            let mut monitor = Monitor::new(jobs.tool, jobs.common)?;
-            monitor.finish(report, Monitor::PATIENCE).await;
-        }
-        Ok(exit)
-    }
-
-    fn reload(&self) -> Result<Rc<Loaded<T>>, Failure> {
-        let loaded = Loaded::<T>::from_file(self.args)?;
-        if !loaded.tool.jobs()?.has_state_of(self.jobs) || loaded.tool.listen() != self.listen {
-            let target = self.jobs.target.as_ref().map_or("", |_| "the base URL, ");
-            return Err(Failure::usage(format_args!(
-                "a change to {target}`listen`, `name`, `state`, `store_timeout`, `on_state_error` or `history` needs a restart"
-            )));
-        }
-        Ok(loaded)
-    }
-}
-
-impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
-    fn ended(&mut self, turn: Turn<T::Job>) {
-        self.cut_short |= self.stopping.signal().is_some() && !turn.is_green();
-        T::ended(&mut self.shown.borrow_mut().news, &turn, self.jobs);
-        self.changed.send_replace(());
-    }
-
-    async fn reloaded(&mut self) -> Watch<T::Job> {
-        loop {
-            self.hang_ups.next().await;
-            self.changed.send_replace(());
-            let mut shown = self.shown.borrow_mut();
-            match self.reload() {
-                Ok(loaded) => {
-                    let watch = loaded.tool.watch();
-                    tracing::info!(
-                        "reloaded: watching {}",
-                        counted(watch.jobs.len(), self.jobs.noun)
-                    );
-                    *shown.pings.lock().unwrap_or_else(PoisonError::into_inner) =
-                        loaded.monitor.jobs.clone();
-                    shown.news = loaded.tool.news(Some(&shown.news));
-                    if let Some(site) = &shown.site {
-                        site.tool.send_replace(Arc::clone(&loaded.tool));
-                    }
-                    (shown.loaded, shown.refused) = (loaded, None);
-                    return watch;
-                }
-                Err(failure) => {
-                    failure.print();
-                    tracing::error!("the reload failed, so the old config stays in force");
-                    shown.refused = Some(format!("the reload failed: {failure}"));
-                }
-            }
-        }
-    }
-}
-
-/// Waits until the store answers a bid for the lease, whoever gets it.
-async fn recovery(jobs: &Jobs<'_>, options: &Options) {
-    let pause = Duration::from_secs(if jobs.location.is_shared() { 5 } else { 1 });
-    loop {
-        sleep(pause).await;
-        let Ok(store) = jobs.connect().await else {
-            continue;
-        };
-        match Session::open(&store, options, &jobs.migrate).await {
-            Ok(Opened::Ours(session)) if session.close().await.is_empty() => return,
-            Ok(Opened::Theirs(_)) => return,
-            Ok(Opened::Ours(_)) | Err(_) => {}
-        }
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use timewindow_cli::page::Page;
 use timewindow_cli::serve::Served;
-use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Watched};
+use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Stopping, WatchFlags, Watched};
 use timewindow_output::console;
 use timewindow_output::text::counted;
-use timewindow_report::Exit;
-use timewindow_runner::scheduler::{Turn, Watch};
+use timewindow_report::{Exit, JobPings};
+use timewindow_runner::scheduler::{Recurring, Turn, Watch};
 use timewindow_runner::{Session, Tick};
 
 use super::status::Standing;
@@ -19,8 +19,9 @@ use crate::job::{Caller, Endpoint};
 use crate::report::{Report, RouteReport, Status};
 use crate::state::{self, Gap};
 
-pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
-    timewindow_cli::watch::<Routes>(args, STOP_GRACE).await
+pub(crate) async fn run(args: &Args, flags: WatchFlags) -> Result<Exit, Failure> {
+    let stopping = Stopping::listen(STOP_GRACE)?;
+    timewindow_cli::watch(flags, &stopping, || Routes::load(args)).await
 }
 
 struct Routes {
@@ -29,10 +30,7 @@ struct Routes {
     endpoints: Vec<Arc<Endpoint>>,
 }
 
-impl Watched for Routes {
-    type Job = Endpoint;
-    type News = Report;
-
+impl Routes {
     fn load(args: &Args) -> Result<Self, Failure> {
         let config = Config::load(args)?.config;
         let caller = Caller::new(&config)?;
@@ -42,6 +40,13 @@ impl Watched for Routes {
             caller,
         })
     }
+}
+
+impl Recurring for Endpoint {}
+
+impl Watched for Routes {
+    type Job = Endpoint;
+    type News = Report;
 
     fn jobs(&self) -> Result<Jobs<'_>, Failure> {
         state::jobs(&self.config, &self.caller.origin)
@@ -70,15 +75,16 @@ impl Watched for Routes {
         report
     }
 
-    fn ended(report: &mut Report, turn: &Turn<Endpoint>, jobs: &Jobs) {
+    fn ended(report: &mut Report, turn: &Turn<Endpoint>, jobs: &Jobs, _: &JobPings) -> bool {
         report.update(RouteReport::of(turn, jobs));
+        turn.is_green()
     }
 
-    fn report(report: &Report) -> timewindow_report::Report {
+    fn report(&self, report: &Report, _: &Jobs) -> timewindow_report::Report {
         report.for_monitor(report.exit(None))
     }
 
-    fn finish(report: &mut Report, errors: &Errors, stood_by: bool, exit: Exit) {
+    fn finish(&self, report: &mut Report, errors: &Errors, stood_by: bool, exit: Exit) {
         report.errors.clone_from(errors);
         if stood_by {
             report.set_all(Status::Locked);

@@ -39,6 +39,18 @@ impl<K: Clone + Ord> Agenda<K> {
         }
     }
 
+    /// Makes `key` due, if it has a waking time.
+    pub fn wake(&mut self, key: K) {
+        if self.by_key.contains_key(&key) {
+            self.set(key, Some(Timestamp::MIN));
+        }
+    }
+
+    /// Whether `key` is due at the latest reading.
+    pub fn is_due(&self, key: &K) -> bool {
+        self.by_key.get(key).is_some_and(|&at| at <= self.seen)
+    }
+
     /// Takes the one that has been due the longest at the latest reading.
     pub fn pop(&mut self) -> Option<K> {
         self.by_time.first().filter(|(at, _)| *at <= self.seen)?;

@@ -9,9 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::timestamp;
 use timewindow_store::Error;
+use tokio::time::{Instant, sleep_until};
 
+use super::order::Order;
 use super::{Agenda, Turn, Work, drive, serve};
-use crate::{Job, Plan, Session, Tick, Verdict};
+use crate::{Job, Plan, Session, Spec, Tick, Verdict};
 
 /// The jobs of a watch, and how they are run.
 #[derive(Debug)]
@@ -33,6 +35,28 @@ impl<J> Clone for Watch<J> {
     }
 }
 
+/// A job that a [`Watch`] can keep. By default it needs no other, and does what its plan owes.
+pub trait Recurring: Job + Sized {
+    /// The jobs that go first, if they are running or due when it is. They must form no cycle.
+    fn follows(&self) -> &[String] {
+        &[]
+    }
+
+    /// Does what is due.
+    fn take(turn: Turn<Self>, session: &Session) -> impl Future<Output = (Turn<Self>, Again)> {
+        async { (turn.take(session, None).await, Again::default()) }
+    }
+}
+
+/// When a job needs its next turn, besides those that its plan calls for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Again {
+    /// At this time.
+    pub at: Option<Timestamp>,
+    /// After a turn of any job that it [follows](Recurring::follows).
+    pub is_blocked: bool,
+}
+
 /// The owner of a [`Watch`].
 pub trait Watcher<J: Job> {
     /// Is told of each turn as it ends.
@@ -42,11 +66,16 @@ pub trait Watcher<J: Job> {
     fn reloaded(&mut self) -> impl Future<Output = Watch<J>> {
         std::future::pending()
     }
+
+    /// When to stop keeping time. What is due by then still gets its turn.
+    fn until(&self) -> Option<Instant> {
+        None
+    }
 }
 
-impl<J: Job> Watch<J> {
+impl<J: Recurring> Watch<J> {
     /// Catches up from `first`, as a tick would, and then keeps time until the session stops or
-    /// loses its lease. A job never overlaps itself, also across a reload.
+    /// loses its lease, or the owner's time is up. A job never overlaps itself, also across a reload.
     ///
     /// # Errors
     /// When a control in the store is damaged.
@@ -65,6 +94,8 @@ impl<J: Job> Watch<J> {
             agenda: Agenda::default(),
             planned: HashMap::new(),
             running: HashSet::new(),
+            order: Order::default(),
+            is_closing: false,
             fault: None,
         };
         watching.load(self, first);
@@ -83,10 +114,13 @@ struct Watching<'a, J, O> {
     /// Plans that were made as the jobs were loaded, and wait for their turn.
     planned: HashMap<Arc<str>, Plan>,
     running: HashSet<Arc<str>>,
+    order: Order,
+    /// The time is up, so the agenda's clock stands still.
+    is_closing: bool,
     fault: Option<Error>,
 }
 
-impl<J: Job, O: Watcher<J>> Watching<'_, J, O> {
+impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
     fn load(&mut self, watch: Watch<J>, tick: &Tick) {
         (self.period, self.concurrency) = (watch.period, watch.concurrency);
         let named = |job: &Arc<J>| (job.spec().name.as_str().into(), Arc::clone(job));
@@ -98,7 +132,7 @@ impl<J: Job, O: Watcher<J>> Watching<'_, J, O> {
             .map_err(|fault| self.fault = Some(fault))
             .unwrap_or_default();
         plans.sort_by_key(|plan| plan.record().turn());
-        (self.agenda, self.planned) = Default::default();
+        (self.agenda, self.planned, self.order) = Default::default();
         for (place, plan) in (0..).zip(plans) {
             let name = Arc::<str>::from(plan.spec().name.as_str());
             let in_order = timestamp::add(Timestamp::MIN, Duration::from_nanos(place));
@@ -110,10 +144,42 @@ impl<J: Job, O: Watcher<J>> Watching<'_, J, O> {
     fn is_over(&self) -> bool {
         self.fault.is_some() || !self.session.is_held()
     }
+
+    /// The next job that is due, and need not wait for another.
+    fn pop(&mut self, now: Timestamp) -> Option<Arc<str>> {
+        if let Some(name) = self.order.pop() {
+            return Some(name);
+        }
+        loop {
+            let name = self.agenda.pop()?;
+            let job = Arc::clone(self.jobs.get(&name)?);
+            let ahead = Vec::from_iter(job.follows().iter().filter(|other| {
+                self.jobs
+                    .get_key_value(other.as_str())
+                    .is_some_and(|(other, job)| {
+                        self.running.contains(other)
+                            || self.order.holds(other)
+                            || self.agenda.is_due(other)
+                            || is_jittered(job.spec(), now)
+                    })
+            }));
+            if ahead.is_empty() {
+                return Some(name);
+            }
+            // It would be out of date by the end of the wait.
+            self.planned.remove(&name);
+            self.order.hold(&name, &ahead);
+        }
+    }
+}
+
+/// Whether a slot has come, and jitter holds its firing back.
+fn is_jittered(spec: &Spec, now: Timestamp) -> bool {
+    spec.enabled && spec.coming(now).any(|next| next.slot <= now)
 }
 
 /// One job's turn at `tick`: what an operator has asked for, or else what is due.
-async fn take_turn<J: Job>(
+async fn take_turn<J: Recurring>(
     session: &Session,
     job: Arc<J>,
     planned: Option<Plan>,
@@ -132,6 +198,10 @@ async fn take_turn<J: Job>(
         taken_up = Some(served.request);
     }
     session.save(&mut plan);
+    let at_once = Again {
+        at: Some(tick.clock),
+        is_blocked: false,
+    };
     let request = controls.request(tick.clock);
     if let Some(request) = request.filter(|(asked, _)| Some(*asked) != taken_up) {
         let is_wanted = || {
@@ -139,21 +209,14 @@ async fn take_turn<J: Job>(
             latest.is_ok_and(|latest| latest.request == controls.request)
         };
         let turn = serve(session, Arc::clone(&job), plan, request, is_wanted).await;
-        return Ok((turn, Again::Now));
+        return Ok((turn, at_once));
     }
-    let turn = Turn::new(Arc::clone(&job), plan).take(session, None).await;
+    let (turn, again) = J::take(Turn::new(Arc::clone(&job), plan), session).await;
     let has_news = session.state().controls(&spec.name)? != controls;
-    Ok((turn, if has_news { Again::Now } else { Again::Later }))
+    Ok((turn, if has_news { at_once } else { again }))
 }
 
-/// When a job needs its next turn.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Again {
-    Now,
-    Later,
-}
-
-impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
+impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
     type Done = (Arc<str>, Result<(Turn<J>, Again), Error>);
 
     fn limit(&self) -> usize {
@@ -165,10 +228,10 @@ impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
         if self.is_over() || session.stop().draining().is_cancelled() {
             return None;
         }
-        if self.agenda.read_clock(now) {
+        if !self.is_closing && self.agenda.read_clock(now) {
             self.agenda.wake_all();
         }
-        let name = self.agenda.pop()?;
+        let name = self.pop(now)?;
         let job = Arc::clone(self.jobs.get(&name)?);
         let (planned, tick) = (self.planned.remove(&name), Tick::at(now, self.period));
         self.running.insert(Arc::clone(&name));
@@ -181,9 +244,19 @@ impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
             Ok(done) => done,
             Err(fault) => return self.fault = Some(fault),
         };
+        if !(turn.runs.is_empty() && is_jittered(turn.job.spec(), now)) {
+            for blocked in self.order.pass(&name) {
+                self.agenda.wake(blocked);
+            }
+        }
+        if again.is_blocked {
+            self.order.block(&name, turn.job.follows());
+        }
         let waking = match self.jobs.get(&name) {
-            Some(job) if again == Again::Later && Arc::ptr_eq(job, &turn.job) => {
-                turn.plan.waking(now, self.period)
+            Some(_) if self.is_closing => None,
+            Some(job) if Arc::ptr_eq(job, &turn.job) => {
+                let planned = turn.plan.waking(now, self.period);
+                planned.into_iter().chain(again.at).min()
             }
             Some(_) => Some(now),
             None => return self.owner.ended(turn),
@@ -195,21 +268,26 @@ impl<'a, J: Job, O: Watcher<J>> Work for Watching<'a, J, O> {
     }
 
     fn quiet(&self) -> Option<Range<Timestamp>> {
-        (!self.is_over()).then(|| self.agenda.quiet())
+        (!self.is_over() && !self.is_closing).then(|| self.agenda.quiet())
     }
 
     async fn changed(&mut self) {
-        let stays = !self.is_over();
+        let (stays, until) = (!self.is_over() && !self.is_closing, self.owner.until());
         tokio::select! {
             biased;
             () = self.session.lost(), if stays => {}
-            () = self.session.controls_changed() => self.agenda.wake_all(),
+            () = sleep_until(until.unwrap_or_else(Instant::now)), if stays && until.is_some() => {
+                self.agenda.read_clock(self.session.clock().now());
+                self.is_closing = true;
+            }
+            () = self.session.controls_changed(), if !self.is_closing => self.agenda.wake_all(),
             watch = self.owner.reloaded(), if stays => {
                 let now = self.session.clock().now();
                 // The old jobs were in force until this moment, so nothing is in doubt.
                 let tick = Tick { previous: Some(now), ..Tick::at(now, watch.period) };
                 self.load(watch, &tick);
             }
+            else => std::future::pending().await,
         }
     }
 }

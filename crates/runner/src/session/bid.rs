@@ -9,7 +9,7 @@ use super::Options;
 use crate::control::Key;
 
 /// How often a borrower is asked.
-pub(super) const ASK_EVERY: Duration = Duration::from_millis(250);
+const ASK_EVERY: Duration = Duration::from_millis(250);
 
 pub(super) async fn for_lease(store: &Store, options: &Options) -> Result<Acquired, Error> {
     let (clock, began) = (&options.clock, Instant::now());
@@ -18,20 +18,26 @@ pub(super) async fn for_lease(store: &Store, options: &Options) -> Result<Acquir
     }
     let mut left = options.patience;
     loop {
-        let holder = match store.acquire(clock.now(), options.worst_case, left).await? {
+        let answer = if options.visits {
+            store.visit(clock.now(), options.worst_case, left).await
+        } else {
+            store.acquire(clock.now(), options.worst_case, left).await
+        };
+        let holder = match answer? {
             Acquired::Held(holder) if holder.is_borrower() => holder,
             answer => return Ok(answer),
         };
-        store
-            .control(&Key::Wanted.text(), Some(&clock.now()))
-            .await?;
+        if !holder.is_visitor() {
+            (store.control(&Key::Wanted.text(), Some(&clock.now()))).await?;
+        }
         if holder.life == Life::Overdue || options.patience <= began.elapsed() {
             return Ok(Acquired::Held(holder));
-        } else if left == options.patience {
-            let who = holder.description;
+        } else if left == options.patience && !holder.is_visitor() {
+            let who = &holder.description;
             tracing::info!("the lease is held by {who}; waiting for its run to end");
         }
-        sleep(ASK_EVERY).await;
+        let soon = holder.is_visitor().then(|| store.bid_pause() / 100);
+        sleep(soon.unwrap_or(ASK_EVERY)).await;
         left = options.patience.saturating_sub(began.elapsed());
     }
 }

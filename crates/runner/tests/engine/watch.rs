@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::{End, Health, Opened, Options, Outcome, Request, Session, Tick, Verdict};
+use timewindow_runner::scheduler::{Recurring, Turn, Watch, Watcher};
+use timewindow_runner::{End, Health, Outcome, Request, Tick, Verdict};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::rig::{PERIOD, Probe, Rig, at, read, store};
 
 struct Owner(UnboundedReceiver<Watch<Probe>>);
+
+impl Recurring for Probe {}
 
 impl Watcher<Probe> for Owner {
     fn ended(&mut self, _: Turn<Probe>) {}
@@ -197,34 +199,4 @@ async fn a_watch_starts_no_more_of_a_request_that_is_withdrawn() {
         assert_eq!((served.runs, served.verdict), (1, Some(Verdict::Dropped)));
     })
     .await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_standby_takes_over_when_the_holder_leaves_and_gives_up_on_a_stop() {
-    let (rig, migrate) = (Rig::new(), |_: &str, _: &_| Ok(None));
-    let (holder, store, options) = (rig.open("08:30").await, store(&rig.memory), rig.options());
-    holder.beat(PERIOD);
-    assert!(matches!(
-        Session::open(&store, &options, &migrate).await,
-        Ok(Opened::Theirs(_))
-    ));
-
-    let stopped = Options {
-        stop: Default::default(),
-        ..options.clone()
-    };
-    stopped.stop.drain();
-    assert!(
-        Session::stand_by(&store, &stopped, &migrate)
-            .await
-            .unwrap()
-            .is_none()
-    );
-
-    let leave = async {
-        settle().await;
-        holder.close().await
-    };
-    let (standby, _) = tokio::join!(Session::stand_by(&store, &options, &migrate), leave);
-    assert!(standby.unwrap().unwrap().is_held() && !holder.is_held());
 }

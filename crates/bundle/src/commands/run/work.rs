@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::duration::format;
+use timewindow_cli::Seat;
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_runner::scheduler::{Work, drive};
 use timewindow_runner::{Job, Obstacle, Session};
@@ -13,15 +14,17 @@ use crate::job::Runner;
 use crate::plan::{Known, Moment, Note, Run, Start, Step, Tick};
 use crate::report::{announce, words};
 
-/// Runs `tick` to its end.
+/// Runs `tick` to its end. In a `seat` it stores only its runs, and leaves the rest to the caller.
 pub(super) async fn carry_out<'a>(
     runner: &Runner<'_>,
     session: &Session,
+    seat: Option<&Seat<'_>>,
     tick: Tick<'a>,
 ) -> Tick<'a> {
     let mut work = Sections {
         runner,
         session,
+        seat,
         stored: tick.known.iter().map(|known| known.note.clone()).collect(),
         tick,
         running_since: BTreeMap::new(),
@@ -34,6 +37,7 @@ pub(super) async fn carry_out<'a>(
 struct Sections<'r, 'a> {
     runner: &'r Runner<'r>,
     session: &'r Session,
+    seat: Option<&'r Seat<'r>>,
     tick: Tick<'a>,
     /// Each section's note as the store has it, so that a fresh one costs no write.
     stored: Vec<Note>,
@@ -48,7 +52,7 @@ impl<'r, 'a> Work for Sections<'r, 'a> {
     }
 
     fn next(&mut self, now: Timestamp) -> Option<impl Future<Output = Self::Done> + use<'r, 'a>> {
-        let (runner, session) = (self.runner, self.session);
+        let (runner, session, seat) = (self.runner, self.session, self.seat);
         let mut start = loop {
             let elapsed = runner.clock.elapsed();
             match self.tick.next(Moment { now, elapsed })? {
@@ -63,7 +67,7 @@ impl<'r, 'a> Work for Sections<'r, 'a> {
             .insert(start.section, runner.clock.elapsed());
         self.stored[start.section].clone_from(&start.note);
         Some(async move {
-            let result = run(runner, session, &mut start).await;
+            let result = run_section(runner, session, seat, start.section, &mut start).await;
             (start, result)
         })
     }
@@ -93,21 +97,46 @@ impl<'r, 'a> Work for Sections<'r, 'a> {
 }
 
 /// Makes the start durable, and only then runs the command.
-async fn run(runner: &Runner<'_>, session: &Session, start: &mut Start) -> Result<Run, Obstacle> {
-    let (job, bundle) = (runner.job(start.section), &runner.config.bundle);
-    session.save_note(&job.spec().name, &start.note);
-    let fits = || bundle.admit(start.section, runner.clock.elapsed(), start.is_vouched_for);
-    let started = session.begin(&mut start.plan, start.attempt, fits).await?;
-    let timeout = words::timeout(&bundle.sections[start.section]);
+pub(crate) async fn run_section(
+    runner: &Runner<'_>,
+    session: &Session,
+    seat: Option<&Seat<'_>>,
+    section: usize,
+    start: &mut Start,
+) -> Result<Run, Obstacle> {
+    let (job, bundle) = (runner.job(section), &runner.config.bundle);
+    let fits = || bundle.admit(section, runner.clock.elapsed(), start.is_vouched_for);
+    let admits = || seat.map_or(Ok(()), Seat::admits).and_then(|()| fits());
+    let begin = async |session: &Session| {
+        session.save_note(&job.spec().name, &start.note);
+        session.begin(&mut start.plan, start.attempt, admits).await
+    };
+    let started = write(session, seat, begin).await?;
+    let timeout = words::timeout(&bundle.sections[section]);
     let detail = format_args!("{}; timeout {timeout}", start.due);
     announce(Tone::Active.line("start"), &job.spec().name, detail);
     let (ending, run) = job.run(&started).await;
-    session.end(&mut start.plan, started, ending);
+    let end = async |session: &Session| session.end(&mut start.plan, started, ending);
+    write(session, seat, end).await;
     Ok(run)
+}
+
+async fn write<T>(
+    session: &Session,
+    seat: Option<&Seat<'_>>,
+    work: impl AsyncFnOnce(&Session) -> T,
+) -> T {
+    match seat {
+        Some(seat) => Box::pin(seat.visit(work)).await,
+        None => work(session).await,
+    }
 }
 
 impl Sections<'_, '_> {
     fn save(&mut self, section: usize) {
+        if self.seat.is_some() {
+            return;
+        }
         let Known { plan, note, .. } = &mut self.tick.known[section];
         self.session.save(plan);
         if *note != self.stored[section] {

@@ -90,7 +90,9 @@ fn a_timeout_is_suggested_only_when_the_declared_one_is_far_off() {
         (545_000, 545, Some(570), None),
         (1_200_001, 1200, None, Some(7200)),
     ] {
-        let suggestion = timing(&[slowest_ms])
+        let too_few = timing(&[slowest_ms; 4]).unwrap();
+        assert_eq!(too_few.suggestion(secs(declared), None), None);
+        let suggestion = timing(&[slowest_ms; 5])
             .unwrap()
             .suggestion(secs(declared), limit.map(budget));
         assert_eq!(

@@ -24,6 +24,7 @@ fn facts(true_of_it: &str) -> Facts {
         store_failed: has('S'),
         stopped: has('X'),
         forgetful: has('F'),
+        failed_earlier: false,
         tally: Tally {
             ran,
             skipped,

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
-use timewindow::headroom;
+use timewindow::{duration, headroom};
 use timewindow_report::Monitor;
 use timewindow_runner::Session;
 use tokio::sync::watch::Receiver;
@@ -13,7 +13,6 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Watched;
 use super::shown::Shown;
-use crate::run::alerts::Alerts;
 use crate::{Failure, Jobs};
 
 /// Changes that come so close together are told together.
@@ -39,7 +38,8 @@ pub(super) async fn keep_reporting<T: Watched>(
         }
         let site = shown.borrow().site.clone();
         let is_wanted = loaded.monitor.is_watched() || site.is_some();
-        let report = is_wanted.then(|| shown.borrow().report());
+        let jobs = is_wanted.then(|| loaded.tool.jobs()).transpose()?;
+        let report = jobs.map(|jobs| shown.borrow().report(&jobs));
         if let Some((site, report)) = site.zip(report.as_ref()) {
             site.metrics
                 .send_replace(Some(loaded.monitor.samples(report)));
@@ -64,12 +64,11 @@ pub(super) async fn keep_alerting<T: Watched>(
         _ = timeout_at(due, next_change(&mut changes, took)).await;
         let (loaded, troubles) = (Rc::clone(&shown.borrow().loaded), shown.borrow().troubles());
         if loaded.monitor.notifier.is_none() {
-            due = Instant::now() + RESEND;
+            due = Instant::now() + duration::MAX;
             continue;
         }
         let (jobs, began) = (loaded.tool.jobs()?, Instant::now());
-        let alerts = Alerts::new(&jobs, &loaded.monitor, Some(session));
-        if alerts.send(&troubles).await {
+        if loaded.alert(&jobs, Some(session), &troubles).await {
             (due, took) = (began + jobs.period, began.elapsed().min(GATHER));
         } else {
             sleep(RESEND.min(jobs.period)).await;

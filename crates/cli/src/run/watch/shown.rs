@@ -3,11 +3,14 @@
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
+use jiff::Timestamp;
 use timewindow_report::{Exit, JobPings, Monitor, Report};
+use timewindow_runner::Session;
 
 use super::Watched;
+use crate::run::alerts::Alerts;
 use crate::serve::Site;
-use crate::{Args, Errors, Failure};
+use crate::{Errors, Failure, Jobs};
 
 /// A config, with the monitors that it names.
 pub(super) struct Loaded<T> {
@@ -16,10 +19,24 @@ pub(super) struct Loaded<T> {
 }
 
 impl<T: Watched> Loaded<T> {
-    pub(super) fn from_file(args: &Args) -> Result<Rc<Self>, Failure> {
-        let tool = Arc::new(T::load(args)?);
+    pub(super) fn new(tool: T) -> Result<Rc<Self>, Failure> {
+        let tool = Arc::new(tool);
         let monitor = (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, jobs.common)?))?;
         Ok(Rc::new(Self { tool, monitor }))
+    }
+
+    /// Tells `[notify]` what has changed by now. Says whether nothing is left to send.
+    pub(super) async fn alert(
+        &self,
+        jobs: &Jobs<'_>,
+        session: Option<&Session>,
+        errors: &[String],
+    ) -> bool {
+        let alerts = Alerts::new(jobs, &self.monitor, session);
+        let amend = |views: &mut [_]| self.tool.amend(jobs, views);
+        alerts
+            .send(Timestamp::now(), errors, amend, Monitor::PATIENCE)
+            .await
     }
 }
 
@@ -40,8 +57,8 @@ impl<T: Watched> Shown<T> {
         self.errors.iter().chain(&self.refused).cloned().collect()
     }
 
-    pub(super) fn report(&self) -> Report {
-        let mut report = T::report(&self.news);
+    pub(super) fn report(&self, jobs: &Jobs) -> Report {
+        let mut report = self.loaded.tool.report(&self.news, jobs);
         for trouble in self.troubles() {
             report.exit = Exit::Failed;
             report.headline += &format!("; {trouble}");

@@ -1,0 +1,165 @@
+//! `bundle watch`: staying up, and starting each section on time.
+
+mod turn;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow_cli::page::Page;
+use timewindow_cli::serve::Served;
+use timewindow_cli::{Args, Errors, Failure, Jobs, Listen, Stopping, WatchFlags, Watched};
+use timewindow_output::console;
+use timewindow_output::text::counted;
+use timewindow_process::{self as process, Signal, Stopper};
+use timewindow_report::{Exit, JobPings};
+use timewindow_runner::scheduler::{Turn, Watch};
+use timewindow_runner::{Health, Job, JobView, Session, Tick};
+
+use self::turn::{Member, Shared};
+use super::status::Reading;
+use crate::config::Config;
+use crate::job::{self, Clock};
+use crate::report::Report;
+use crate::state;
+
+pub(crate) async fn run(args: &Args, flags: WatchFlags) -> Result<Exit, Failure> {
+    let (stopping, stopper) = (Stopping::listen(Duration::MAX)?, Stopper::new());
+    let shared = Arc::new(Shared::new(stopper.clone()));
+    let signals = stopping.clone();
+    tokio::spawn(async move {
+        // The first signal lets the children finish.
+        for earlier in 1.. {
+            let number = signals.signal_after(earlier).await;
+            stopper.stop(Signal::from_named_raw(number).unwrap_or(Signal::TERM));
+        }
+    });
+    process::reap_orphans().map_err(Failure::failed)?;
+    let exit = timewindow_cli::watch(flags, &stopping, || Sections::load(args, &shared)).await;
+    process::dismiss_guardian().await;
+    exit
+}
+
+/// One reading of the config.
+struct Sections {
+    config: Arc<Config>,
+    members: Vec<Arc<Member>>,
+    shared: Arc<Shared>,
+}
+
+impl Sections {
+    fn load(args: &Args, shared: &Arc<Shared>) -> Result<Self, Failure> {
+        let config = Arc::new(Config::load_without_budget(args)?);
+        (config.unheeded_tz.iter()).for_each(|note| tracing::warn!("{note}"));
+        job::mask_secrets(&config);
+        let jobs = state::jobs_with_keys(&config)?;
+        // Reading the config's own state would fetch every record with each section's keys.
+        let keys = (!jobs.lookups.is_empty()).then(|| jobs.annex("keys"));
+        let keys = keys.transpose()?;
+        drop(jobs);
+        let member = |index| Arc::new(Member::new(&config, index, shared, keys.as_ref()));
+        Ok(Self {
+            members: (0..config.bundle.sections.len()).map(member).collect(),
+            shared: Arc::clone(shared),
+            config,
+        })
+    }
+
+    /// Each section's latest outcome, as if they were one tick's.
+    fn latest<'a>(&'a self, jobs: &'a Jobs<'a>) -> Report<'a> {
+        let clock = Clock::start(None);
+        let mut report = Report::new(&self.config, jobs, clock.began());
+        report.took = clock.elapsed();
+        report.extend(self.members.iter().filter_map(|member| member.latest()));
+        report
+    }
+}
+
+impl Watched for Sections {
+    type Job = Member;
+    /// It is [`Shared`], since sections need their dependencies'.
+    type News = ();
+
+    fn jobs(&self) -> Result<Jobs<'_>, Failure> {
+        state::jobs(&self.config)
+    }
+
+    fn watch(&self) -> Watch<Member> {
+        let limit = self.config.parallel.map(|limit| limit.get() as usize);
+        Watch {
+            jobs: self.members.clone(),
+            period: self.config.bundle.period,
+            concurrency: process::room::capacity().min(limit.unwrap_or(usize::MAX)),
+        }
+    }
+
+    async fn first_tick(&self, session: &Session) -> Tick {
+        let config = &self.config;
+        tracing::info!("watching {}", counted(self.members.len(), "section"));
+        self.shared.start(&config.bundle.sections);
+        let forgets = |location| state::has_no_memory(&location, &session.state());
+        // Looking back would repeat at each restart what the watch before it had run.
+        let starts_blind = !config.has_tick && config.common.state.locate().is_ok_and(forgets);
+        if starts_blind {
+            tracing::warn!(
+                "this state may not last, so nothing from before this start is caught up; set `state` to a place that lasts"
+            );
+            return Tick::at(Timestamp::now(), Duration::ZERO);
+        }
+        Tick::at(Timestamp::now(), config.bundle.period)
+    }
+
+    fn news(&self, _: Option<&()>) {}
+
+    fn ended((): &mut (), turn: &Turn<Member>, jobs: &Jobs, pings: &JobPings) -> bool {
+        let mut report = Report::new(&turn.job.config, jobs, Timestamp::now());
+        report.extend(turn.job.latest());
+        report.log_alarms();
+        for (section, why) in report.failures_without_a_run() {
+            pings.ended(section, Some(&why));
+        }
+        report.is_green()
+    }
+
+    fn report(&self, (): &(), jobs: &Jobs) -> timewindow_report::Report {
+        let mut report = self.latest(jobs).for_monitor();
+        for member in self.members.iter().filter(|member| member.is_stuck()) {
+            report.exit = Exit::Failed;
+            report.headline += &format!("; {}: stalled in a run for a day", member.spec().name);
+        }
+        report
+    }
+
+    fn amend(&self, jobs: &Jobs, views: &mut [JobView]) {
+        self.latest(jobs).amend(views, Timestamp::now());
+        for (view, member) in views.iter_mut().zip(&self.members) {
+            if member.is_stuck() {
+                (view.health, view.waiting_since) = (Health::Stalled, view.running_since);
+            }
+        }
+    }
+
+    fn finish(&self, (): &mut (), errors: &Errors, stood_by: bool, exit: Exit) {
+        let Ok(jobs) = self.jobs() else { return };
+        let mut report = self.latest(&jobs);
+        report.errors.clone_from(errors);
+        report.facts.locked = stood_by && errors.is_empty();
+        report.facts.failed_earlier = exit != Exit::Done;
+        report.print();
+    }
+}
+
+impl Served for Sections {
+    fn listen(&self) -> Option<Listen> {
+        self.config.listen
+    }
+
+    async fn page(&self) -> Result<Page, Failure> {
+        Reading::take(&self.config).await?.overview.page().await
+    }
+
+    async fn status(&self) -> Result<String, Failure> {
+        let reading = Reading::take(&self.config).await?;
+        Ok(console::to_json(&reading.document()))
+    }
+}

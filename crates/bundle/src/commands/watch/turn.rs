@@ -1,0 +1,283 @@
+//! One section's turn under `watch`: reading its keys, running what is due, keeping its outcome.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use timewindow::timestamp;
+use timewindow_output::console::Tone;
+use timewindow_process::Stopper;
+use timewindow_runner::scheduler::{Again, Recurring, Turn};
+use timewindow_runner::store::{Error, Store};
+use timewindow_runner::{Ending, Job, Obstacle, Plan, Session, Spec, Started};
+
+use crate::commands::run::run_section;
+use crate::config::Config;
+use crate::job::Runner;
+use crate::plan::{
+    self, Exited, Known, Moment, Note, Outcome, Pace, Part, Published, Reason, Rest, Run, Section,
+    Status, Step, Tick,
+};
+use crate::report::announce;
+use crate::state;
+
+/// What outlasts a reload.
+pub(super) struct Shared {
+    stopper: Stopper,
+    board: Mutex<Board>,
+}
+
+/// All by the section's name.
+#[derive(Default)]
+struct Board {
+    latest: HashMap<String, (Outcome, Known)>,
+    running_since: HashMap<String, Timestamp>,
+    /// The `@reboot` sections that have yet to run. `None` until the watch starts working.
+    unstarted: Option<HashSet<String>>,
+}
+
+/// A section as a job of the watch.
+pub(super) struct Member {
+    pub(super) config: Arc<Config>,
+    index: usize,
+    follows: Vec<String>,
+    /// Where its keys are, if it has any.
+    keys: Option<Store>,
+    shared: Arc<Shared>,
+}
+
+impl Shared {
+    pub(super) fn new(stopper: Stopper) -> Self {
+        let board = Mutex::default();
+        Self { stopper, board }
+    }
+
+    /// Makes the `@reboot` sections due, the first time.
+    pub(super) fn start(&self, sections: &[Section]) {
+        let due = (sections.iter()).filter(|section| section.at_start && section.spec.enabled);
+        let names = || due.map(|section| section.spec.name.clone()).collect();
+        self.board().unstarted.get_or_insert_with(names);
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Member {
+    pub(super) fn new(
+        config: &Arc<Config>,
+        index: usize,
+        shared: &Arc<Shared>,
+        keys: Option<&Store>,
+    ) -> Self {
+        let sections = &config.bundle.sections;
+        let follows = sections[index].predecessors();
+        Self {
+            config: Arc::clone(config),
+            index,
+            follows: follows
+                .map(|other| sections[other].spec.name.clone())
+                .collect(),
+            keys: sections[index].keys.main().and(keys).cloned(),
+            shared: Arc::clone(shared),
+        }
+    }
+
+    /// What its last turn came to.
+    pub(super) fn latest(&self) -> Option<(&Section, Outcome, Known)> {
+        let (outcome, known) = self.shared.board().latest.get(self.name())?.clone();
+        Some((self.section(), outcome, known))
+    }
+
+    /// Whether it has no timeout, and one run has kept the next from starting for a day.
+    pub(super) fn is_stuck(&self) -> bool {
+        let since = self.shared.board().running_since.get(self.name()).copied();
+        let is_unbounded = !self.section().at_start && self.section().timeout().is_none();
+        is_unbounded
+            && since.is_some_and(|at| timewindow::has_waited_too_long(at, Timestamp::now()))
+    }
+
+    fn section(&self) -> &Section {
+        &self.config.bundle.sections[self.index]
+    }
+
+    fn name(&self) -> &str {
+        &self.spec().name
+    }
+
+    fn runner(&self) -> Runner<'_> {
+        Runner::for_one_run(&self.config, self.shared.stopper.clone())
+    }
+
+    /// The dependency that stands in its way, by what each last came to.
+    fn blocker(&self) -> Option<Reason> {
+        let (board, mut unmet) = (self.shared.board(), Vec::new());
+        for &dependency in &self.section().depends_on {
+            let name = &self.config.bundle.sections[dependency].spec.name;
+            let Some((outcome, _)) = board.latest.get(name) else {
+                return Some(Reason::Blocked {
+                    dependency: name.clone(),
+                    status: Status::Due,
+                    by_pause: false,
+                });
+            };
+            unmet.push((&**name, outcome, false));
+        }
+        plan::blocker(unmet)
+    }
+
+    async fn known(&self, session: &Session, plan: Plan) -> Known {
+        let read = async {
+            let published = match &self.keys {
+                Some(store) => state::published(store, &self.section().keys).await?,
+                None => Published::default(),
+            };
+            let note = session.state().note(self.name())?;
+            Ok::<(Note, _), Error>((note.unwrap_or_default(), published))
+        };
+        let (read, unfit) = match read.await {
+            Ok(read) => (read, self.config.commands[self.index].unmet_env()),
+            Err(error) => {
+                let note = session.state().note(self.name()).unwrap_or_default();
+                let read = (note.unwrap_or_default(), Published::default());
+                (read, Some(error.to_string()))
+            }
+        };
+        let mut known = Known::new(plan, read.0, read.1);
+        let board = self.shared.board();
+        let is_unstarted = (board.unstarted.iter()).any(|names| names.contains(self.name()));
+        match unfit {
+            _ if known.part != Part::WhenDue => {}
+            Some(why) => known.part = Part::Unfit(why),
+            None if is_unstarted && self.section().at_start => known.part = Part::Forced,
+            None => {}
+        }
+        known
+    }
+
+    /// Runs `tick`, which has this section alone, to its end. Returns when it was last judged.
+    async fn carry_out(
+        &self,
+        tick: &mut Tick<'_>,
+        session: &Session,
+        runs: &mut Vec<(Ending, Run)>,
+        mut now: Timestamp,
+    ) -> Timestamp {
+        let (name, elapsed) = (self.name(), Duration::ZERO);
+        while let Some(Step::Start(mut start)) = tick.next(Moment { now, elapsed }) {
+            self.shared
+                .board()
+                .running_since
+                .insert(name.to_owned(), now);
+            let result = run_section(&self.runner(), session, None, self.index, &mut start).await;
+            let mut board = self.shared.board();
+            board.running_since.remove(name);
+            if let Ok(run) = &result {
+                announce(run.how.status().line(), name, run);
+                runs.push((run.ending(), run.clone()));
+                board.unstarted.as_mut().map(|names| names.remove(name));
+            }
+            now = session.clock().now();
+            tick.finish(*start, result, now);
+            session.save_note(name, &tick.known[0].note);
+        }
+        now
+    }
+
+    /// Keeps what a turn came to, and tells of it if that is news.
+    fn keep(&self, outcome: Outcome, known: Known, earlier: Option<Outcome>) {
+        let (status, before) = (outcome.status(), earlier.as_ref().map(Outcome::status));
+        if outcome.run().is_none() && status != Status::Skipped && Some(status) != before {
+            announce(status.line(), self.name(), &outcome.reason);
+        }
+        let outcome = match earlier {
+            Some(earlier) if earlier.stands_for(&outcome) => earlier,
+            // No later run could mend its failure.
+            Some(earlier)
+                if self.section().at_start
+                    && status == Status::Skipped
+                    && earlier.run().is_some() =>
+            {
+                earlier
+            }
+            _ => outcome,
+        };
+        (self.shared.board().latest).insert(self.name().to_owned(), (outcome, known));
+    }
+}
+
+impl Recurring for Member {
+    fn follows(&self) -> &[String] {
+        &self.follows
+    }
+
+    async fn take(mut turn: Turn<Self>, session: &Session) -> (Turn<Self>, Again) {
+        let member = Arc::clone(&turn.job);
+        let pace = Pace {
+            section: member.section(),
+            period: member.config.bundle.period,
+        };
+        let known = member.known(session, turn.plan.clone()).await;
+        let (stored, now) = (known.note.clone(), session.clock().now());
+        let earlier =
+            (member.shared.board().latest.get(member.name())).map(|(outcome, _)| outcome.clone());
+        let rest = pace.rest(&known, now);
+        // What failed before this watch began is tried at once, as a tick would.
+        let held = match (rest, &earlier) {
+            (Some(Rest::AfterFailure(end)), Some(earlier)) => {
+                let has_failed = earlier.run().is_some() && earlier.status() != Status::Ran;
+                if has_failed && known.plan.pause.is_none() && known.part == Part::WhenDue {
+                    let (at, is_blocked) = (Some(end), false);
+                    return (turn, Again { at, is_blocked });
+                }
+                Some(Reason::Held(Obstacle::Backoff(timestamp::age(now, end))))
+            }
+            _ => None,
+        };
+        let alone = pace.alone(rest);
+        let mut tick = Tick::new(&alone, vec![known]);
+        tick.held = held.or_else(|| member.blocker());
+        let now = member
+            .carry_out(&mut tick, session, &mut turn.runs, now)
+            .await;
+        let (Some(mut known), Some(outcome)) = (tick.known.pop(), tick.outcomes.pop().flatten())
+        else {
+            return (turn, Again::default());
+        };
+        session.save(&mut known.plan);
+        if known.note != stored {
+            session.save_note(member.name(), &known.note);
+        }
+        let again = Again {
+            at: pace.waking(&known, &outcome, now),
+            is_blocked: outcome.status() == Status::Blocked,
+        };
+        turn.plan.clone_from(&known.plan);
+        member.keep(outcome, known, earlier);
+        (turn, again)
+    }
+}
+
+impl Job for Member {
+    type Detail = Run;
+
+    fn spec(&self) -> &Arc<Spec> {
+        &self.section().spec
+    }
+
+    /// A run of a `retry` or `backfill`.
+    async fn run(&self, started: &Started) -> (Ending, Run) {
+        let unmet = self.config.commands[self.index].unmet_env();
+        if let Some(why) = unmet.or_else(|| Some(self.blocker()?.to_string())) {
+            let run = Run::silent(Exited::NeverStarted(why), Duration::ZERO);
+            return (run.ending(), run);
+        }
+        let detail = format_args!("it was asked for {}", started.attempt.slot());
+        announce(Tone::Active.line("start"), self.name(), detail);
+        let (ending, run) = self.runner().job(self.index).run(started).await;
+        announce(run.how.status().line(), self.name(), &run);
+        (ending, run)
+    }
+}

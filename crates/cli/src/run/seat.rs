@@ -1,0 +1,212 @@
+//! Ticks that run different jobs of one config, side by side.
+//!
+//! Such a tick sits in a *seat*: a lease of its own, and a list of jobs that nobody else touches while
+//! that lease is held. It takes the config's lease only for a moment, whenever it writes.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use timewindow_runner::store::{Acquired, Error, Holder, Lease, Life, Store};
+use timewindow_runner::{Obstacle, Opened, Options, Session};
+use tokio::time::sleep;
+
+use super::Reporter;
+use crate::Jobs;
+
+/// The note that lists each seat's jobs. No job's name starts with a space.
+const SEATS: &str = " seats";
+
+/// Longer than a dead holder's lease lasts.
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
+
+/// The ticks that sit in seats, by the number of the seat.
+#[derive(Debug, Default)]
+pub struct Neighbours(BTreeMap<u32, (Holder, Vec<String>)>);
+
+/// The right to run some of a config's jobs.
+pub struct Seat<'a> {
+    jobs: &'a Jobs<'a>,
+    reporter: &'a Reporter<'a>,
+    lease: Lease,
+    store: Store,
+    options: Options,
+    faults: RefCell<Vec<Error>>,
+}
+
+impl Jobs<'_> {
+    /// Finds who sits in the seats, and frees those of ticks that have ended. For one that has any of
+    /// the `wanted` jobs, it waits within `patience` for a sign of life.
+    ///
+    /// # Errors
+    /// When the store fails.
+    pub async fn neighbours(
+        &self,
+        session: &Session,
+        wanted: impl Fn(&str) -> bool,
+        patience: Duration,
+    ) -> Result<Neighbours, Error> {
+        let listed: Option<BTreeMap<u32, Vec<String>>> = session.state().note(SEATS)?;
+        let (listed, mut found) = (listed.unwrap_or_default(), Neighbours::default());
+        let count = listed.len();
+        for (number, jobs) in listed {
+            let matters = jobs.iter().any(|job| wanted(job));
+            let patience = if matters { patience } else { Duration::ZERO };
+            match (self.seat(number)?.acquire(Timestamp::now(), None, patience)).await? {
+                Acquired::Won(lease) => lease.release().await?,
+                Acquired::Held(holder) => drop(found.0.insert(number, (holder, jobs))),
+            }
+        }
+        if found.0.len() != count {
+            session.save_note(SEATS, &found.list());
+        }
+        Ok(found)
+    }
+
+    /// Asks for the lease, for one who may touch any job. A tick in a seat counts as a holder.
+    pub(crate) async fn open_alone(
+        &self,
+        store: &Store,
+        options: &Options,
+    ) -> Result<Opened, Error> {
+        match Session::open(store, options, &self.migrate).await? {
+            Opened::Ours(session) => self.keep_if_alone(session).await,
+            theirs => Ok(theirs),
+        }
+    }
+
+    pub(super) async fn keep_if_alone(&self, session: Box<Session>) -> Result<Opened, Error> {
+        let found = self.neighbours(&session, |_| false, Duration::ZERO).await;
+        let holders = found.map(|found| found.0.into_values().map(|(holder, _)| holder));
+        let theirs = match holders
+            .map(|holders| holders.max_by_key(|holder| holder.life == Life::Overdue))
+        {
+            Ok(None) => return Ok(Opened::Ours(session)),
+            Ok(Some(holder)) => Ok(Opened::Theirs(holder)),
+            Err(error) => Err(error),
+        };
+        session.close().await;
+        theirs
+    }
+
+    fn seat(&self, number: u32) -> Result<Store, Error> {
+        self.annex(&format!("seat{number}"))
+    }
+}
+
+impl Neighbours {
+    /// Who has each job that is taken.
+    pub fn by_job(&self) -> BTreeMap<&str, &Holder> {
+        let seats = self.0.values();
+        (seats.flat_map(|(holder, jobs)| jobs.iter().map(move |job| (&**job, holder)))).collect()
+    }
+
+    fn list(&self) -> BTreeMap<u32, &[String]> {
+        let seats = self.0.iter();
+        seats
+            .map(|(&number, (_, jobs))| (number, &jobs[..]))
+            .collect()
+    }
+}
+
+impl<'a> Seat<'a> {
+    /// Takes a free seat for the jobs in `names`, and closes `session`.
+    ///
+    /// # Errors
+    /// When the store fails. The session is then left open.
+    pub async fn take(
+        reporter: &'a Reporter<'a>,
+        session: &Session,
+        neighbours: &Neighbours,
+        names: &[String],
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let (jobs, mut list, mut number) = (reporter.jobs, neighbours.list(), 0);
+        let lease = loop {
+            // One that died before it was listed keeps its seat until the lease runs out.
+            if !list.contains_key(&number)
+                && let Acquired::Won(lease) = (jobs.seat(number)?)
+                    .acquire(Timestamp::now(), options.worst_case, Duration::ZERO)
+                    .await?
+            {
+                break lease;
+            }
+            number += 1;
+        };
+        let store = jobs.connect().await?;
+        list.insert(number, names);
+        session.save_note(SEATS, &list);
+        session.flush().await?;
+        Ok(Self {
+            jobs,
+            reporter,
+            lease,
+            store,
+            options: Options {
+                visits: true,
+                lookups: Vec::new(),
+                ..options.clone()
+            },
+            faults: session.close().await.into(),
+        })
+    }
+
+    /// Has `work` done under the config's lease. If the store fails, its session records nothing.
+    pub async fn visit<T>(&self, work: impl AsyncFnOnce(&Session) -> T) -> T {
+        let session = self.open().await;
+        let done = work(&session).await;
+        let faults = session.close().await;
+        self.faults.borrow_mut().extend(faults);
+        done
+    }
+
+    /// Whether a run may start.
+    ///
+    /// # Errors
+    /// With what stands in its way.
+    pub fn admits(&self) -> Result<(), Obstacle> {
+        match self.faults.borrow().first() {
+            _ if !self.lease.is_held() => Err(Obstacle::LeaseLost),
+            Some(fault) if !self.options.runs_unrecorded => Err(Obstacle::Store(fault.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the seat up for the config's lease. Also returns all that the store has failed at.
+    pub async fn leave(self) -> (Session, Vec<Error>) {
+        let (session, released) = (self.open().await, self.lease.release().await);
+        let mut faults = self.faults.into_inner();
+        faults.extend(released.err());
+        (session, faults)
+    }
+
+    async fn open(&self) -> Session {
+        let (began, most) = (Instant::now(), self.reporter.left().min(LONGEST_WAIT));
+        let fault = loop {
+            let options = Options {
+                patience: most.saturating_sub(began.elapsed()),
+                ..self.options.clone()
+            };
+            match Session::open(&self.store, &options, &self.jobs.migrate).await {
+                // Its jobs may be another's by now.
+                Ok(Opened::Ours(session)) if !self.lease.is_held() => {
+                    session.close().await;
+                    break Error::Failed("this tick's seat was lost".into());
+                }
+                Ok(Opened::Ours(mut session)) => {
+                    self.reporter.follow(&mut session);
+                    return *session;
+                }
+                // Whoever has the lease will find this seat taken, and give it back.
+                Ok(Opened::Theirs(_)) if began.elapsed() < most => {
+                    sleep(self.store.bid_pause() / 100).await
+                }
+                Ok(Opened::Theirs(_)) => break Error::TimedOut(most),
+                Err(error) => break error,
+            }
+        };
+        self.faults.borrow_mut().push(fault);
+        Session::unrecorded(&self.options)
+    }
+}
