@@ -1,22 +1,30 @@
 //! `bundle` beside a floor for the same work, with default settings and state on.
 //!
-//! Filters: `spawn`, `relay`, `line`, `check`, `growth`.
+//! Filters: `spawn`, `relay`, `line`, `check`, `growth`, `latency`, `idle`, `crowd`.
 
-use std::fs;
 use std::io::{BufWriter, Write};
+use std::time::Duration;
+use std::{fs, thread};
 
-use timewindow_tests::bench::{median, peak_megabytes, print_ratio, race, selected};
-use timewindow_tests::{Project, Run, binary};
+use serde_json::Value;
+use timewindow_tests::bench::{
+    lateness, median, megabytes, peak_megabytes, print_idle, print_lateness, print_ratio, race,
+    selected, spread, verdict,
+};
+use timewindow_tests::{Project, Run, Running, Signal, binary};
 
 const OUTPUT_BYTES: usize = 200_000_000;
 
 fn main() {
-    let benchmarks: [(&str, fn()); 5] = [
+    let benchmarks: [(&str, fn()); 8] = [
         ("spawn", spawn),
         ("relay", relay),
         ("line", line),
         ("check", check),
         ("growth", growth),
+        ("latency", latency),
+        ("idle", idle),
+        ("crowd", crowd),
     ];
     for (name, benchmark) in benchmarks {
         if selected(&format!("bundle {name}")) {
@@ -218,4 +226,69 @@ fn growth() {
             .map(|project| median(3, || project.command(&format!("bundle {command}"))));
         println!("  {command:<44} {small:>9.2?} {medium:>9.2?} {large:>9.2?}");
     }
+}
+
+/// `bundle watch` on `count` sections that run `/bin/true`, each at the `cadence` for its number.
+fn watching(count: usize, cadence: impl Fn(usize) -> String) -> (Project, Running) {
+    let section = |n| format!("[sections.s{n}]\ncommand = ['/bin/true']\n{}\n", cadence(n));
+    let project = Project::new(&[("bundle.toml", &String::from_iter((0..count).map(section)))]);
+    // On CI no state is taken to last, so it starts with nothing to catch up.
+    let mut watch = project.command("bundle watch").env("CI", "true").spawn();
+    watch.wait_for("watching");
+    (project, watch)
+}
+
+fn history(project: &Project, watch: Running) -> Vec<Value> {
+    watch.signal(Signal::TERM);
+    watch.wait().exits(0);
+    let history = project.run("bundle history --json --limit 1000000").json();
+    history["runs"].as_array().unwrap().clone()
+}
+
+/// From a slot to its run's start as recorded, and to the child's own first look at the clock.
+fn latency() {
+    let (project, watch) = watching(1, |_| "schedule = '@every 100ms'".to_owned());
+    thread::sleep(Duration::from_secs(10));
+    let runs = history(&project, watch);
+    print_lateness(
+        "bundle watch, slot to start, median",
+        runs.iter().map(lateness),
+    );
+
+    // The start is durable by the time that the child reads the clock.
+    let config = "[sections.clock]\ncommand = ['date', '+at %N']\nschedule = '@every 100ms'";
+    let output = Project::new(&[("bundle.toml", config)]).run("bundle watch --for 10s");
+    let readings = output
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("[clock] at "));
+    let late =
+        readings.map(|nanos| Duration::from_nanos(nanos.parse::<u64>().unwrap() % 100_000_000));
+    print_lateness("bundle watch, slot to a running `date`, median", late);
+}
+
+fn idle() {
+    let cadences = [
+        "schedule = '0 2 1 1 *'\ntimezone = 'Europe/Berlin'",
+        "interval = '1d'",
+    ];
+    let (_project, watch) = watching(30, |n| cadences[n % 2].to_owned());
+    print_idle("bundle watch, idle after 15 runs", &watch, 11.0);
+}
+
+/// 10,000 sections, each with a period of its own between 10 and 20 seconds.
+fn crowd() {
+    let (project, watch) = watching(10_000, |n| format!("schedule = '@every {}ms'", 10_000 + n));
+    thread::sleep(Duration::from_secs(30));
+    let peak = megabytes(&watch, "VmHWM:");
+    let runs = history(&project, watch);
+    let missed = |run: &Value| run["firings"].as_u64().unwrap() - u64::from(run["outcome"] == "ok");
+    let missed: u64 = runs.iter().map(missed).sum();
+    let (median, worst) = spread(runs.iter().map(lateness));
+    println!(
+        "{:<46} {} slots in 30s, {median:.2?} late (99%: {worst:.2?}), {peak:.0} MB; {missed} missed: {}",
+        "bundle watch, 10,000 sections",
+        runs.len(),
+        verdict(missed == 0 && 10_000 <= runs.len()),
+    );
 }

@@ -1,9 +1,13 @@
-//! Timing commands beside a floor, in one run.
+//! Timing commands beside a floor, in one run; and measuring a daemon.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
-use crate::Run;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{Run, Running};
 
 /// Whether the benchmark called `name` was asked for: with no filter on the command line, all are.
 pub fn selected(name: &str) -> bool {
@@ -32,7 +36,7 @@ pub fn race(
 /// Prints the result of a [`race`] beside its `target` ratio.
 pub fn print_ratio(work: &str, floor_name: &str, (ours, floor): (Duration, Duration), target: f64) {
     let ratio = ours.as_secs_f64() / floor.as_secs_f64();
-    let verdict = if ratio <= target { "met" } else { "MISSED" };
+    let verdict = verdict(ratio <= target);
     println!(
         "{work:<46} {ours:>9.2?} = {ratio:>5.2} × {floor_name} ({floor:.2?}); at most {target} ×: {verdict}"
     );
@@ -60,7 +64,7 @@ pub fn peak_megabytes(run: Run) -> Option<f64> {
         .stderr(Stdio::null())
         .status()
         .ok()?;
-    let kibibytes: f64 = std::fs::read_to_string(report.path())
+    let kibibytes: f64 = fs::read_to_string(report.path())
         .ok()?
         .trim()
         .parse()
@@ -82,4 +86,76 @@ pub fn time(run: Run) -> Duration {
 fn middle(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
+}
+
+/// The word for whether a target is `met`.
+pub fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+/// Prints how late a daemon's starts were, beside the target of 2 ms at the median.
+pub fn print_lateness(work: &str, times: impl Iterator<Item = Duration>) {
+    let (median, worst) = spread(times);
+    let verdict = verdict(median <= Duration::from_millis(2));
+    println!("{work:<46} {median:>9.2?} (99%: {worst:.2?}); at most 2ms: {verdict}");
+}
+
+/// Lets a daemon settle, then prints its memory beside `most` megabytes, and how often it wakes.
+pub fn print_idle(stage: &str, daemon: &Running, most: f64) {
+    // Spare threads and pooled connections are gone by then.
+    thread::sleep(Duration::from_secs(12));
+    let before = sum(daemon, "task/*/status", "ctxt_switches:");
+    thread::sleep(Duration::from_secs(5));
+    let wakes = sum(daemon, "task/*/status", "ctxt_switches:") - before;
+    let (resident, own) = (megabytes(daemon, "VmRSS:"), megabytes(daemon, "RssAnon:"));
+    let verdict = verdict(resident <= most && wakes == 0);
+    println!(
+        "{stage:<46} {resident:>6.1} MB ({own:.1} MB not the program's file), {wakes} wake-ups in 5s; at most {most} MB and none: {verdict}"
+    );
+}
+
+/// From the `slot` of a snapshot or a run to its `started_at`.
+pub fn lateness(row: &Value) -> Duration {
+    let time = |key: &str| row[key].as_str().unwrap().parse::<Timestamp>().unwrap();
+    time("started_at")
+        .duration_since(time("slot"))
+        .unsigned_abs()
+}
+
+/// The median and the 99th percentile.
+pub fn spread(times: impl Iterator<Item = Duration>) -> (Duration, Duration) {
+    let mut times = Vec::from_iter(times);
+    times.sort();
+    (times[times.len() / 2], times[times.len() * 99 / 100])
+}
+
+/// A field of the process's `status`, such as `VmHWM:`.
+pub fn megabytes(daemon: &Running, field: &str) -> f64 {
+    sum(daemon, "status", field) as f64 * 1024.0 / 1e6
+}
+
+/// Adds up a field of the process's `status`, or of each of its threads'.
+fn sum(daemon: &Running, file: &str, field: &str) -> u64 {
+    let folder = std::path::PathBuf::from(format!("/proc/{}", daemon.id()));
+    let files = match file.split_once("/*/") {
+        Some((tasks, file)) => fs::read_dir(folder.join(tasks))
+            .unwrap()
+            .map(|task| task.unwrap().path().join(file))
+            .collect(),
+        None => vec![folder.join(file)],
+    };
+    let text: String = files
+        .iter()
+        .map(|file| fs::read_to_string(file).unwrap())
+        .collect();
+    text.lines()
+        .filter_map(|line| {
+            line.split_once(field)?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        })
+        .sum()
 }

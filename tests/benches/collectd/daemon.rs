@@ -1,13 +1,13 @@
 //! The running daemon: how punctual it is, and what it costs.
 
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
-use jiff::Timestamp;
 use serde_json::Value;
+use timewindow_tests::bench::{lateness, megabytes, print_idle, print_lateness, spread, verdict};
 use timewindow_tests::{App, Project, Running, Signal};
 
-use crate::{project, verdict};
+use crate::project;
 
 /// From a slot to its collection's start, and to its request's arrival at a server.
 pub fn latency() {
@@ -19,11 +19,9 @@ pub fn latency() {
     thread::sleep(Duration::from_secs(10));
     let snapshots = stop(daemon, &project);
 
-    let (median, worst) = spread(snapshots.iter().map(lateness));
-    println!(
-        "{:<46} {median:>9.2?} (99%: {worst:.2?}); at most 2ms: {}",
+    print_lateness(
         "collectd, slot to start, median",
-        verdict(median <= Duration::from_millis(2))
+        snapshots.iter().map(lateness),
     );
     let arrivals = app.calls().into_iter().map(|call| {
         Duration::from_nanos_u128(call.at.as_nanosecond().unsigned_abs() % 100_000_000)
@@ -52,16 +50,7 @@ pub fn idle() {
         "collectd, idle since its start",
         "collectd, idle after collecting",
     ] {
-        // Spare threads and pooled connections are gone by then.
-        thread::sleep(Duration::from_secs(12));
-        let before = sum(&daemon, "task/*/status", "ctxt_switches:");
-        thread::sleep(Duration::from_secs(5));
-        let wakes = sum(&daemon, "task/*/status", "ctxt_switches:") - before;
-        let (resident, own) = (megabytes(&daemon, "VmRSS:"), megabytes(&daemon, "RssAnon:"));
-        let verdict = verdict(resident <= 9.0 && wakes == 0);
-        println!(
-            "{stage:<46} {resident:>6.1} MB ({own:.1} MB not the program's file), {wakes} wake-ups in 5s; at most 9 MB and none: {verdict}"
-        );
+        print_idle(stage, &daemon, 9.0);
         project.run("collectd now").exits(0);
     }
 }
@@ -119,54 +108,4 @@ fn stop(daemon: Running, project: &Project) -> Vec<Value> {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect()
-}
-
-fn lateness(snapshot: &Value) -> Duration {
-    let time = |key: &str| {
-        snapshot[key]
-            .as_str()
-            .unwrap()
-            .parse::<Timestamp>()
-            .unwrap()
-    };
-    time("started_at")
-        .duration_since(time("slot"))
-        .unsigned_abs()
-}
-
-/// The median and the 99th percentile.
-fn spread(times: impl Iterator<Item = Duration>) -> (Duration, Duration) {
-    let mut times = Vec::from_iter(times);
-    times.sort();
-    (times[times.len() / 2], times[times.len() * 99 / 100])
-}
-
-fn megabytes(daemon: &Running, field: &str) -> f64 {
-    sum(daemon, "status", field) as f64 * 1024.0 / 1e6
-}
-
-/// Adds up a field of the process's `status`, or of each of its threads'.
-fn sum(daemon: &Running, file: &str, field: &str) -> u64 {
-    let folder = std::path::PathBuf::from(format!("/proc/{}", daemon.id()));
-    let files = match file.split_once("/*/") {
-        Some((tasks, file)) => fs::read_dir(folder.join(tasks))
-            .unwrap()
-            .map(|task| task.unwrap().path().join(file))
-            .collect(),
-        None => vec![folder.join(file)],
-    };
-    let text: String = files
-        .iter()
-        .map(|file| fs::read_to_string(file).unwrap())
-        .collect();
-    text.lines()
-        .filter_map(|line| {
-            line.split_once(field)?
-                .1
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        })
-        .sum()
 }

@@ -5,7 +5,8 @@ mod daemon;
 mod postgres;
 mod sizes;
 
-use timewindow_tests::{Project, bench};
+use timewindow_tests::Project;
+use timewindow_tests::bench::{self, verdict};
 
 fn main() {
     let parts: [(&str, fn()); 8] = [
@@ -50,8 +51,4 @@ fn project(top: &str, count: usize, source: impl Fn(usize) -> String) -> Project
         "collectd.toml",
         &format!("listen = '127.0.0.1:0'\n{top}\n{sources}"),
     )])
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
 }
