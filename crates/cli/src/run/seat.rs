@@ -53,7 +53,7 @@ impl Jobs<'_> {
         for (number, jobs) in listed {
             let matters = jobs.iter().any(|job| wanted(job));
             let patience = if matters { patience } else { Duration::ZERO };
-            match (self.seat(number)?.acquire(Timestamp::now(), None, patience)).await? {
+            match self.bid(number, None, patience).await? {
                 Acquired::Won(lease) => lease.release().await?,
                 Acquired::Held(holder) => drop(found.0.insert(number, (holder, jobs))),
             }
@@ -90,8 +90,19 @@ impl Jobs<'_> {
         theirs
     }
 
-    fn seat(&self, number: u32) -> Result<Store, Error> {
-        self.annex(&format!("seat{number}"))
+    async fn bid(
+        &self,
+        seat: u32,
+        worst_case: Option<Duration>,
+        patience: Duration,
+    ) -> Result<Acquired, Error> {
+        let store = self.annex(&format!("seat{seat}"))?;
+        let bid = || store.acquire(Timestamp::now(), worst_case, patience);
+        match bid().await {
+            // It is new, and a seat has no records to lose.
+            Err(Error::Evicted(_)) => bid().await,
+            answer => answer,
+        }
     }
 }
 
@@ -126,9 +137,8 @@ impl<'a> Seat<'a> {
         let lease = loop {
             // One that died before it was listed keeps its seat until the lease runs out.
             if !list.contains_key(&number)
-                && let Acquired::Won(lease) = (jobs.seat(number)?)
-                    .acquire(Timestamp::now(), options.worst_case, Duration::ZERO)
-                    .await?
+                && let Acquired::Won(lease) =
+                    jobs.bid(number, options.worst_case, Duration::ZERO).await?
             {
                 break lease;
             }
