@@ -24,7 +24,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 
 use crate::args::{Cli, Command};
-use crate::commands::{check, next, now, operate, run, snapshots, status};
+use crate::commands::{check, diff, export, next, now, operate, run, show, status};
 use crate::config::{Config, Stored};
 
 const TOOL: &str = "collectd";
@@ -34,15 +34,29 @@ pub fn main() -> ExitCode {
     timewindow_cli::main(execute)
 }
 
-async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
-    let stored = || Stored::find(&shared);
+async fn execute(cli: Cli) -> Result<Exit, Failure> {
+    let Cli {
+        command,
+        from_archive,
+        shared,
+    } = cli;
+    if from_archive.is_some() && !command.reads_snapshots() {
+        return Err(Failure::usage(
+            "--from-archive is for show, diff, export, history and logs",
+        ));
+    }
+    let stored = || match &from_archive {
+        Some(file) => Stored::extract(file),
+        None => Stored::find(&shared),
+    };
     match command {
         Command::Run => run::run(&shared).await,
         Command::Now { sources } => now::run(Config::load(&shared)?, &sources).await,
         Command::Status(html) => status::run(&stored()?, &html).await,
-        Command::Operate(command) => operate::run(&shared, &command).await,
-        Command::Show(flags) => snapshots::show(&stored()?, &flags),
-        Command::Export(flags) => snapshots::export(&stored()?, flags),
+        Command::Operate(command) => operate::run(&shared, &command, stored).await,
+        Command::Show(flags) => show::run(&stored()?, &flags),
+        Command::Diff(flags) => diff::run(&stored()?, &flags),
+        Command::Export(flags) => export::run(&stored()?, &flags),
         Command::Check => check::run(&shared),
         Command::Next(flags) => next::run(&shared, &flags),
         Command::Init => scaffold::init(&[(&shared.config_path(TOOL), include_str!("init.toml"))]),

@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use timewindow_archive::{Entry, Filter, Snapshot, Status};
 use timewindow_cli::Failure;
 use timewindow_cli::operate::time_or_age;
+use timewindow_diff::{Json, postgres};
 use timewindow_output::console::Tone;
 use timewindow_output::text;
 use timewindow_runner::Outcome;
@@ -22,6 +23,23 @@ pub(crate) fn to_json(Entry { snapshot, data }: Entry) -> Result<String, Failure
     data.and_then(|data| serde_json::to_string(&Line { snapshot, data }))
         .map(text::inert_json)
         .map_err(Failure::failed)
+}
+
+/// Its data; `null` if it has none.
+pub(crate) fn data(Entry { snapshot, data }: &Entry) -> Result<Json<'_>, Failure> {
+    Json::parse(data.as_deref().unwrap_or("null")).map_err(|error| {
+        let id = snapshot.id.unwrap_or_default();
+        Failure::failed(format_args!("snapshot {id} is damaged: {error}"))
+    })
+}
+
+/// The snapshot with only that query in its data, if it has it.
+pub(crate) fn narrow(entry: &Entry, query: &str) -> Result<Option<Entry>, Failure> {
+    let narrowed = postgres::narrow(data(entry)?, &[query]);
+    Ok(narrowed.map(|data| Entry {
+        snapshot: entry.snapshot.clone(),
+        data: Some(data),
+    }))
 }
 
 /// `since` is a time, or a duration that counts back from `now`.

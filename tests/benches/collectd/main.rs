@@ -18,6 +18,7 @@ fn main() {
         ("postgres", postgres::all),
         ("sources", sizes::sources),
         ("snapshots", sizes::snapshots),
+        ("rows", sizes::rows),
     ];
     for (name, measure) in parts {
         if bench::selected(&format!("collectd {name}")) {

@@ -10,19 +10,57 @@ use timewindow_tests::{Project, Signal, bench};
 use crate::{project, verdict};
 
 pub fn export() {
-    let [small, large] = [10_000, 1_000_000].map(|count| {
-        let project = with_snapshots(count);
-        let peak = bench::peak_megabytes(project.command("collectd export")).unwrap_or(f64::NAN);
-        (peak, bench::time(project.command("collectd export")))
+    let projects = [10_000, 1_000_000].map(with_snapshots);
+    for line in ["collectd export", "collectd export --format csv"] {
+        let [small, large] = projects.each_ref().map(|project| {
+            let peak = bench::peak_megabytes(project.command(line)).unwrap_or(f64::NAN);
+            (peak, bench::time(project.command(line)))
+        });
+        println!(
+            "{:<46} {:>9.2?}, {:.1} MB ({:.1} MB for 10,000); constant memory: {}",
+            format!("{line}, a million snapshots"),
+            large.1,
+            large.0,
+            small.0,
+            verdict(large.0 <= small.0 + 2.0),
+        );
+    }
+}
+
+/// Two snapshots of each kind, in which one row in ten differs.
+pub fn rows() {
+    print_rows("rows", [1_000, 10_000, 100_000], |count| {
+        let project = project("schedule = '@yearly'", 3, |index| {
+            format!("command = 'cat {index}'")
+        });
+        for round in 0..2 {
+            let rows = Vec::from_iter((0..count).map(|row| {
+                let scans = row + round * usize::from(row % 10 == 0);
+                format!(r#"{{"schemaname":"public","relname":"t{row}","seq_scan":{scans}}}"#)
+            }));
+            let tables = rows.join(",");
+            project.write("0", rows.join("\n"));
+            project.write("1", format!(r#"{{"tables":[{tables}]}}"#));
+            project.write("2", format!(r#"{{"tables":[{tables}],"left_out":[]}}"#));
+            project.run("collectd now").exits(0);
+        }
+        let lines = [
+            ("diff, of text", "diff s0"),
+            ("diff, of rows", "diff s1"),
+            ("diff, of the built-in set", "diff s2"),
+            ("show --query", "show s2 --query tables"),
+            ("show --data", "show s2 --data"),
+            ("export --format csv", "export --source s2 --format csv"),
+        ];
+        let mut row = Vec::from(lines.map(|(work, line)| (work, time(&project, line))));
+        let write = project.command("collectd export --source s2 --archive one.db");
+        row.push(("export --archive", bench::time(write)));
+        row.push((
+            "diff --from-archive",
+            time(&project, "diff s2 --from-archive one.db"),
+        ));
+        row
     });
-    println!(
-        "{:<46} {:>9.2?}, {:.1} MB ({:.1} MB for 10,000); constant memory: {}",
-        "collectd export, a million snapshots",
-        large.1,
-        large.0,
-        small.0,
-        verdict(large.0 <= small.0 + 2.0),
-    );
 }
 
 pub fn sources() {
@@ -55,7 +93,12 @@ pub fn snapshots() {
             "status",
             "show s3",
             "show s3 --last-good",
+            "show s3 --at 1h",
+            "diff s3",
+            "diff s3 --from 1h",
             "export --since 10m",
+            "export --since 70m --until 1h",
+            "export --source s3 --format csv",
             "export --source s3",
             "export",
             "now s3",

@@ -2,6 +2,7 @@
 
 mod api;
 mod archive;
+mod asking;
 mod children;
 mod commands;
 mod daemon;

@@ -3,6 +3,7 @@
 mod builtin;
 mod connections;
 mod databases;
+mod diff;
 mod findings;
 mod passwords;
 mod pgbouncer;

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use timewindow_tests::{Project, repository};
 
 use crate::kit::*;
 
-fn released(name: &str) -> Vec<u8> {
+pub fn released(name: &str) -> Vec<u8> {
     fs::read(
         repository()
             .join("tests/tests/released/collectd")
@@ -60,6 +60,31 @@ fn the_reading_commands_say_what_the_release_said() {
         fs::read(project.path(DATA)).unwrap(),
         released("collectd.snapshots.db")
     );
+}
+
+#[test]
+fn its_snapshots_can_be_compared_tabulated_and_handed_over() {
+    let (project, exported) = upgraded();
+    let diff = project.run("collectd diff json --json").exits(0).json();
+    assert_eq!(
+        (&diff["from"]["id"], &diff["changed"]),
+        (&json!(14), &json!(false))
+    );
+    let csv = project.run("collectd export --format csv").exits(0);
+    csv.says(",18,json,ok,,,123456789012345678901234567890,");
+    project.run("collectd export --archive one.db").exits(0);
+    let copy = project.run("collectd export --from-archive one.db");
+    assert_eq!(copy.exits(0).stdout, exported);
+
+    project.write(DATA, released("postgres.snapshots.db"));
+    let diff = project.run("collectd diff db --json").exits(0).json();
+    assert_eq!(diff["settings"][0]["key"]["name"], "work_mem");
+    assert_eq!(diff["objects"][0]["key"]["indexrelname"], "by_branch");
+    project
+        .run("collectd export --query indexes --archive part.db")
+        .exits(0);
+    let part = project.run("collectd diff db --json --from-archive part.db");
+    assert_eq!(part.exits(0).json()["objects"], diff["objects"]);
 }
 
 #[test]

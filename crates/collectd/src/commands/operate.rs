@@ -8,13 +8,17 @@ use crate::config::{Config, Stored};
 use crate::history::History;
 use crate::state;
 
-pub(crate) async fn run(args: &Args, command: &Command) -> Result<Exit, Failure> {
+pub(crate) async fn run(
+    args: &Args,
+    command: &Command,
+    stored: impl FnOnce() -> Result<Stored, Failure>,
+) -> Result<Exit, Failure> {
     // A pause must reach the daemon's state, so it takes no guess at a broken config.
     let pauses = matches!(command, Command::Pause(_) | Command::Resume(_));
     let stored = if pauses {
         Stored::from(&Config::load_in_zone(args, None)?.config)
     } else {
-        Stored::find(args)?
+        stored()?
     };
     let mut jobs = Jobs {
         specs: stored.specs.iter().collect(),

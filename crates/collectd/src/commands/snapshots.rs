@@ -1,94 +1,63 @@
-//! `collectd show` and `collectd export`. They read the database, whether or not a daemon runs.
+//! What `show`, `diff` and `export` share. They read the database, whether or not a daemon runs.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use jiff::Timestamp;
 use timewindow::{duration, timestamp};
-use timewindow_archive::{Export, Reader, Snapshot, Which};
+use timewindow_archive::{Entry, Reader, Snapshot, Which};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::time_or_age;
 use timewindow_output::console::{self, Line, Tone};
+use timewindow_output::text;
 use timewindow_report::Exit;
 
-use crate::args::{ExportFlags, ShowFlags};
 use crate::config::Stored;
-use crate::{collector, data, snapshot};
-
-pub(crate) fn show(
-    stored: &Stored,
-    ShowFlags { source, last_good }: &ShowFlags,
-) -> Result<Exit, Failure> {
-    let reader = open(stored, std::slice::from_ref(source))?;
-    let (which, adjective) = if *last_good {
-        (Which::LastGood, "good ")
-    } else {
-        (Which::Latest, "")
-    };
-    let entry = reader.snapshot(source, which).map_err(Failure::failed)?;
-    let entry = entry.ok_or_else(|| {
-        Failure::failed(format_args!(
-            "`{source}` has no {adjective}snapshot yet; `collectd now` takes one"
-        ))
-    })?;
-    if console::wants_json() {
-        let json = snapshot::to_json(entry)?;
-        return print(|out| writeln!(out, "{json}").map(|()| Exit::Done));
-    }
-    console::say_all(heading(&entry.snapshot));
-    let json = entry.data.as_deref().unwrap_or("null");
-    match serde_json::from_str::<Option<String>>(json) {
-        Ok(text) => say_body(text.unwrap_or_default().lines()),
-        Err(_) => say_body(data::indented(json)),
-    }
-    Ok(Exit::Done)
-}
-
-pub(crate) fn export(
-    stored: &Stored,
-    ExportFlags { sources, since }: ExportFlags,
-) -> Result<Exit, Failure> {
-    let filter = snapshot::filter(sources, since.as_deref(), Timestamp::now());
-    let filter = filter.map_err(Failure::usage)?;
-    let export = open(stored, &filter.sources)?.export(&filter);
-    let export = export.map_err(Failure::failed)?;
-    print(|out| write_all(export, out))
-}
-
-/// Writes all that can be read, and logs what cannot.
-fn write_all(export: Export, out: &mut dyn Write) -> io::Result<Exit> {
-    let [opening, between, after, closing] = if console::wants_json() {
-        ["{\"snapshots\":[\n", ",\n", "", "]}\n"]
-    } else {
-        ["", "", "\n", ""]
-    };
-    let (mut exit, mut before) = (Exit::Done, "");
-    write!(out, "{opening}")?;
-    for entry in export {
-        match entry.map_err(Failure::failed).and_then(snapshot::to_json) {
-            Ok(json) => write!(
-                out,
-                "{}{json}{after}",
-                std::mem::replace(&mut before, between)
-            )?,
-            Err(failure) => {
-                failure.print();
-                exit = Exit::Failed;
-            }
-        }
-    }
-    write!(out, "{closing}").map(|()| exit)
-}
+use crate::{collector, snapshot};
 
 /// Opens the archive, if each of `sources` is in it or in the config.
-fn open(stored: &Stored, sources: &[String]) -> Result<Reader, Failure> {
+pub(super) fn open(stored: &Stored, sources: &[String]) -> Result<Reader, Failure> {
     let reader = stored.open()?;
     let unknown = reader.unknown(sources).map_err(Failure::failed)?;
+    if let Some(name) = unknown.first().filter(|_| stored.is_extract) {
+        let held = reader.sources().map_err(Failure::failed)?.join("`, `");
+        return Err(Failure::usage(format_args!(
+            "the file has no source `{name}`; it holds `{held}`"
+        )));
+    }
     let known = stored.sources.as_deref().unwrap_or_default();
     collector::select(known, &unknown).map_err(Failure::usage)?;
     Ok(reader)
 }
 
+/// The snapshot, which there must be.
+pub(super) fn find(reader: &Reader, source: &str, which: Which) -> Result<Entry, Failure> {
+    let entry = reader.snapshot(source, which).map_err(Failure::failed)?;
+    entry.ok_or_else(|| {
+        let (take, list) = ("`collectd now` takes one", "`collectd history` lists them");
+        let lack = match which {
+            Which::Latest => format!("snapshot yet; {take}"),
+            Which::LastGood => format!("good snapshot yet; {take}"),
+            Which::Id(id) => format!("snapshot {id}; {list}"),
+            Which::At(time) => format!("snapshot as early as {time:.0}; {list}"),
+            Which::GoodAt(time) => format!("good snapshot as early as {time:.0}; {list}"),
+            Which::GoodBefore(id) => {
+                format!("good snapshot before {id} to compare it with; {take}")
+            }
+        };
+        Failure::failed(format_args!("`{source}` has no {lack}"))
+    })
+}
+
+/// The value of `flag`: a time, or a duration that counts back from now.
+pub(super) fn time(flag: &str, text: &str) -> Result<Timestamp, Failure> {
+    time_or_age(text, Timestamp::now())
+        .map_err(|error| Failure::usage(format_args!("{flag} {error}")))
+}
+
 /// Straight to stdout: snapshots had their secrets removed when they were stored.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<Exit>) -> Result<Exit, Failure> {
+pub(super) fn print(
+    write: impl FnOnce(&mut dyn Write) -> io::Result<Exit>,
+) -> Result<Exit, Failure> {
     let mut out = BufWriter::with_capacity(128 << 10, io::stdout());
     match write(&mut out).and_then(|exit| out.flush().map(|()| exit)) {
         // The reader has had enough, as `head` does.
@@ -98,7 +67,12 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<Exit>) -> Result<Exit,
     }
 }
 
-fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
+/// Prints a document that holds snapshots' data.
+pub(super) fn print_json(json: String) -> Result<Exit, Failure> {
+    print(|out| writeln!(out, "{}", text::inert_json(json)).map(|()| Exit::Done))
+}
+
+pub(super) fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
     let Snapshot {
         source,
         status,
@@ -113,7 +87,8 @@ fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
         .plain(" ")
         .with(snapshot::tone(*status), status.name());
     let detail = format!(
-        " {started_at:.0} ({age} ago), trigger {}, took {took}",
+        " {started_at:.0} ({age} ago), id {}, trigger {}, took {took}",
+        snapshot.id.unwrap_or_default(),
         trigger.name()
     );
     let error = snapshot
@@ -129,8 +104,9 @@ fn heading(snapshot: &Snapshot) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-fn say_body(lines: impl Iterator<Item = impl AsRef<str>>) {
-    let mut lines = lines.map(|line| Line::stored(line.as_ref())).peekable();
+/// Prints `lines` below a heading.
+pub(super) fn say_body(lines: impl IntoIterator<Item = Line>) {
+    let mut lines = lines.into_iter().peekable();
     let gap = lines.peek().map(|_| Line::default());
     console::say_all(gap.into_iter().chain(lines));
 }

@@ -1,6 +1,6 @@
 //! Finding what is stored, even while the config has a mistake in it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ use crate::state::{Pauses, State};
 pub(crate) struct Stored {
     pub common: Common,
     pub data: PathBuf,
+    /// Whether `data` came from `export --archive`, and not from a config.
+    pub is_extract: bool,
     pub store_timeout: Duration,
     /// The config's sources; `None` if it is not usable.
     pub sources: Option<Vec<Arc<str>>>,
@@ -32,6 +34,7 @@ impl From<&Config> for Stored {
             specs: config.specs(),
             common: config.common.clone(),
             data: config.data.clone(),
+            is_extract: false,
             store_timeout: config.store_timeout,
         }
     }
@@ -53,8 +56,29 @@ impl Stored {
         Ok(stored)
     }
 
+    /// A file from `export --archive`, which needs no config.
+    pub(crate) fn extract(file: &Path) -> Result<Self, Failure> {
+        let args = Args::default();
+        let blank = config::parse(&args.config_path(TOOL), "", |table| {
+            Common::read(table, &args)
+        });
+        Ok(Self {
+            common: blank?.config,
+            data: file.to_owned(),
+            is_extract: true,
+            store_timeout: STORE_TIMEOUT,
+            sources: None,
+            specs: Vec::new(),
+        })
+    }
+
     pub(crate) fn open(&self) -> Result<Reader, Failure> {
-        Reader::open(&self.data).map_err(Failure::failed)
+        let open = if self.is_extract {
+            Reader::open_extract
+        } else {
+            Reader::open
+        };
+        open(&self.data).map_err(Failure::failed)
     }
 
     /// What is stored can be shown even where the state cannot be found.
@@ -83,6 +107,7 @@ impl Stored {
         Some(Self {
             common: read(&shared).or_else(|_| read("")).ok()?.config,
             data: Some(data).filter(|data| data.is_file())?,
+            is_extract: false,
             store_timeout: STORE_TIMEOUT,
             sources: None,
             specs: Vec::new(),

@@ -1,0 +1,275 @@
+//! What an administrator would report of two readings of a PostgreSQL server.
+
+mod counters;
+mod reading;
+mod show;
+
+use std::collections::HashSet;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use serde::Serialize;
+use timewindow_postgres::{Kind, Shape, shape};
+
+use self::counters::{Growth, Rates, Statement};
+use self::reading::{Listing, Reading, text};
+pub use self::reading::{narrow, queries};
+use crate::json::{Fields, Json, object};
+use crate::omission::{Omission, Reason};
+use crate::paths::{Change, Walk};
+
+/// How a server changed. It serializes whole, and its [`lines`](Self::lines) give the top of each list.
+#[derive(Debug, Default, Serialize)]
+#[serde(tag = "kind", rename = "postgres")]
+pub struct Report<'a> {
+    restarted: bool,
+    /// Its start, version, role and timeline.
+    server: Vec<Event<'a>>,
+    /// The queries in which counters began again.
+    resets: Vec<String>,
+    settings: Vec<Event<'a>>,
+    objects: Vec<Event<'a>>,
+    /// Problems that came and went.
+    findings: Vec<Event<'a>>,
+    /// The largest first.
+    growth: Vec<Growth<'a>>,
+    /// Those that gained most time first.
+    statements: Vec<Statement<'a>>,
+    /// In the user's own queries.
+    changes: Vec<Change<'a>>,
+    /// Of each query, the busiest rows first.
+    rates: Vec<Rates<'a>>,
+    not_compared: Vec<Omission>,
+}
+
+/// Which row of which query.
+#[derive(Debug, Serialize)]
+struct Subject<'a> {
+    query: String,
+    #[serde(serialize_with = "object")]
+    key: Fields<'a>,
+}
+
+/// A row that came or went, or a change in one of its columns.
+#[derive(Debug, Serialize)]
+struct Event<'a> {
+    #[serde(flatten)]
+    subject: Subject<'a>,
+    #[serde(flatten)]
+    what: What<'a>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "change", rename_all = "snake_case")]
+enum What<'a> {
+    Added {
+        #[serde(serialize_with = "object")]
+        row: Fields<'a>,
+    },
+    Removed {
+        #[serde(serialize_with = "object")]
+        row: Fields<'a>,
+    },
+    Changed {
+        column: &'static str,
+        from: Json<'a>,
+        to: Json<'a>,
+        /// Of a setting.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unit: Option<Json<'a>>,
+    },
+}
+
+/// A built-in query, in both readings.
+struct Pair<'a, 'q> {
+    query: &'q str,
+    shape: &'static Shape,
+    old: Listing<'a>,
+    new: Listing<'a>,
+    elapsed: Duration,
+}
+
+impl<'a> Report<'a> {
+    /// Compares readings that were taken `elapsed` apart; if that is zero there are no rates. `None`
+    /// unless both have the bookkeeping that comes with the built-in set, or with several databases.
+    pub fn new(old: Json<'a>, new: Json<'a>, elapsed: Duration) -> Option<Self> {
+        let (old, new) = (Reading::new(old)?, Reading::new(new)?);
+        let mut report = Self {
+            restarted: differs(&old.server, &new.server, "started_at"),
+            ..Self::default()
+        };
+        let gone = old
+            .queries
+            .keys()
+            .filter(|it| !new.queries.contains_key(*it));
+        for query in new.queries.keys().chain(gone) {
+            if let Err(reason) = report.add(query, &old, &new, elapsed) {
+                report.not_compared.push(Omission::new(query, reason));
+            }
+        }
+        report.fold_parts();
+        let larger_first = |a: f64, b: f64| b.total_cmp(&a);
+        (report.growth).sort_by(|a, b| larger_first(a.delta.approximate(), b.delta.approximate()));
+        (report.statements).sort_by(|a, b| larger_first(a.time_ms, b.time_ms));
+        Some(report)
+    }
+
+    /// Whether nothing was found to differ, not even a counter.
+    pub fn is_empty(&self) -> bool {
+        let counts = [self.growth.len(), self.statements.len(), self.rates.len()];
+        counts == [0; 3] && self.news().is_empty()
+    }
+
+    fn add(
+        &mut self,
+        query: &str,
+        old: &Reading<'a>,
+        new: &Reading<'a>,
+        elapsed: Duration,
+    ) -> Result<(), Reason> {
+        let own_key = new.own_key(query).or_else(|| old.own_key(query));
+        let shape = shape(query).filter(|_| own_key.is_none());
+        if shape.is_some_and(|shape| matches!(shape.kind, Kind::Activity)) {
+            return Ok(());
+        }
+        let [before, after] = [old, new].map(|it| it.queries.get(query).ok_or(Reason::Absent));
+        let (before, after) = (*before?, *after?);
+        let is_whole = if let Some(shape) = shape {
+            let mut pair = Pair {
+                query,
+                shape,
+                old: old.listing(query, shape, before.rows().ok_or(Reason::Failed)?),
+                new: new.listing(query, shape, after.rows().ok_or(Reason::Failed)?),
+                elapsed,
+            };
+            if ["settings", "database_sizes"].contains(&query) && old.is_early != new.is_early {
+                pair.new
+                    .rows
+                    .retain(|key, _| pair.old.rows.contains_key(key));
+            }
+            self.add_builtin(&pair);
+            pair.old.is_whole_beside(&pair.new)
+        } else {
+            let gaps = &old.gaps(query, true) | &new.gaps(query, true);
+            let [before, after] = [before, after].map(|rows| {
+                let mut rows = rows.items().ok_or(Reason::Failed)?;
+                let database = |row: &Json<'a>| row.get("database")?.string();
+                rows.retain(|row| gaps.is_empty() || !gaps.contains(&database(row)));
+                Ok(rows)
+            });
+            let named = Vec::from_iter(own_key.iter().flatten().map(|column| &**column));
+            let key = if named.is_empty() {
+                &["id"][..]
+            } else {
+                &named
+            };
+            let mut walk = Walk::new(Some(query));
+            walk.items(&before?, &after?, key);
+            self.changes.extend(walk.changes);
+            gaps.is_empty()
+        };
+        is_whole.then_some(()).ok_or(Reason::Partial)
+    }
+
+    /// A table that came or went stands for its columns and constraints.
+    fn fold_parts(&mut self) {
+        let relation = |it: &Event<'a>| {
+            let name =
+                ["database", "schemaname", "relname"].map(|name| text(&it.subject.key, name));
+            (discriminant(&it.what), name)
+        };
+        let is_of = |it: &Event, queries: [&str; 2]| {
+            queries.contains(&&*it.subject.query) && !matches!(it.what, What::Changed { .. })
+        };
+        let wholes = self
+            .objects
+            .iter()
+            .filter(|it| is_of(it, ["tables", "views"]));
+        let wholes: HashSet<_> = wholes.map(relation).collect();
+        (self.objects).retain(|it| {
+            !(is_of(it, ["columns", "constraints"]) && wholes.contains(&relation(it)))
+        });
+    }
+
+    fn add_builtin(&mut self, pair: &Pair<'a, '_>) {
+        let events = match pair.shape.kind {
+            Kind::Findings => &mut self.findings,
+            _ if pair.shape.key.is_empty() => &mut self.server,
+            _ if pair.query.ends_with("settings") => &mut self.settings,
+            _ => &mut self.objects,
+        };
+        if matches!(pair.shape.kind, Kind::Objects | Kind::Findings) {
+            events.extend(pair.comings_and_goings());
+        }
+        events.extend(pair.redefinitions());
+        self.growth.extend(pair.growth());
+        let (rates, was_reset) = pair.rates();
+        self.resets.extend(was_reset.then(|| pair.query.to_owned()));
+        if pair.query == "statements" {
+            self.statements.extend(pair.statements());
+        }
+        self.rates.extend(rates);
+    }
+}
+
+impl<'a> Pair<'a, '_> {
+    fn comings_and_goings(&self) -> impl Iterator<Item = Event<'a>> {
+        // Each library and version brings settings of its own, which nobody has set.
+        let is_news = |row: &&Fields| {
+            self.query != "settings" || text(row, "source").is_some_and(|it| it != "default")
+        };
+        let event = |row: &Fields<'a>, what| Event {
+            subject: self.subject(row),
+            what,
+        };
+        let removed = self
+            .old
+            .rows
+            .iter()
+            .filter(|(key, _)| self.new.rules_out(key));
+        let added = self
+            .new
+            .rows
+            .iter()
+            .filter(|(key, _)| self.old.rules_out(key));
+        let removed = (removed.map(|(_, row)| row).filter(is_news))
+            .map(move |row| event(row, What::Removed { row: row.clone() }));
+        let added = (added.map(|(_, row)| row).filter(is_news))
+            .map(move |row| event(row, What::Added { row: row.clone() }));
+        removed.chain(added)
+    }
+
+    fn redefinitions(&self) -> impl Iterator<Item = Event<'a>> {
+        self.new.rows.iter().flat_map(move |(key, new)| {
+            let old = self.old.rows.get(key);
+            self.shape.watched.iter().filter_map(move |&column| {
+                let (from, to) = (*old?.get(column)?, *new.get(column)?);
+                let unit = new
+                    .get("unit")
+                    .filter(|it| column == "setting" && !it.is_null());
+                (!from.same(to)).then(|| Event {
+                    subject: self.subject(new),
+                    what: What::Changed {
+                        column,
+                        from,
+                        to,
+                        unit: unit.copied(),
+                    },
+                })
+            })
+        })
+    }
+
+    fn subject(&self, row: &Fields<'a>) -> Subject<'a> {
+        let cell = |&column: &&'static str| Some((column.into(), *row.get(column)?));
+        Subject {
+            query: self.query.to_owned(),
+            key: self.shape.key.iter().filter_map(cell).collect(),
+        }
+    }
+}
+
+/// Whether both rows have the column, with different values.
+fn differs(old: &Fields<'_>, new: &Fields<'_>, column: &str) -> bool {
+    matches!((old.get(column), new.get(column)), (Some(old), Some(new)) if !old.same(*new))
+}

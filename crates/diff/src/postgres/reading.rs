@@ -1,0 +1,177 @@
+//! One reading of a server, and what its bookkeeping says of each query's rows.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+use timewindow_postgres::{BOOKKEEPING, Shape};
+
+use crate::json::{Fields, Json};
+
+/// `data` with only these of its fields, and what its bookkeeping says of them. `None` if it has
+/// none of them.
+pub fn narrow(data: Json<'_>, queries: &[impl AsRef<str>]) -> Option<String> {
+    let is_wanted = |name: &str| queries.iter().any(|query| query.as_ref() == name);
+    let is_relevant = |note: &Json| {
+        let query = note.get("query").and_then(Json::string);
+        query.is_none_or(|query| is_wanted(&query))
+    };
+    let mut fields = data.fields()?;
+    fields.keys().find(|name| is_wanted(name))?;
+    let has_books = has_books(&fields);
+    if has_books {
+        (fields.entry("left_out".into())).or_insert(Json::parse("[]").ok()?);
+    }
+    let kept = fields.iter().filter_map(|(name, value)| {
+        let key = Value::from(&**name);
+        if is_wanted(name) {
+            return Some(format!("{key}:{value}"));
+        }
+        let notes = (has_books && BOOKKEEPING.contains(&&**name)).then(|| value.items())??;
+        let notes = Vec::from_iter(notes.into_iter().filter(is_relevant).map(Json::raw));
+        Some(format!("{key}:[{}]", notes.join(",")))
+    });
+    Some(format!("{{{}}}", Vec::from_iter(kept).join(",")))
+}
+
+/// Each query's name and rows, if `data` holds nothing but arrays of rows, and nulls.
+pub fn queries(data: Json<'_>) -> Option<Fields<'_>> {
+    let mut fields = data.fields().filter(are_queries)?;
+    if has_books(&fields) {
+        fields.retain(|name, _| !BOOKKEEPING.contains(&&**name));
+    }
+    Some(fields)
+}
+
+fn are_queries(fields: &Fields<'_>) -> bool {
+    let is_result = |it: &Json| it.is_null() || it.raw() == "[]" || it.raw().starts_with("[{");
+    fields.values().all(is_result)
+}
+
+/// The first built-in set left nothing out and did not say so. It is known by its queries.
+fn has_books(fields: &Fields<'_>) -> bool {
+    let has = |name: &str| fields.contains_key(name);
+    let first_set = ["server", "archiver", "wraparound", "table_sizes"];
+    (has("left_out") || first_set.into_iter().all(has)) && are_queries(fields)
+}
+
+pub(super) struct Reading<'a> {
+    pub queries: Fields<'a>,
+    /// The row of the query `server`.
+    pub server: Fields<'a>,
+    /// Whether it is of the first built-in set, which read fewer settings and sizes.
+    pub is_early: bool,
+    /// The notes of rows and databases that are missing.
+    gaps: Vec<Fields<'a>>,
+    /// The keys of the user's own queries.
+    own: Vec<Fields<'a>>,
+    /// Every database has an extension, so these name all that were read.
+    extensions: Vec<Fields<'a>>,
+}
+
+/// A built-in query's rows.
+pub(super) struct Listing<'a> {
+    pub rows: IndexMap<Key<'a>, Fields<'a>>,
+    /// Where rows are missing; `None` is everywhere.
+    gaps: HashSet<Option<Cow<'a, str>>>,
+    /// The databases that it ran in, unless it is about the whole cluster.
+    visited: Option<HashSet<Cow<'a, str>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key<'a> {
+    /// The one that the row was read in.
+    pub database: Cow<'a, str>,
+    pub cells: Vec<Cow<'a, str>>,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn new(data: Json<'a>) -> Option<Self> {
+        let mut queries = data.fields().filter(has_books)?;
+        let rows = |name| {
+            queries
+                .get(name)
+                .and_then(|it| it.rows())
+                .unwrap_or_default()
+        };
+        let mut gaps = rows("left_out");
+        gaps.retain(|note| {
+            text(note, "error").is_some() || note.get("rows").is_some_and(|it| it.raw() != "0")
+        });
+        gaps.extend(rows("not_applicable"));
+        let (server, own) = (rows("server").pop(), rows("query_keys"));
+        let extensions = rows("extensions");
+        let is_early = !queries.contains_key("not_applicable");
+        queries.retain(|name, _| !BOOKKEEPING.contains(&&**name));
+        Some(Self {
+            is_early,
+            queries,
+            server: server.unwrap_or_default(),
+            gaps,
+            own,
+            extensions,
+        })
+    }
+
+    /// The columns of its key, if the query is one of the user's own.
+    pub(super) fn own_key(&self, query: &str) -> Option<Vec<Cow<'a, str>>> {
+        let note =
+            (self.own.iter()).find(|note| text(note, "query").is_some_and(|it| it == query))?;
+        let key = note.get("key").and_then(|key| key.items());
+        Some(key.into_iter().flatten().map(Json::cell).collect())
+    }
+
+    /// The databases that lack some of the rows of `query`; `None` stands for any.
+    pub(super) fn gaps(&self, query: &str, per_database: bool) -> HashSet<Option<Cow<'a, str>>> {
+        let applies = |note: &&Fields| text(note, "query").map_or(per_database, |it| it == query);
+        let database = |note| text(note, "database").filter(|_| per_database);
+        self.gaps.iter().filter(applies).map(database).collect()
+    }
+
+    pub(super) fn listing(&self, query: &str, shape: &Shape, rows: Vec<Fields<'a>>) -> Listing<'a> {
+        // Rows name their database only if several are read.
+        let home = text(&self.server, "database").unwrap_or_default();
+        let database = |row: &Fields<'a>| match text(row, "database") {
+            _ if !shape.per_database => Cow::default(),
+            named => named.unwrap_or_else(|| home.clone()),
+        };
+        let visited = shape.per_database.then(|| {
+            let mut visited = HashSet::from_iter(rows.iter().chain(&self.extensions).map(database));
+            visited.extend(visited.is_empty().then(|| home.clone()));
+            visited
+        });
+        let key = |row: &Fields<'a>| {
+            let columns = (shape.key.iter()).filter(|it| !shape.per_database || **it != "database");
+            let cell = |name: &&str| row.get(*name).map(|it| it.cell()).unwrap_or_default();
+            Key {
+                database: database(row),
+                cells: columns.map(cell).collect(),
+            }
+        };
+        Listing {
+            rows: rows.into_iter().map(|row| (key(&row), row)).collect(),
+            gaps: self.gaps(query, shape.per_database),
+            visited,
+        }
+    }
+}
+
+impl<'a> Listing<'a> {
+    /// Whether there was no such row, as against one that may have gone unseen.
+    pub(super) fn rules_out(&self, key: &Key<'a>) -> bool {
+        !self.rows.contains_key(key)
+            && !self.gaps.contains(&None)
+            && !self.gaps.contains(&Some(key.database.clone()))
+            && (self.visited.as_ref()).is_none_or(|visited| visited.contains(&key.database))
+    }
+
+    /// Whether both have all their rows, from the same databases.
+    pub(super) fn is_whole_beside(&self, other: &Self) -> bool {
+        self.gaps.is_empty() && other.gaps.is_empty() && self.visited == other.visited
+    }
+}
+
+pub(super) fn text<'a>(row: &Fields<'a>, column: &str) -> Option<Cow<'a, str>> {
+    row.get(column)?.string()
+}

@@ -1,0 +1,206 @@
+//! Reports on two readings of a server.
+#![cfg(feature = "postgres")]
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use timewindow_diff::Json;
+use timewindow_diff::postgres::{Report, narrow};
+
+/// Of readings ten seconds apart.
+fn report(old: Value, new: Value) -> Value {
+    let texts = [old, new].map(|mut data| {
+        if data["left_out"].is_null() {
+            data["left_out"] = json!([]);
+        }
+        data.to_string()
+    });
+    let [old, new] = texts
+        .each_ref()
+        .map(|text| Json::parse(text).expect("JSON"));
+    json!(Report::new(old, new, Duration::from_secs(10)))
+}
+
+fn index(name: &str) -> Value {
+    json!({"schemaname": "public", "relname": "t", "indexrelname": name})
+}
+
+fn within(database: &str, mut row: Value) -> Value {
+    row["database"] = database.into();
+    row
+}
+
+fn statement(id: &str, calls: u32, time: u32) -> Value {
+    json!({"queryid": id, "calls": calls, "total_exec_time": time})
+}
+
+/// Such as `removed a`.
+fn objects(report: &Value) -> Vec<String> {
+    let events = report["objects"].as_array().into_iter().flatten();
+    let events = events.filter(|event| event["query"] == "indexes");
+    let describe = |it: &Value| format!("{} {}", it["change"], it["key"]["indexrelname"]);
+    events
+        .map(|event| describe(event).replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn an_object_is_new_or_dropped_only_if_the_other_reading_would_have_had_it() {
+    let whole = json!({"indexes": [index("a"), index("b")]});
+    let fewer = json!({"indexes": [index("a")]});
+    assert_eq!(
+        objects(&report(whole.clone(), fewer.clone())),
+        ["removed b"]
+    );
+    assert_eq!(objects(&report(fewer, whole.clone())), ["added b"]);
+    let cut = |rows: u32| json!({"indexes": [index("a")], "left_out": [{"query": "indexes", "rows": rows}]});
+    assert_eq!(objects(&report(whole.clone(), cut(0))), ["removed b"]);
+
+    for (other, reason) in [
+        (cut(1), "partial"),
+        (json!({"indexes": null}), "failed"),
+        (json!({}), "absent"),
+    ] {
+        for report in [
+            report(whole.clone(), other.clone()),
+            report(other, whole.clone()),
+        ] {
+            assert_eq!(report["objects"], json!([]));
+            assert_eq!(
+                report["not_compared"],
+                json!([{"query": "indexes", "reason": reason}])
+            );
+        }
+    }
+    let only_cut = json!({"indexes": [index("c")], "left_out": [{"query": "indexes", "rows": 1}]});
+    assert_eq!(objects(&report(whole, only_cut)), ["added c"]);
+}
+
+#[test]
+fn a_database_that_was_not_read_has_lost_nothing() {
+    let extensions =
+        |names: &[&str]| Value::from_iter(names.iter().map(|it| json!({"database": it})));
+    let both = json!({
+        "indexes": [within("x", index("a")), within("y", index("b"))],
+        "extensions": extensions(&["x", "y"]),
+    });
+    let without_b = |read: &[&str], left_out: Value| {
+        let new = json!({"indexes": [within("x", index("a"))], "extensions": extensions(read), "left_out": left_out});
+        objects(&report(both.clone(), new))
+    };
+    let failed = |database| json!([{"query": "indexes", "database": database, "error": "no"}]);
+    assert_eq!(without_b(&["x", "y"], json!([])), ["removed b"]);
+    assert_eq!(without_b(&["x", "y"], failed("x")), ["removed b"]);
+    assert_eq!(without_b(&["x", "y"], failed("y")), [""; 0]);
+    assert_eq!(without_b(&["x"], json!([])), [""; 0]);
+
+    let one = json!({"server": [{"database": "x"}], "indexes": [index("a"), index("c")]});
+    assert_eq!(objects(&report(one, both)), ["removed c"]);
+}
+
+#[test]
+fn a_reset_is_never_a_negative_rate() {
+    let commits = |old: (u64, &str), new: (u64, &str)| {
+        let [old, new] = [old, new].map(|(count, reset)| {
+            json!({"databases": [{"datname": "x", "xact_commit": count, "stats_reset": reset}]})
+        });
+        let row = report(old, new)["rates"][0].take();
+        json!([row["counters"]["xact_commit"]["per_second"], row["reset"]])
+    };
+    assert_eq!(
+        commits((u64::MAX - 50, "t"), (u64::MAX, "t")),
+        json!([5.0, false])
+    );
+    assert_eq!(commits((100, "t"), (30, "t")), json!([3.0, true]));
+    assert_eq!(commits((100, "t"), (30, "u")), json!([3.0, true]));
+    assert_eq!(commits((100, "t"), (150, "u")), json!([5.0, true]));
+
+    let [old, new] = [100, 90].map(|at| json!({"server": [{"wal_position_bytes": at}]}));
+    assert_eq!(report(old, new)["rates"], json!([]));
+
+    let [old, new] = [(100, "t"), (150, "u")].map(
+        |(count, reset)| json!({"archiver": [{"archived_count": count, "stats_reset": reset}]}),
+    );
+    let report = report(old, new);
+    assert_eq!(
+        report["rates"][0]["counters"]["archived_count"]["delta"],
+        150
+    );
+    assert_eq!(report["resets"], json!(["archiver"]));
+}
+
+#[test]
+fn statements_rank_by_the_time_that_they_gained() {
+    let ranked = |left_out: Value| {
+        let old = [
+            statement("big", 9, 9000),
+            statement("slower", 10, 90),
+            statement("idle", 1, 200),
+        ];
+        let new = [
+            statement("big", 10, 9050),
+            statement("slower", 12, 690),
+            statement("idle", 1, 200),
+            statement("new", 1, 400),
+        ];
+        let report = report(
+            json!({"statements": old, "left_out": left_out}),
+            json!({"statements": new}),
+        );
+        let rows = report["statements"].as_array().into_iter().flatten();
+        Value::from_iter(rows.map(|it| {
+            json!([
+                it["key"]["queryid"],
+                it["time_ms"],
+                it["mean_before_ms"],
+                it["at_least"]
+            ])
+        }))
+    };
+    assert_eq!(
+        ranked(json!([])),
+        json!([
+            ["slower", 600.0, 9.0, false],
+            ["new", 400.0, null, false],
+            ["big", 50.0, 1000.0, false]
+        ])
+    );
+    let cut = ranked(json!([{"query": "statements", "rows": 5}]));
+    assert_eq!(cut[1], json!(["new", 300.0, null, true]));
+}
+
+#[test]
+fn growth_ranks_by_bytes_and_a_locked_table_has_none() {
+    let sizes = |sizes: Value| {
+        let rows = sizes.as_object().into_iter().flatten();
+        json!({"table_sizes": Value::from_iter(rows.map(|(name, size)| json!({"relname": name, "table_bytes": size})))})
+    };
+    let report = report(
+        sizes(json!({"shrunk": 9, "grown": 5, "locked": null, "same": 1})),
+        sizes(json!({"shrunk": 1, "grown": 6, "locked": 99, "same": 1, "new": 4})),
+    );
+    let rows = report["growth"].as_array().into_iter().flatten();
+    let rows = Value::from_iter(rows.map(|it| json!([it["key"]["relname"], it["delta"]])));
+    assert_eq!(rows, json!([["new", 4], ["grown", 1], ["shrunk", -8]]));
+}
+
+#[test]
+fn an_own_query_goes_by_its_key_even_under_a_built_in_name() {
+    let data = |name: &str| json!({"locks": [{"name": name, "n": 1}, {"name": "z", "n": 2}], "query_keys": [{"query": "locks", "key": ["n"]}]});
+    assert_eq!(
+        report(data("a"), data("b"))["changes"][0]["path"],
+        ".locks[n=1].name"
+    );
+}
+
+#[test]
+fn narrowing_keeps_the_notes_on_that_query_and_no_other() {
+    let data =
+        r#"{"a":[{"n":1.10}],"b":[],"left_out":[{"query":"a","rows":1},{"query":"b","rows":2}]}"#;
+    let narrow = |query| narrow(Json::parse(data).expect("JSON"), &[query]);
+    assert_eq!(
+        narrow("a").as_deref(),
+        Some(r#"{"a":[{"n":1.10}],"left_out":[{"query":"a","rows":1}]}"#)
+    );
+    assert_eq!(narrow("c"), None);
+}
