@@ -67,7 +67,8 @@ impl Jobs<'_> {
     /// When the store fails, or the state is damaged.
     pub async fn peek(&self) -> Result<(Store, State), Error> {
         let store = Store::open_read_only(&self.location, self.scope(), self.store_timeout).await?;
-        let state = State::read(&store, &self.lookups, &self.migrate).await?;
+        let mut state = State::read(&store, &self.lookups, &self.migrate).await?;
+        state.follow_renames(self.specs.iter().copied());
         Ok((store, state))
     }
 

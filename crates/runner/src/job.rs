@@ -27,6 +27,10 @@ pub trait Job {
 pub struct Spec {
     /// Its identity in the state. Not empty.
     pub name: String,
+    /// A name that it may have had. With no record of its own, it takes over that one's.
+    pub formerly: Option<String>,
+    /// What it acts on, if that is known. A change puts the firings since the last tick in doubt.
+    pub target: Option<String>,
     /// Its firings. A job with none runs only when its owner [asks](crate::Plan::unscheduled).
     pub timetable: Arc<Timetable>,
     /// What becomes of the firings that a late tick finds.
@@ -79,6 +83,8 @@ impl Spec {
         let repeats = if timetable.is_sub_daily() { 2 } else { 0 };
         Self {
             name: name.into(),
+            formerly: None,
+            target: None,
             timetable: Arc::new(timetable),
             catch_up: CatchUp::default(),
             cap: Cap::default(),

@@ -68,7 +68,19 @@ impl State {
                 && query.until.is_none_or(|until| run.started_at <= until)
                 && (!query.failed || run.outcome.is_trouble())
         };
-        let mut rows = stored(store, query).await?;
+        let renames = self
+            .jobs()
+            .filter_map(|job| Some((self.formerly(job)?, job)));
+        let renames = BTreeMap::from_iter(renames);
+        let mut wider = query.clone();
+        let former = query.jobs.iter().filter_map(|job| self.formerly(job));
+        wider.jobs.extend(former.map(str::to_owned));
+        let mut rows = stored(store, &wider).await?;
+        for (job, _) in &mut rows {
+            if let Some(&new) = renames.get(job.as_str()) {
+                new.clone_into(job);
+            }
+        }
         let mut latest = BTreeMap::new();
         for (job, record) in &self.records {
             let runs = record.open.clone().into_iter().chain(self.dismissal(job)?);
@@ -85,6 +97,17 @@ impl State {
         rows.sort_by_key(|(_, run)| std::cmp::Reverse((run.started_at, run.id)));
         rows.truncate(query.limit);
         Ok(rows)
+    }
+
+    /// What the run `id` of `job` printed or was answered, if that is kept.
+    ///
+    /// # Errors
+    /// When the store fails.
+    pub async fn output(&self, store: &Store, job: &str, id: u64) -> Result<Option<String>, Error> {
+        match (store.output(job, id).await?, self.formerly(job)) {
+            (None, Some(old)) => store.output(old, id).await,
+            (output, _) => Ok(output),
+        }
     }
 
     /// The row that the next holder will write, for a dismissal that none has seen.
@@ -122,8 +145,9 @@ impl Request {
             plan.serve(self, Vec::new());
             return Ok(None);
         }
+        let names = plan.record().formerly.iter().chain([&plan.spec().name]);
         let query = Query {
-            jobs: vec![plan.spec().name.clone()],
+            jobs: names.cloned().collect(),
             limit: usize::MAX,
             ..Query::default()
         };

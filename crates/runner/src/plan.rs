@@ -73,6 +73,15 @@ pub enum Hold {
     },
 }
 
+/// How far back a run answers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Reach {
+    /// To the slot of an earlier run.
+    Slot(Timestamp),
+    /// For the firings after this.
+    After(Timestamp),
+}
+
 impl Plan {
     /// The job.
     pub fn spec(&self) -> &Arc<Spec> {
@@ -151,6 +160,22 @@ impl Plan {
             firings: 0,
             number: self.record().failures.saturating_add(1),
             trigger,
+        }
+    }
+
+    /// Where the time starts whose firings `attempt` stands in for. Under [`CatchUp::Once`] that
+    /// includes those that expired or were lost since the last success.
+    pub(crate) fn reach(&self, attempt: Attempt) -> Reach {
+        let (record, since) = (self.record(), attempt.window.since());
+        if self.spec().catch_up != CatchUp::Once
+            || !matches!(attempt.trigger, Trigger::Schedule | Trigger::Retry)
+        {
+            return Reach::After(since);
+        }
+        let lost = record.lost.iter().map(|loss| loss.window.since());
+        match record.last_slot.filter(|&slot| slot < attempt.slot()) {
+            Some(slot) => Reach::Slot(slot),
+            None => Reach::After(lost.fold(since, Timestamp::min)),
         }
     }
 

@@ -24,6 +24,15 @@ pub struct Record {
     /// When a run last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_success: Option<Timestamp>,
+    /// The slot of the last run that succeeded and was no repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_slot: Option<Timestamp>,
+    /// The name that it was taken over from. The job's earlier history and controls stay under that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formerly: Option<String>,
+    /// The job's [target](crate::Spec::target) at the last tick.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) target: String,
     /// The latest thing that went wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<LastError>,

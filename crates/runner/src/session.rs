@@ -183,6 +183,7 @@ impl Session {
     /// # Errors
     /// When a control is damaged.
     pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
+        self.follow_renames([spec]);
         let state = self.state();
         let mut plan = state.plan_only(spec, tick)?;
         let is_first = state.previous.is_none();
@@ -294,6 +295,8 @@ impl Session {
         tick: &Tick,
         is_busy: impl Fn(&str) -> bool,
     ) -> Result<Vec<Plan>, Error> {
+        let is_idle = |spec: &&Arc<Spec>| !spec.formerly.as_deref().is_some_and(&is_busy);
+        self.follow_renames(specs.iter().copied().filter(is_idle));
         let (mut plans, mut retired) = self.state().plan_idle(specs, tick, is_busy)?;
         for plan in plans.iter_mut().chain(&mut retired) {
             self.save(plan);
@@ -339,6 +342,18 @@ impl Session {
         match &self.lease {
             Some(lease) => lease.controls_changed().await,
             None => pending().await,
+        }
+    }
+
+    fn follow_renames<'a>(&self, specs: impl IntoIterator<Item = &'a Arc<Spec>>) {
+        let mut state = self.state();
+        for (old, new) in state.follow_renames(specs) {
+            if let Some(lease) = &self.lease {
+                lease.together(|| {
+                    lease.put(&format!("{JOB_PREFIX}{new}"), &state.record(new));
+                    lease.delete(&format!("{JOB_PREFIX}{old}"));
+                });
+            }
         }
     }
 

@@ -119,6 +119,31 @@ impl State {
         self.records.get(job)
     }
 
+    /// Gives each of `specs` that has no record that of its [former name](Spec::formerly). Returns
+    /// the old and new names of those that it moved.
+    pub fn follow_renames<'a>(
+        &mut self,
+        specs: impl IntoIterator<Item = &'a Arc<Spec>>,
+    ) -> Vec<(&'a str, &'a str)> {
+        let moved = specs.into_iter().filter_map(|spec| {
+            let (old, new) = (spec.formerly.as_deref()?, &spec.name);
+            if self.records.contains_key(new) {
+                return None;
+            }
+            let mut record = self.records.remove(old)?;
+            record.formerly = Some(old.to_owned());
+            self.records.insert(new.clone(), record);
+            Some((old, new.as_str()))
+        });
+        moved.collect()
+    }
+
+    /// The name under which a job's earlier history is, unless another job has taken that since.
+    pub(crate) fn formerly(&self, job: &str) -> Option<&str> {
+        let old = self.record(job)?.formerly.as_deref();
+        old.filter(|old| !self.records.contains_key(*old))
+    }
+
     /// The name of each job that has a record, even if it has left the config.
     pub fn jobs(&self) -> impl Iterator<Item = &str> {
         self.records.keys().map(String::as_str)
@@ -144,7 +169,7 @@ impl State {
     /// # Errors
     /// When a control is damaged.
     pub fn controls(&self, job: &str) -> Result<Controls, Error> {
-        Controls::of(job, &self.controls)
+        Controls::of(job, self.formerly(job), &self.controls)
     }
 
     /// Judges the jobs at `tick`, as a real tick would, and stores nothing.

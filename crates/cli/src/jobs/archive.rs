@@ -21,6 +21,6 @@ impl Archive for (Store, State) {
     }
 
     async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Failure> {
-        Ok(self.0.output(job, id).await?)
+        Ok(self.1.output(&self.0, job, id).await?)
     }
 }

@@ -286,6 +286,18 @@ impl Ledger {
         let record = &mut self.record;
         record.last_success = Some(run.ended_at());
         (record.failures, record.wait, record.due_since) = (0, None, None);
+        // A backfill of what was lost counts no firing, and yet carries on from the last success.
+        let repeated = run.window.filter(|_| run.firings == 0);
+        let carries_on = record
+            .last_slot
+            .zip(repeated)
+            .is_some_and(|(last, window)| {
+                let between = Window::new(last, window.since());
+                last < window.until() && self.timetable.first_own(between).is_none()
+            });
+        if run.firings != 0 || run.trigger == Trigger::Retry || carries_on {
+            record.last_slot = run.slot();
+        }
 
         let lost = std::mem::take(&mut record.lost).into_iter();
         self.record.lost = match (self.spec.catch_up, run.window) {

@@ -50,6 +50,14 @@ impl Plan {
         plan.rewind(tick);
         plan.find_holes(controls);
         plan.follow_edits(tick, &mut doubts);
+        if let Some(target) = spec
+            .target
+            .clone()
+            .filter(|new| *new != plan.record().target)
+        {
+            plan.ledger.record.target = target;
+            doubts.extend((source == Source::Cursor).then_some((tick.now, RETARGETED)));
+        }
 
         plan.boundary = plan.record().cursor;
         plan.horizon = (tick.now.min(end)).min(spec.horizon(tick.now).max(plan.boundary));

@@ -8,7 +8,8 @@ use timewindow_store::Error;
 use tokio::time::Instant;
 
 use super::Session;
-use crate::{Attempt, Ending, Event, Hold, Plan, Stop};
+use crate::plan::Reach;
+use crate::{Attempt, Ending, Event, Hold, Plan, Stop, Timetable};
 
 /// Proof that a run's start is on record. Only [`Session::begin`] makes one, and a job cannot be run
 /// without it.
@@ -22,7 +23,25 @@ pub struct Started {
     pub attempt: Attempt,
     /// When it should end early.
     pub stop: Stop,
+    /// The name that the job had before its present one.
+    pub formerly: Option<String>,
+    reach: Reach,
     began: Instant,
+}
+
+impl Started {
+    /// The slot before the first that this run answers for, so that the stretches from there to
+    /// each successful run's slot leave no gap. With no earlier firing, it is where its window starts.
+    pub fn previous_slot(&self, timetable: &Timetable) -> Timestamp {
+        match self.reach {
+            Reach::Slot(slot) => slot,
+            Reach::After(since) => {
+                let each = timetable.schedules().iter();
+                let last = each.filter_map(|schedule| schedule.last_at_or_before(since));
+                last.max().unwrap_or(since)
+            }
+        }
+    }
 }
 
 /// Why a run was not started. What it would have done stays owed.
@@ -97,6 +116,8 @@ impl Session {
             id: plan.record().rows,
             attempt,
             stop: self.stop().clone(),
+            formerly: plan.record().formerly.clone(),
+            reach: plan.reach(attempt),
             began: Instant::now(),
         })
     }

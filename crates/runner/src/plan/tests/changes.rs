@@ -276,3 +276,13 @@ fn a_slot_that_was_only_refused_is_not_given_up_when_the_clock_is_set_back() {
     assert_eq!(life.tick("08:40", &[]).1, Tally::default());
     assert_eq!(life.slots("09:01"), [at("09:00")]);
 }
+
+#[test]
+fn a_new_target_puts_a_daily_firing_in_doubt_and_an_unknown_one_does_not() {
+    for (target, uncertain) in [(Some("new"), 1), (Some(""), 0), (None, 0)] {
+        let mut life = Life::since("08:00", DAILY, CatchUp::Once);
+        life.spec.target = target.map(str::to_owned);
+        assert_eq!(life.tick("09:30", &[]).1.uncertain, uncertain);
+        assert_eq!(life.slots("06T09:30"), [at("06T09:00")]);
+    }
+}
