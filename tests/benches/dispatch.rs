@@ -1,12 +1,17 @@
 //! `dispatch` beside its floors, and each of its other commands at three sizes.
 
-use std::time::Duration;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use timewindow_tests::bench::{median, peak_megabytes, print_ratio, race, selected, time};
-use timewindow_tests::{App, Project, Run, require, wait_until};
+use timewindow_tests::{App, Ca, Project, Run, free_port, require, wait_until};
 
 const SECRET: &str = "benchmark-secret";
+const ROUND_TRIP: Duration = Duration::from_millis(20);
 const ZONES: [&str; 4] = [
     "UTC",
     "Europe/Berlin",
@@ -16,8 +21,10 @@ const ZONES: [&str; 4] = [
 
 fn main() {
     if selected("dispatch tick") && require("curl", "apt-get install curl").is_some() {
-        tick_beside_curl(27, 101);
-        tick_beside_curl(1000, 21);
+        tick_beside_curl(27, 101, 0.8);
+        tick_beside_curl(1000, 21, 1.0);
+        tick_over_http2(27, 31, 0.8);
+        tick_over_http2(1000, 11, 1.0);
     }
     if selected("dispatch start-up") {
         start_up();
@@ -31,7 +38,7 @@ fn main() {
 }
 
 /// Default settings and state on. Each tick is five minutes after the last, so every route is due.
-fn tick_beside_curl(routes: usize, rounds: usize) {
+fn tick_beside_curl(routes: usize, rounds: usize, target: f64) {
     let app = App::ok();
     let project = project(&app, (0..routes).map(|_| "*/5 * * * *".to_owned()));
     let urls = (0..routes).map(|route| format!("url = \"{}/api/cron/{route}\"\n", app.url()));
@@ -47,7 +54,7 @@ fn tick_beside_curl(routes: usize, rounds: usize) {
         &work,
         "curl --parallel",
         race(rounds, &mut tick, curl),
-        1.25,
+        target,
     );
     assert_eq!(app.calls().len(), 2 * rounds * routes);
     if let (Some(ours), Some(curl)) = (peak_megabytes(tick()), peak_megabytes(curl())) {
@@ -56,6 +63,99 @@ fn tick_beside_curl(routes: usize, rounds: usize) {
             work + ", peak memory"
         );
     }
+}
+
+/// What users have: TLS, HTTP/2 and a distant server. curl too shares one connection.
+fn tick_over_http2(routes: usize, rounds: usize, target: f64) {
+    let Some(nginx) = require("nginx", "apt-get install nginx-light") else {
+        return;
+    };
+    let (ca, port) = (Ca::for_loopback(), free_port());
+    let origin = format!("https://127.0.0.1:{}", far_away(port));
+    let project = project(&App::ok(), (0..routes).map(|_| "*/5 * * * *".to_owned()))
+        .env("CRON_BASE_URL", &origin)
+        .env("SSL_CERT_FILE", ca.root());
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+    let folders = folders
+        .map(|kind| format!("{kind}_temp_path temp;"))
+        .concat();
+    let (certificate, key) = (ca.certificate(), ca.key());
+    let config = format!(
+        "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+         http {{ access_log off; keepalive_requests 100000; {folders}
+           server {{
+             listen 127.0.0.1:{port} ssl http2; ssl_protocols TLSv1.3;
+             ssl_certificate {certificate:?}; ssl_certificate_key {key:?}; return 200 ok;
+           }}
+         }}"
+    );
+    project.write("nginx.conf", config);
+    let server = project
+        .program(nginx)
+        .args(["-e", "stderr", "-c", "nginx.conf", "-p"]);
+    let _server = server.arg(project.folder()).spawn();
+    wait_until("nginx listens", || {
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+
+    let urls = (0..routes).map(|route| format!("url = \"{origin}/api/cron/{route}\"\n"));
+    project.write("urls", String::from_iter(urls));
+    let curl = || {
+        let flags =
+            "--silent --fail --http2 --parallel --parallel-max 64 --config urls --oauth2-bearer";
+        let curl = project.program("curl").args(flags.split(' ')).arg(SECRET);
+        curl.arg("--cacert").arg(ca.root())
+    };
+    let mut tick = ticks(&project, SignedDuration::from_mins(5));
+    let work = format!("dispatch, {routes} routes, HTTP/2 at 20 ms");
+    print_ratio(
+        &work,
+        "curl --parallel --http2",
+        race(rounds, &mut tick, curl),
+        target,
+    );
+    if let Some(ours) = peak_megabytes(tick()) {
+        println!("{:<46} {ours:>6.1} MB", "  peak memory");
+    }
+}
+
+/// A port that leads to `target` over a line with a [`ROUND_TRIP`], which TCP's handshake pays too.
+fn far_away(target: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let opens = Instant::now() + ROUND_TRIP;
+            let server = TcpStream::connect(("127.0.0.1", target)).unwrap();
+            carry(
+                client.try_clone().unwrap(),
+                server.try_clone().unwrap(),
+                opens,
+            );
+            carry(server, client, opens);
+        }
+    });
+    port
+}
+
+/// Delays each piece by itself, so that pieces overlap as they do on a wire.
+fn carry(mut from: TcpStream, mut to: TcpStream, opens: Instant) {
+    let (sender, pieces) = mpsc::channel();
+    to.set_nodelay(true).unwrap();
+    thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            let arrives = Instant::now().max(opens) + ROUND_TRIP / 2;
+            let _ = sender.send((arrives, buffer[..length].to_vec()));
+        }
+    });
+    thread::spawn(move || {
+        for (arrives, piece) in pieces {
+            thread::sleep(arrives.saturating_duration_since(Instant::now()));
+            to.write_all(&piece)?;
+        }
+        to.shutdown(Shutdown::Write)
+    });
 }
 
 /// On the example's 27 routes, with cursors to read.

@@ -37,6 +37,7 @@ pub enum Fault {
 struct Traffic {
     target: u16,
     plan: Box<dyn Fn(usize) -> Fault + Send>,
+    connections: usize,
     round_trips: usize,
     bytes_returned: usize,
 }
@@ -49,6 +50,7 @@ impl Proxy {
         let traffic = Arc::new(Mutex::new(Traffic {
             target,
             plan: Box::new(plan),
+            connections: 0,
             round_trips: 0,
             bytes_returned: 0,
         }));
@@ -56,6 +58,7 @@ impl Proxy {
         let server = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
+                shared.lock().unwrap().connections += 1;
                 connections.spawn(relay(client, Arc::clone(&shared)));
             }
         });
@@ -74,6 +77,11 @@ impl Proxy {
     /// Sends new connections to `target`, as a name does after a failover. Open ones stay.
     pub fn retarget(&self, target: u16) {
         self.traffic.lock().unwrap().target = target;
+    }
+
+    /// How many connections it has accepted.
+    pub fn connections(&self) -> usize {
+        self.traffic.lock().unwrap().connections
     }
 
     /// How many round trips have begun.

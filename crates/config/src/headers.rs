@@ -23,9 +23,9 @@ pub enum HeaderError {
 }
 
 impl Headers {
-    /// The names, in lower case.
-    pub fn names(&self) -> impl Iterator<Item = &HeaderName> {
-        self.0.iter().map(|(name, _)| name)
+    /// Each name, in lower case, and its value.
+    pub fn iter(&self) -> impl Iterator<Item = &(HeaderName, Template)> {
+        self.0.iter()
     }
 
     /// Adds their secret variables to `found`, and the value of any whose name sounds secret.

@@ -44,7 +44,7 @@ pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};
 pub use self::setting::Setting;
 pub use self::table::Table;
-pub use self::template::{Template, Unset, VariableName};
+pub use self::template::{Part, Template, Unset, VariableName};
 pub use self::value::{Map, Node, OneOrMany, Value, Verbatim};
 
 /// The largest file that is read.

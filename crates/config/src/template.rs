@@ -13,9 +13,12 @@ use crate::{Checked, Node, Value};
 #[derive(Clone, PartialEq, Eq)]
 pub struct Template(Vec<Part>);
 
+/// A piece of a [`Template`].
 #[derive(Clone, PartialEq, Eq)]
-enum Part {
+pub enum Part {
+    /// What stands for itself.
     Text(String),
+    /// A variable's name.
     Variable(String),
 }
 
@@ -35,6 +38,11 @@ impl Template {
             .next()
             .is_none()
             .then(|| self.expand().ok())?
+    }
+
+    /// Its pieces, for a caller that escapes the variables.
+    pub fn parts(&self) -> &[Part] {
+        &self.0
     }
 
     /// The names of its variables.

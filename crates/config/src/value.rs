@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::{Value as Json, json};
+use serde_json::{Number, Value as Json, json};
 use timewindow::{Zone, duration};
 use toml::de::DeValue;
 
@@ -262,6 +262,30 @@ impl<T: Value> Value for Map<T> {
 
     fn schema() -> Json {
         json!({ "type": "object", "additionalProperties": T::schema() })
+    }
+}
+
+/// Any value. A date or time becomes text.
+impl Value for Json {
+    const SECRET: bool = true;
+
+    fn read(node: &Node) -> Checked<Self> {
+        let number = match node.value {
+            DeValue::String(text) => return Ok(text.as_ref().into()),
+            DeValue::Boolean(flag) => return Ok((*flag).into()),
+            DeValue::Datetime(time) => return Ok(time.to_string().into()),
+            DeValue::Array(_) => return Vec::read(node).map(Self::Array),
+            DeValue::Table(_) => return Map::<Self>::read(node).map(|map| Self::from_iter(map.0)),
+            DeValue::Integer(whole) => i64::from_str_radix(whole.as_str(), whole.radix())
+                .ok()
+                .map(Into::into),
+            DeValue::Float(real) => (real.as_str().parse().ok()).and_then(Number::from_f64),
+        };
+        (number.map(Self::Number)).ok_or_else(|| node.expected("a finite number that fits 64 bits"))
+    }
+
+    fn schema() -> Json {
+        json!({})
     }
 }
 

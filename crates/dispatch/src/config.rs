@@ -1,11 +1,17 @@
 //! `dispatch.toml`: the whole file, and the rules that span its routes.
 
+mod auth;
+mod draft;
+mod expect;
+mod message;
 mod mirror;
 mod origin;
 mod path;
+mod pattern;
 mod route;
+mod settle;
+mod url;
 
-use std::collections::HashSet;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,16 +20,20 @@ use jiff::Timestamp;
 use timewindow::Budget;
 use timewindow_cli::Common;
 use timewindow_cli::{Args, Failure, Listen};
-use timewindow_config::{self as config, Checked, Headers, Loaded, Table};
+use timewindow_config::{self as config, Checked, Loaded, Table};
 use timewindow_output::text;
 use timewindow_runner::Spec;
 
+pub(crate) use self::auth::Credential;
+pub(crate) use self::draft::DEFAULT_TIMEOUT;
+use self::draft::{Defaults, Draft, Settings};
+pub(crate) use self::message::{IDEMPOTENCY_KEY, SLOT};
 use self::mirror::Mirror;
 use self::origin::BaseUrl;
 pub(crate) use self::origin::{Origin, parse_origin};
 pub(crate) use self::path::{RoutePath, mask};
-pub(crate) use self::route::{DEFAULT_TIMEOUT, IDEMPOTENCY_KEY, Route, SLOT};
-use self::route::{Defaults, Draft, Settings};
+pub(crate) use self::pattern::Times;
+pub(crate) use self::route::Route;
 use crate::TOOL;
 
 const DEFAULT_TICK: Duration = Duration::from_mins(5);
@@ -39,8 +49,8 @@ pub(crate) struct Config {
     pub(crate) concurrency: usize,
     pub(crate) budget: Option<Budget>,
     pub(crate) store_timeout: Duration,
-    /// Sent on every call, under each route's own.
-    pub(crate) headers: Headers,
+    /// The file's own keys. Each route has already taken what is meant for it.
+    pub(crate) message: message::Message,
     pub(crate) routes: Vec<Arc<Route>>,
 }
 
@@ -59,31 +69,34 @@ impl Config {
         self.routes.iter().map(|route| &route.spec).collect()
     }
 
-    /// Where the routes are.
-    pub(crate) fn origin(&self) -> Result<Origin, Failure> {
-        let written = self.base_url.as_ref().ok_or_else(|| {
-            Failure::usage("there is no base URL; set `base_url` in the config, or CRON_BASE_URL")
-        })?;
-        written.origin()
+    /// The base URL. A config in which each route has a `url` needs none.
+    pub(crate) fn origin(&self) -> Result<Option<Origin>, Failure> {
+        match &self.base_url {
+            None if !self.has_origin() => Err(origin::missing()),
+            written => written.as_ref().map(BaseUrl::origin).transpose(),
+        }
     }
 
-    /// Whether there is a base URL, with all its variables set.
+    /// Whether the base URL has all its variables set, or is not needed.
     pub(crate) fn has_origin(&self) -> bool {
-        self.base_url.as_ref().is_some_and(BaseUrl::is_complete)
+        match &self.base_url {
+            Some(written) => written.is_complete(),
+            None => self.routes.iter().all(|route| route.own_url().is_some()),
+        }
     }
 
     /// The route that `--route` means by `typed`: its name, or its path if no other has that.
     pub(crate) fn route(&self, typed: &str) -> Result<&Arc<Route>, Failure> {
         let (typed, masked) = (typed.trim(), mask(typed.trim()));
         let meant = self.routes.iter().filter(|route| {
-            [
-                route.name(),
-                route.identity(),
-                route.path.masked(),
-                route.path.written(),
-            ]
-            .contains(&typed)
+            let names = [route.name(), route.plain_name()];
+            let unsplit = names.map(|name| name.strip_suffix(&*route.suffix).unwrap_or(name));
+            let written = [&*route.identity(), &route.key, &mask(&route.key)].contains(&typed);
+            written || names.contains(&typed) || unsplit.contains(&typed)
         });
+        if let Some(route) = self.routes.iter().find(|route| route.name() == typed) {
+            return Ok(route);
+        }
         let problem = match Vec::from_iter(meant)[..] {
             [route] => return Ok(route),
             [] => match text::closest(&masked, self.routes.iter().map(|route| route.name())) {
@@ -132,11 +145,13 @@ impl Config {
         let defaults = Defaults {
             settings: &settings,
             mirror: mirror.as_ref().ok().and_then(Option::as_ref),
+            base: (base_url.iter().flatten().next())
+                .and_then(|base| Some(base.origin().ok()?.to_string())),
             now: Timestamp::now(),
         };
         let drafts = table.each_entry(
             "routes",
-            "Each route's path, and its schedule or its own settings.",
+            "Each route's path or name, and its schedule or its own settings.",
             Some("schedule"),
             |path, entry| Draft::read(path, entry, &defaults),
         )?;
@@ -146,8 +161,12 @@ impl Config {
         }
 
         // Each of these reports what it finds, and any report fails the load.
-        let usable = Vec::from_iter(drafts.iter().flatten().flatten());
-        refuse_repeats(&usable);
+        let all_read = drafts
+            .iter()
+            .try_for_each(|entry| entry.as_ref().map(drop).map_err(|reported| *reported));
+        let mut drafts = Vec::from_iter(drafts.into_iter().flatten().flatten());
+        settle::names(&mut drafts);
+        let usable = Vec::from_iter(drafts.iter().filter(|draft| draft.route.spec.enabled));
         if let Ok(None) = mirror {
             refuse_to_guess(&usable);
         }
@@ -158,9 +177,15 @@ impl Config {
         let budget = budget?.map(|limit| Budget::new(limit).with_store_timeout(store_timeout));
         budget.inspect(|&budget| check_budget(budget, &usable));
 
-        let drafts = drafts.into_iter().collect::<Checked<Vec<_>>>()?;
-        let mut routes = Vec::from_iter(drafts.into_iter().flatten().map(|draft| draft.route));
-        route::tell_apart(&mut routes);
+        all_read?;
+        let message = settings.message?;
+        settle::messages(
+            &mut drafts,
+            &message,
+            settings.url?.as_ref(),
+            &table.place(),
+        );
+        let mut routes = Vec::from_iter(drafts.into_iter().map(|draft| draft.route));
         let mut common = common?;
         let ping = |route: &mut Route| Some((route.name().to_owned(), route.ping_url.take()?));
         common.monitor.job_pings = routes.iter_mut().filter_map(ping).collect();
@@ -172,23 +197,9 @@ impl Config {
             concurrency: concurrency?.map_or(DEFAULT_CONCURRENCY, |most| most.get() as usize),
             budget,
             store_timeout,
-            headers: settings.headers?,
+            message,
             routes: routes.into_iter().map(Arc::new).collect(),
         })
-    }
-}
-
-/// TOML refuses a repeated key, but not one that differs only in its padding.
-fn refuse_repeats(drafts: &[&Draft]) {
-    let mut seen = HashSet::with_capacity(drafts.len());
-    for draft in drafts
-        .iter()
-        .filter(|draft| !seen.insert(draft.route.identity()))
-    {
-        draft.place.report(
-            "this route is listed twice",
-            "list it once, with a list of different schedules",
-        );
     }
 }
 
@@ -197,7 +208,7 @@ fn refuse_repeats(drafts: &[&Draft]) {
 fn refuse_to_guess(drafts: &[&Draft]) {
     let mut daily = drafts
         .iter()
-        .filter(|draft| !draft.has_catch_up && !draft.route.spec.timetable.is_sub_daily());
+        .filter(|draft| draft.may_double && !draft.route.spec.timetable.is_sub_daily());
     if let Some(first) = daily.next() {
         let others = match daily.count() {
             0 => String::new(),

@@ -5,18 +5,17 @@ mod body;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
-use timewindow::duration;
+use timewindow::{Schedule, duration};
 use timewindow_cli::Failure;
-use timewindow_http::{
-    Client, Error, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Url, header,
-};
-use timewindow_output::{env, secrets, text};
+use timewindow_http::{Client, Error, HeaderName, Request, Response, StatusCode, Url, header};
+use timewindow_output::secrets::{self, Secrets};
+use timewindow_output::{env, text};
 use timewindow_runner::{End, Ending, Job, Spec, Started};
 use tokio::time::{Instant, sleep};
+use uuid::Uuid;
 
 use self::body::Search;
-use crate::config::{Config, IDEMPOTENCY_KEY, Origin, Route, SLOT};
+use crate::config::{Config, Credential, IDEMPOTENCY_KEY, Origin, Route, SLOT, Times};
 
 const SCHEDULE: HeaderName = HeaderName::from_static("x-vercel-cron-schedule");
 
@@ -26,21 +25,19 @@ const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(200), Duration::from_m
 const KEPT_BODY_BYTES: usize = 64 << 10;
 const SHOWN_CHARACTERS: usize = 200;
 
-/// What all calls share: the client, the secret and the file's headers.
+/// What all calls share.
 pub(crate) struct Caller {
     pub(crate) client: Client,
-    pub(crate) origin: Origin,
-    headers: HeaderMap,
+    pub(crate) origin: Option<Origin>,
     /// Not where the state goes into the Actions cache, which pull requests can read.
     keeps_bodies: bool,
 }
 
-/// A route with its variables expanded, so that a missing one is found before any call is made.
+/// A route whose request has been tried out, so that a missing variable is found before any call is made.
 pub(crate) struct Endpoint {
     caller: Arc<Caller>,
     route: Arc<Route>,
-    url: Url,
-    headers: HeaderMap,
+    credential: Credential,
 }
 
 /// How a request ended. Its text has no secret and nothing for a terminal to obey.
@@ -63,19 +60,9 @@ pub(crate) struct Answer {
 
 impl Caller {
     pub(crate) fn new(config: &Config) -> Result<Arc<Self>, Failure> {
-        let origin = config.origin()?;
-        let secret = env::var("CRON_SECRET").ok_or_else(|| {
-            Failure::usage("CRON_SECRET is unset or blank; set it to the token that the routes expect, or use --dry-run")
-        })?;
-        let mut headers = config.headers.expand()?;
-        headers.insert(
-            header::AUTHORIZATION,
-            bearer("CRON_SECRET", &secret).map_err(Failure::usage)?,
-        );
         Ok(Arc::new(Self {
             client: Client::new(),
-            origin,
-            headers,
+            origin: config.origin()?,
             keeps_bodies: !env::on_github_actions()
                 || config.common.state.locate().is_ok_and(|at| at.is_shared()),
         }))
@@ -85,15 +72,27 @@ impl Caller {
         self: &Arc<Self>,
         routes: impl IntoIterator<Item = &'a Arc<Route>>,
     ) -> Result<Vec<Arc<Endpoint>>, Failure> {
+        let mut found = Secrets::default();
         let endpoint = |route: &Arc<Route>| {
-            Ok(Arc::new(Endpoint {
+            let mut endpoint = Endpoint {
                 caller: Arc::clone(self),
                 route: Arc::clone(route),
-                url: route.path.on(&self.origin)?,
-                headers: route.headers.expand()?,
-            }))
+                credential: Credential::None,
+            };
+            // One that is switched off needs none of its variables.
+            if route.spec.enabled {
+                let of_route = |error| Failure::usage(format_args!("`{}`: {error}", route.name()));
+                endpoint.credential = route.credential().map_err(of_route)?;
+                (route.url(self.origin.as_ref(), &Times::SAMPLE))
+                    .and_then(|_| route.message.render(&Times::SAMPLE))
+                    .map_err(of_route)?;
+                route.list_secrets(&mut found);
+            }
+            Ok(Arc::new(endpoint))
         };
-        routes.into_iter().map(endpoint).collect()
+        let endpoints = routes.into_iter().map(endpoint).collect();
+        secrets::register_all(&found);
+        endpoints
     }
 }
 
@@ -113,7 +112,7 @@ impl Job for Endpoint {
             requests += 1;
             let call = stop
                 .aborting()
-                .run_until_cancelled(self.call(started.attempt.slot(), left()));
+                .run_until_cancelled(self.call(started, left()));
             let answer = call.await.unwrap_or_else(|| {
                 Answer::none(
                     End::Interrupted,
@@ -157,47 +156,57 @@ impl Job for Endpoint {
 }
 
 impl Endpoint {
-    /// Sends one request for `slot`, and waits no longer than `timeout` for all of its answer.
-    async fn call(&self, slot: Timestamp, timeout: Duration) -> Answer {
-        let Self {
-            caller,
-            route,
-            url,
-            headers,
-        } = self;
-        let schedule = route
-            .schedule_at(slot)
-            .map(|schedule| (SCHEDULE, schedule.expression().to_owned()));
-        let key = route.idempotency_key(slot);
-        let own = [(SLOT, slot.to_string()), (IDEMPOTENCY_KEY, key.to_string())]
-            .into_iter()
-            .chain(schedule)
-            .map(|(name, text)| (name, text.try_into().expect("none has a control character")));
-        let request = Request::new(route.method.clone(), url.clone(), timeout)
-            .headers(own.collect())
-            .headers(caller.headers.clone())
-            .headers(headers.clone())
-            .body_limit(KEPT_BODY_BYTES);
-
+    /// Sends one request, and waits no longer than `timeout` for all of its answer.
+    async fn call(&self, started: &Started, timeout: Duration) -> Answer {
+        let (route, slot) = (&self.route, started.attempt.slot());
+        let key = route.idempotency_key(slot, started.formerly.as_deref());
+        let (request, url) = match self.request(started, key, timeout) {
+            Ok(made) => made,
+            Err(error) => return Answer::none(End::Refused, &error.to_string()),
+        };
         let mut search = Search::new(route.expect_body.as_deref().unwrap_or_default());
-        let sent = caller
-            .client
+        let sent = (self.caller.client)
             .send_and_drain(request, |piece| search.feed(piece))
             .await;
         let answer = match sent {
-            Ok(response) => self.judge(&response, search.is_found()),
+            Ok(response) => self.judge(&url, &response, search.is_found()),
             Err(error) => Answer::missing(&error, route.spec.timeout),
         };
         tracing::debug!(%slot, %key, end = ?answer.kind, "called {}", route.name());
         answer
     }
-}
 
-/// The `Authorization` header for the token in the variable `name`.
-fn bearer(name: &str, token: &str) -> Result<HeaderValue, String> {
-    timewindow_http::bearer(token).ok_or_else(|| {
-        format!("{name} holds a line break or control character; set it to the token alone")
-    })
+    fn request(
+        &self,
+        started: &Started,
+        key: Uuid,
+        timeout: Duration,
+    ) -> Result<(Request, Url), Failure> {
+        let (route, slot) = (&self.route, started.attempt.slot());
+        let schedule = route.schedule_at(slot);
+        let times = Times {
+            slot,
+            previous_slot: &|| started.previous_slot(&route.spec.timetable),
+            zone: schedule.map_or(Times::SAMPLE.zone, Schedule::zone),
+        };
+        let url = route.url(self.caller.origin.as_ref(), &times)?;
+        let (mut headers, body) = route.message.render(&times)?;
+        let schedule = schedule.map(|schedule| (SCHEDULE, schedule.expression().to_owned()));
+        let own = [(SLOT, slot.to_string()), (IDEMPOTENCY_KEY, key.to_string())];
+        for (name, text) in own.into_iter().chain(schedule) {
+            let value = text.try_into().expect("none has a control character");
+            headers.entry(name).or_insert(value);
+        }
+        self.credential.present(key, &body, &mut headers);
+        let request = Request::new(route.message.method(), url.clone(), timeout);
+        Ok((
+            request
+                .headers(headers)
+                .body(body)
+                .body_limit(KEPT_BODY_BYTES),
+            url,
+        ))
+    }
 }
 
 impl Answer {
@@ -232,7 +241,7 @@ impl Answer {
 
 impl Endpoint {
     /// Only what provably did nothing is `Refused`: a handler may answer 400 or 503 after its work.
-    fn judge(&self, response: &Response, has_expected: bool) -> Answer {
+    fn judge(&self, url: &Url, response: &Response, has_expected: bool) -> Answer {
         let status = response.status;
         let retry_after = response.retry_after(SystemTime::now()).filter(|_| {
             matches!(
@@ -246,23 +255,35 @@ impl Endpoint {
                 Some(text::clean(&format!("{status}{why}")).into_owned()),
             )
         };
+        let is_expected = match &self.route.expect_status {
+            Some(listed) => listed.iter().any(|expected| expected.matches(status)),
+            None => status.is_success(),
+        };
         let (kind, error) = match (status.as_u16(), &self.route.expect_body) {
-            (200..=299, Some(expected)) if !has_expected => {
+            (_, Some(expected)) if is_expected && !has_expected => {
                 failed(End::Failed, &format!(", but the body lacks `{expected}`"))
             }
-            (200..=299, None) if body::is_html_document(&response.text()) => failed(
+            (200..=299, None) if is_expected && body::is_html_document(&response.text()) => failed(
                 End::Failed,
                 ", but with a web page (check the path; if the route does answer with one, set `expect_body`)",
             ),
-            (200..=299, _) => (End::Done, None),
-            (300..=399, _) => failed(End::Refused, &self.explain_redirect(response)),
+            _ if is_expected => (End::Done, None),
+            (200..=299, _) => failed(End::Failed, ", which `expect_status` does not list"),
+            (300..=399, _) => failed(End::Refused, &self.explain_redirect(url, response)),
+            (401 | 403, _) if !self.route.sends_cron_secret() => failed(
+                End::Refused,
+                &format!(" (check `auth`, which is {})", self.route.auth_name()),
+            ),
             (401 | 403, _) => failed(
                 End::Refused,
                 " (check CRON_SECRET, and any deployment protection)",
             ),
             (405, _) => failed(
                 End::Refused,
-                &format!(" (check `method`, which is {})", self.route.method),
+                &format!(
+                    " (check `method`, which is {})",
+                    self.route.message.method()
+                ),
             ),
             (404, _) => failed(End::Refused, ""),
             _ if retry_after.is_some() => failed(End::Refused, ""),
@@ -273,7 +294,7 @@ impl Endpoint {
             status: Some(status),
             body: text::excerpt(&response.body, response.truncated, SHOWN_CHARACTERS),
             error,
-            retry_after,
+            retry_after: retry_after.filter(|_| kind == End::Refused),
             output: (self.caller.keeps_bodies && !response.body.is_empty())
                 .then(|| text::masked(&response.body, response.truncated)),
             requests: 1,
@@ -281,19 +302,22 @@ impl Endpoint {
         }
     }
 
-    fn explain_redirect(&self, response: &Response) -> String {
+    fn explain_redirect(&self, url: &Url, response: &Response) -> String {
         // Before it is parsed, which could re-encode a secret out of recognition.
         let location = response.header(header::LOCATION).map(secrets::redact);
-        let Some(target) = location.and_then(|location| self.url.join(&location).ok()) else {
+        let Some(target) = location.and_then(|location| url.join(&location).ok()) else {
             return "; redirects are not followed".to_owned();
         };
         let (origin, path, asked) = (
             target.origin().ascii_serialization(),
             target.path(),
-            self.url.path(),
+            url.path(),
         );
-        let fix = if target.origin() != self.url.origin() && path == asked {
-            format!("set the base URL to {origin}")
+        let fix = if target.origin() != url.origin() && path == asked {
+            match self.route.own_url() {
+                Some(_) => format!("move the `url` to {origin}"),
+                None => format!("set the base URL to {origin}"),
+            }
         } else if path.strip_suffix('/') == Some(asked) {
             format!("add the trailing slash: {path}")
         } else if asked.strip_suffix('/') == Some(path) {

@@ -89,7 +89,9 @@ impl Report {
         match before.filter(|before| before.status <= Status::Ok && Status::Expired < entry.status)
         {
             Some(before)
-                if before.still_lost <= entry.still_lost && before.status != Status::Paused => {}
+                if before.still_lost <= entry.still_lost
+                    && before.status != Status::Paused
+                    && entry.status != Status::Disabled => {}
             _ => self.put(entry),
         }
     }

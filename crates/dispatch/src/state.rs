@@ -17,10 +17,11 @@ use crate::TOOL;
 use crate::config::{Config, Origin, Route};
 
 const CRON_SINCE: &str = "CRON_SINCE";
+const OWN_URLS: &str = "own-urls";
 
 /// The routes as the engine's jobs. Each origin has its own state, so that staging's tick neither
 /// moves production's cursors nor stands in for its tick.
-pub(crate) fn jobs<'a>(config: &'a Config, origin: &Origin) -> Result<Jobs<'a>, Failure> {
+pub(crate) fn jobs<'a>(config: &'a Config, origin: Option<&Origin>) -> Result<Jobs<'a>, Failure> {
     let former = std::sync::OnceLock::new();
     Ok(Jobs {
         tool: TOOL,
@@ -28,17 +29,13 @@ pub(crate) fn jobs<'a>(config: &'a Config, origin: &Origin) -> Result<Jobs<'a>, 
         common: &config.common,
         specs: config.specs(),
         location: config.common.state.locate()?,
-        target: Some(origin.to_string()),
+        // Without one it is still a target, so that adding a base URL leaves no firing unaccounted for.
+        target: Some(origin.map_or_else(|| OWN_URLS.to_owned(), Origin::to_string)),
         period: config.tick,
         store_timeout: config.store_timeout,
         lookups: Vec::new(),
         migrate: Box::new(move |key, records| {
-            let by_key = || {
-                config
-                    .routes
-                    .iter()
-                    .map(|route| (route.path.written(), &**route))
-            };
+            let by_key = || config.routes.iter().map(|route| (&*route.key, &**route));
             let route = former
                 .get_or_init(|| HashMap::<_, _>::from_iter(by_key()))
                 .get(key);
@@ -86,7 +83,10 @@ impl Format1 {
             ..error
         });
         Migrated {
-            name: route.map_or_else(|| crate::config::mask(key), |route| route.name().to_owned()),
+            name: route.map_or_else(
+                || crate::config::mask(key),
+                |route| route.plain_name().to_owned(),
+            ),
             record,
             note: None,
         }
@@ -110,7 +110,11 @@ pub(crate) struct Hinted {
 
 impl Gap {
     pub(crate) fn of(config: &Config, state: &State) -> Self {
-        let is_known = |route: &std::sync::Arc<Route>| state.record(route.name()).is_some();
+        let is_known = |route: &std::sync::Arc<Route>| {
+            [route.name(), route.plain_name()]
+                .iter()
+                .any(|name| state.record(name).is_some())
+        };
         match (config.routes.iter().all(is_known), state.jobs().next()) {
             (true, _) => Self::None,
             (false, Some(_)) => Self::Route,

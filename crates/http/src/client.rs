@@ -1,15 +1,15 @@
 //! Sending a request within its bounds.
 
-use std::io;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
-use tower::BoxError;
 use tower::util::MapFutureLayer;
 
-use crate::{Error, HeaderValue, Method, Request, Response, header, tls};
+use crate::connect::{self, CALL, Call, Latest};
+use crate::{Error, HeaderValue, Method, Request, Response, Url, header, tls};
 
 /// A pool of connections. It costs nothing until its first call, and clones share it.
 #[derive(Clone, Debug, Default)]
@@ -73,9 +73,11 @@ impl Client {
         let deadline = Instant::now() + request.timeout.min(LONGEST_TIMEOUT);
         let late = |_| Error::TimedOut(request.timeout);
         let pool = self.pool_for(request)?;
+        let gate = self.gate_for(&request.url);
+        let call = Call { deadline, gate };
         let mut pause = SHORTEST_PAUSE;
         let incoming = loop {
-            let sending = DEADLINE.scope(deadline, outgoing(pool, request).send());
+            let sending = CALL.scope(call.clone(), outgoing(pool, request).send());
             let sent = timeout_at(deadline, sending).await.map_err(late)?;
             match sent.map_err(Error::before_answer) {
                 Err(Error::NoRoom(_)) if Instant::now() + 2 * pause < deadline => {
@@ -88,6 +90,11 @@ impl Client {
         let reading = read(incoming, request, past_limit, inspect);
         let response = timeout_at(deadline, reading).await.map_err(late)?;
         response.map_err(Error::in_body)
+    }
+
+    fn gate_for(&self, url: &Url) -> Option<Arc<tokio::sync::Mutex<Latest>>> {
+        let mut gates = (self.pools.gates.lock()).unwrap_or_else(PoisonError::into_inner);
+        (url.scheme() == "https").then(|| Arc::clone(gates.entry(url.origin()).or_default()))
     }
 
     fn pool_for(&self, request: &Request) -> Result<&reqwest::Client, Error> {
@@ -132,13 +139,9 @@ enum PastLimit {
     Drain,
 }
 
-tokio::task_local! {
-    /// The deadline of the call that is being polled, for the connector that it starts.
-    static DEADLINE: Instant;
-}
-
 #[derive(Debug, Default)]
 struct Pools {
+    gates: Mutex<HashMap<url::Origin, Arc<tokio::sync::Mutex<Latest>>>>,
     direct: OnceLock<Result<reqwest::Client, Error>>,
     proxied: OnceLock<Result<reqwest::Client, Error>>,
 }
@@ -154,26 +157,9 @@ pub(crate) fn build(
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .connector_layer(MapFutureLayer::new(connect_by_deadline))
+        .connector_layer(MapFutureLayer::new(connect::for_call))
         .build()
         .map_err(Error::before_answer)
-}
-
-/// Gives the connector the call's own deadline. It is polled before the call's timer, so running
-/// out of time while connecting is a failure to connect: nothing was sent.
-fn connect_by_deadline<T, F>(connecting: F) -> impl Future<Output = Result<T, BoxError>>
-where
-    F: Future<Output = Result<T, BoxError>>,
-{
-    let deadline = DEADLINE.try_get();
-    async move {
-        let Ok(deadline) = deadline else {
-            return connecting.await;
-        };
-        timeout_at(deadline, connecting)
-            .await
-            .unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
-    }
 }
 
 fn outgoing(pool: &reqwest::Client, request: &Request) -> reqwest::RequestBuilder {

@@ -24,6 +24,8 @@ mod causes;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "client")]
+mod connect;
+#[cfg(feature = "client")]
 mod error;
 #[cfg(feature = "client")]
 mod message;

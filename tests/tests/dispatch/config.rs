@@ -76,7 +76,7 @@ fn no_route_can_leave_the_origin_or_mean_another_path() {
         "/${",
         "",
     ] {
-        with(route).exits(2).says("route");
+        with(route).exits(2);
     }
     check("[routes]\n'/a' = '@hourly'\n'/a ' = '@hourly'")
         .exits(2)

@@ -4,7 +4,9 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
-use timewindow_tests::{App, Ca, Project, Reply, Running, binary, free_port, require, wait_until};
+use timewindow_tests::{
+    App, Ca, Fault, Project, Proxy, Reply, Running, binary, free_port, require, wait_until,
+};
 
 use crate::rig::{Rig, at, with_status};
 
@@ -103,6 +105,21 @@ fn every_route_is_called_once_though_nginx_ends_a_connection_at_1000_requests() 
     called.dedup();
     assert_eq!(called.len(), 1100);
     assert!(rig.project.read("access.log").contains("HTTP/2.0"));
+}
+
+#[test]
+fn a_burst_of_calls_over_http2_shares_one_handshake() {
+    let (rig, ca) = (Rig::new(&many_routes(60)), Ca::for_loopback());
+    std::fs::copy(ca.certificate(), rig.project.path("cert.pem")).unwrap();
+    std::fs::copy(ca.key(), rig.project.path("key.pem")).unwrap();
+    let Some((_server, port)) = nginx(&rig) else {
+        return;
+    };
+    let proxy = Proxy::start(port, |_| Fault::None);
+    let origin = format!("https://127.0.0.1:{}", proxy.port());
+    let tick = rig.command("10:01").env("CRON_BASE_URL", origin);
+    tick.env("SSL_CERT_FILE", ca.root()).output().exits(0);
+    assert_eq!((rig.called().len(), proxy.connections()), (60, 1));
 }
 
 /// Whether a tick gets through to `host`, which serves the rig's `cert.pem`.

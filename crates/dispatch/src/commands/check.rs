@@ -2,6 +2,8 @@
 
 mod probe;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Schedule, duration};
@@ -28,7 +30,7 @@ pub(crate) async fn run(
         .filter(|route| route.mirrored == Mirrored::All)
         .count();
     // A check needs no variable, so either may be unknown.
-    let origin = config.origin().ok();
+    let origin = config.origin().ok().flatten();
     let state_file = match config.common.state.locate() {
         Ok(Location::File(path)) => Some(path.display().to_string()),
         _ => None,
@@ -89,7 +91,13 @@ struct Document<'a> {
 #[derive(Serialize)]
 struct Summary<'a> {
     route: &'a str,
-    method: &'a str,
+    enabled: bool,
+    /// That of its `url`, as written.
+    origin: Option<&'a str>,
+    method: String,
+    auth: &'static str,
+    expect_status: Option<Vec<String>>,
+    jitter: String,
     schedules: Vec<String>,
     description: String,
     next: Vec<Timestamp>,
@@ -119,7 +127,13 @@ impl<'a> Summary<'a> {
             std::iter::successors(timetable.next_after(now), |&at| timetable.next_after(at));
         Self {
             route: route.name(),
-            method: route.method.as_str(),
+            enabled: spec.enabled,
+            origin: route.own_url().map(|url| url.written_origin()),
+            method: route.message.method().to_string(),
+            auth: route.auth_name(),
+            expect_status: (route.expect_status.as_ref())
+                .map(|listed| listed.iter().map(ToString::to_string).collect()),
+            jitter: duration::format(spec.jitter.max()),
             schedules: schedules().map(Schedule::to_string).collect(),
             description: Vec::from_iter(schedules().map(Schedule::describe)).join("; "),
             next: firings.take(FIRINGS_SHOWN).collect(),
@@ -148,11 +162,22 @@ impl<'a> Summary<'a> {
             timewindow_runner::CatchUp::Each => format!("catches up each firing of the last {cap}"),
             timewindow_runner::CatchUp::None => "never caught up".to_owned(),
         };
+        let unusual = [
+            self.origin.map(|origin| format!(" {origin}")),
+            (self.origin.is_some() || self.auth != "bearer")
+                .then(|| format!(", auth {}", self.auth)),
+            (self.expect_status.as_ref())
+                .map(|listed| format!(", expects {}", listed.join(" or "))),
+            (self.jitter != duration::format(Duration::ZERO))
+                .then(|| format!(", jitter {}", self.jitter)),
+        ];
+        let unusual = String::from_iter(unusual.into_iter().flatten());
         let ours = format!(
-            "{method}, timeout {timeout}, {}; {when_late}",
+            "{method}{unusual}, timeout {timeout}, {}; {when_late}",
             counted(self.attempts, "attempt")
         );
         let who = match (self.mirrored, &self.second_chance) {
+            _ if !self.enabled => "switched off".to_owned(),
             (_, Some(delay)) => {
                 format!("Vercel fires it, and dispatch again {delay} later: {ours}")
             }

@@ -11,12 +11,14 @@ use crate::{STOP_GRACE, state};
 
 pub(crate) async fn run(config: &Config, mut command: Command) -> Result<Exit, Failure> {
     respell(config, command.names_mut());
-    command.run(&state::jobs(config, &config.origin()?)?).await
+    command
+        .run(&state::jobs(config, config.origin()?.as_ref())?)
+        .await
 }
 
 pub(crate) async fn recover(config: &Config, mut command: Recovery) -> Result<Exit, Failure> {
     respell(config, command.names_mut());
-    let jobs = state::jobs(config, &config.origin()?)?;
+    let jobs = state::jobs(config, config.origin()?.as_ref())?;
     let endpoint = |name: &str, _: &State| {
         Ok(Caller::new(config)?
             .endpoints([config.route(name)?])?

@@ -23,7 +23,7 @@ pub(crate) async fn run(config: &Config, args: &StatusArgs) -> Result<Exit, Fail
 
 /// How the routes of one origin stand.
 pub(super) struct Standing<'a> {
-    origin: Origin,
+    origin: Option<Origin>,
     pub(super) overview: Overview<'a>,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Standing<'a> {
         grace: Option<Duration>,
     ) -> Result<Self, Failure> {
         let origin = config.origin()?;
-        let overview = Overview::read(state::jobs(config, &origin)?, at, grace).await?;
+        let overview = Overview::read(state::jobs(config, origin.as_ref())?, at, grace).await?;
         Ok(Self { origin, overview })
     }
 
@@ -59,7 +59,10 @@ impl<'a> Standing<'a> {
             overview.say_table(|_| Vec::new());
         }
         let location = &overview.jobs.location;
-        overview.say_last_tick(&format!("in {location}, for {}", origin.describe()));
+        let origin = origin
+            .as_ref()
+            .map(|origin| format!(", for {}", origin.describe()));
+        overview.say_last_tick(&format!("in {location}{}", origin.unwrap_or_default()));
         overview.say_trouble();
         if console::wants_json() {
             console::json(&self.document());
@@ -72,7 +75,7 @@ struct Document {
     ok: bool,
     at: Timestamp,
     #[serde(flatten)]
-    origin: Origin,
+    origin: Option<Origin>,
     last_tick: Option<Timestamp>,
     routes: Vec<Route>,
 }

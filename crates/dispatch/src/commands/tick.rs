@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Window, duration};
-use timewindow_cli::{Entry, Failure, OnStateError, Reporter, Stopping, started};
+use timewindow_cli::{Entry, Failure, OnStateError, Reporter, Stopping, describe_pause, started};
 use timewindow_github as github;
 use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
@@ -65,7 +65,7 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
     let caller = Caller::new(config)?;
     let endpoints =
         caller.endpoints(config.routes.iter().filter(|route| is_chosen(route, only)))?;
-    let jobs = state::jobs(config, &caller.origin)?;
+    let jobs = state::jobs(config, caller.origin.as_ref())?;
     let stopping = Stopping::listen(STOP_GRACE)?;
     let deadline = config.budget.map(|budget| started() + budget.worst_case());
     let mut reporter = Reporter::new(&jobs, deadline)?;
@@ -81,7 +81,7 @@ async fn for_real(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Res
             .unwrap_or_default();
     }
     // Until a route is judged, whatever it may owe has not been sent.
-    let mut report = Report::new(config, Some(&caller.origin), tick.now, Status::Deferred);
+    let mut report = Report::new(config, caller.origin.as_ref(), tick.now, Status::Deferred);
     let mut entry = jobs
         .enter(
             &options,
@@ -162,18 +162,22 @@ async fn call(
 }
 
 async fn dry_run(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Result<Exit, Failure> {
-    let origin = config.has_origin().then(|| config.origin()).transpose()?;
+    let origin = config
+        .has_origin()
+        .then(|| config.origin())
+        .transpose()?
+        .flatten();
     let mut report = Report::new(config, origin.as_ref(), tick.now, Status::NotDue);
     let mut stored = State::default();
-    match &origin {
-        Some(origin) => match state::jobs(config, origin)?.peek().await {
+    match config.has_origin() {
+        true => match state::jobs(config, origin.as_ref())?.peek().await {
             Ok((_, found)) => stored = found,
             Err(error) if config.common.on_state_error == OnStateError::Fail => {
                 return Err(error.into());
             }
             Err(error) => report.errors.add(error),
         },
-        None => tracing::info!("there is no base URL, so no cursors were read"),
+        false => tracing::info!("there is no base URL, so no cursors were read"),
     }
     let tick = Gap::of(config, &stored)
         .fill(tick, &Client::new())
@@ -196,6 +200,7 @@ async fn by_hand(
     mut tick: Tick,
     dry_run: bool,
 ) -> Result<Exit, Failure> {
+    refuse_if_held_back(config, route).await?;
     // A slot of its own, or the app would take the call for a repeat of the latest firing.
     tick.now = Timestamp::from_millisecond(tick.now.as_millisecond()).unwrap_or(tick.now);
     let stopping = Stopping::listen(STOP_GRACE)?;
@@ -215,11 +220,40 @@ async fn by_hand(
             .await
             .map_err(Failure::failed)?;
         entry.answered(&[endpoint.run(&started).await]);
-        origin = Some(caller.origin.clone());
+        origin = caller.origin.clone();
     }
     let mut report = Report::new(config, origin.as_ref(), tick.now, Status::NotDue);
     report.add(entry);
     Ok(report.finish(report.exit(stopping.signal())))
+}
+
+/// Whoever paused the route or switched it off may not be the one who calls it.
+async fn refuse_if_held_back(config: &Config, route: &Route) -> Result<(), Failure> {
+    let name = route.name();
+    if !route.spec.enabled {
+        return Err(Failure::failed(format_args!(
+            "`{name}` is switched off; remove `enabled = false`"
+        )));
+    }
+    let origin = config.origin();
+    let Ok(jobs) = origin.and_then(|origin| state::jobs(config, origin.as_ref())) else {
+        return Ok(());
+    };
+    let controls = jobs
+        .peek()
+        .await
+        .and_then(|(_, state)| state.controls(name));
+    // A call by hand is the way round a store that is down.
+    let controls =
+        controls.inspect_err(|error| tracing::warn!("any pause of {name} is ignored: {error}"));
+    match controls.unwrap_or_default().pause(Timestamp::now()) {
+        Some(pause) => Err(Failure::failed(format_args!(
+            "`{name}` is {}; {}",
+            describe_pause(pause),
+            jobs.remedy_for_pause(Some(name))
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn is_chosen(route: &Route, only: Option<&Arc<Route>>) -> bool {

@@ -49,7 +49,7 @@ impl Watched for Routes {
     type News = Report;
 
     fn jobs(&self) -> Result<Jobs<'_>, Failure> {
-        state::jobs(&self.config, &self.caller.origin)
+        state::jobs(&self.config, self.caller.origin.as_ref())
     }
 
     fn watch(&self) -> Watch<Endpoint> {
@@ -62,14 +62,16 @@ impl Watched for Routes {
 
     async fn first_tick(&self, session: &Session) -> Tick {
         let routes = counted(self.endpoints.len(), "route");
-        tracing::info!("watching {routes} on {}", self.caller.origin.describe());
+        let origin =
+            (self.caller.origin.as_ref()).map(|origin| format!(" on {}", origin.describe()));
+        tracing::info!("watching {routes}{}", origin.unwrap_or_default());
         let gap = Gap::of(&self.config, &session.state());
         let tick = Tick::at(Timestamp::now(), self.config.tick);
         gap.fill(tick, &self.caller.client).await.tick
     }
 
     fn news(&self, before: Option<&Report>) -> Report {
-        let origin = Some(&self.caller.origin);
+        let origin = self.caller.origin.as_ref();
         let mut report = Report::new(&self.config, origin, Timestamp::now(), Status::NotDue);
         before.inspect(|before| report.carry_on(before));
         report

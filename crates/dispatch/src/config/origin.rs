@@ -94,6 +94,10 @@ impl BaseUrl {
     }
 }
 
+pub(super) fn missing() -> Failure {
+    Failure::usage("there is no base URL; set `base_url` in the config, or CRON_BASE_URL")
+}
+
 /// The canonical spelling of an origin. The error never quotes `text`, which may hold a password.
 pub(crate) fn parse_origin(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text)
@@ -106,7 +110,7 @@ pub(crate) fn parse_origin(text: &str) -> Result<String, &'static str> {
             "the base URL is plain HTTP, which would expose CRON_SECRET; use https:// (http:// is for loopback only)",
         )
     } else if !url.username().is_empty() || url.password().is_some() {
-        Err("the base URL holds credentials; remove them, and put any that are needed in `headers`")
+        Err("the base URL holds credentials; remove them, and put any that are needed in `auth`")
     } else if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
         Err(
             "the base URL has a path, query or fragment; end it after the host or port, and put the rest in each route",

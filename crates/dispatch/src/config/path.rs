@@ -1,69 +1,40 @@
 //! A route's path. CRON_SECRET goes with each call, so no path may lead off the base URL's origin.
 
-use std::fmt;
-
 use timewindow_cli::Failure;
-use timewindow_config::Template;
 use timewindow_http::Url;
-use timewindow_output::{env, secrets};
+use timewindow_output::secrets::{self, Secrets};
 
 use super::origin::Origin;
+use super::pattern::{Pattern, Syntax, Times};
 
 /// A route's path and query.
 #[derive(Clone, Debug)]
-pub(crate) struct RoutePath {
-    written: String,
-    masked: String,
-    /// Only if it has variables.
-    template: Option<Template>,
-}
+pub(crate) struct RoutePath(Pattern);
 
 impl RoutePath {
     /// Also registers the secrets in `text`, so that no problem with it shows them.
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        let written = text.trim().to_owned();
-        let masked = mask(&written);
-        check_path(&written)?;
-        let template = written.contains("${").then(|| {
-            Template::parse(&written)
-                .ok_or("a `${` in this route does not name a variable; write `${NAME}`")
-        });
-        Ok(Self {
-            template: template.transpose()?,
-            written,
-            masked,
-        })
+        mask(text.trim());
+        let pattern = Pattern::parse(text.trim())?;
+        check_path(&pattern.sample(Syntax::Url))?;
+        Ok(Self(pattern))
     }
 
-    /// As in the config, where it may hold a secret.
-    pub(crate) fn written(&self) -> &str {
-        &self.written
+    /// As the mirror compares it.
+    pub(super) fn sketch(&self) -> String {
+        self.0.sketch()
     }
 
-    /// With no secret and no variable's value, so that it is safe to show and to store.
-    pub(super) fn masked(&self) -> &str {
-        &self.masked
-    }
-
-    /// The whole URL, with variables expanded.
-    pub(crate) fn on(&self, origin: &Origin) -> Result<Url, Failure> {
-        let refuse =
-            |cause: &dyn fmt::Display| Failure::usage(format_args!("`{}`: {cause}", self.masked));
-        // An app has many ways to quote a path, and its answers are shown and stored.
-        let variables = self.template.iter().flat_map(Template::variables);
-        variables
-            .filter_map(env::var)
-            .filter(|value| secrets::SHORTEST_CREDENTIAL <= value.len())
-            .for_each(|value| secrets::register_url_part(&value));
-        let expanded = self
-            .template
-            .as_ref()
-            .map(Template::expand_url)
-            .transpose()?;
-        let path = expanded.as_ref().unwrap_or(&self.written);
-        check_path(path).map_err(|cause| refuse(&cause))?;
+    /// The whole URL.
+    pub(super) fn on(&self, origin: &Origin, times: &Times) -> Result<Url, Failure> {
+        let path = self.0.render(Syntax::Url, times)?;
+        check_path(&path).map_err(Failure::usage)?;
         // The path starts with `/`, which ends the host and port.
-        Url::parse(&format!("{origin}{path}")).map_err(|cause| refuse(&cause))
+        Url::parse(&format!("{origin}{path}")).map_err(Failure::usage)
+    }
+
+    pub(super) fn list_secrets(&self, found: &mut Secrets) {
+        Syntax::Url.list_secrets(self.0.variables(), found);
     }
 }
 
@@ -83,18 +54,21 @@ pub(crate) fn mask(route: &str) -> String {
     format!("{path}?{}", Vec::from_iter(pairs).join("&"))
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub(super) fn is_secret(name: &str, value: &str) -> bool {
     // As often as not, `key=daily` chooses the job.
     let shortest = if name.eq_ignore_ascii_case("key") {
         secrets::SHORTEST_CREDENTIAL
     } else {
         secrets::SHORTEST
     };
-    shortest <= value.len() && !value.contains("${") && secrets::sounds_secret(name)
+    let is_filled_in = ["${", "{slot", "{previous_slot"]
+        .iter()
+        .any(|start| value.contains(start));
+    shortest <= value.len() && !is_filled_in && secrets::sounds_secret(name)
 }
 
 /// Refuses what a URL parser would read as something other than it looks.
-fn check_path(text: &str) -> Result<(), &'static str> {
+pub(super) fn check_path(text: &str) -> Result<(), &'static str> {
     let path = text.split_once('?').map_or(text, |(path, _query)| path);
     let is_dots = |part: &str| {
         [".", "..", "%2e", ".%2e", "%2e.", "%2e%2e"]
@@ -103,7 +77,7 @@ fn check_path(text: &str) -> Result<(), &'static str> {
     };
     if !path.starts_with('/') || path.starts_with("//") {
         Err(
-            "a route is a path on the base URL; start it with a single `/`, as in \"/api/cron/sweep\"",
+            "a route is a path on the base URL; start it with a single `/`, as in \"/api/cron/sweep\", or give it a `url`",
         )
     } else if text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\' || c == '#')
     {

@@ -52,6 +52,7 @@ pub(crate) enum Status {
     Due,
     Ok,
     Expired,
+    Disabled,
     Mirrored,
     Locked,
     #[default]
@@ -129,6 +130,7 @@ impl RouteReport {
         let (tally, record) = (plan.tally(), plan.record());
         let applies = [
             (Status::Failed, tally.lost != 0),
+            (Status::Disabled, !plan.spec().enabled),
             (Status::Paused, plan.pause.is_some()),
             (Status::Expired, tally.expired != 0),
             (Status::Mirrored, tally.mirrored != 0),
@@ -231,19 +233,20 @@ impl RouteReport {
             Status::Failed | Status::Deferred => tracing::error!(route, %status, "{detail}"),
             Status::Expired | Status::Paused => tracing::warn!(route, %status, "{detail}"),
             Status::Ok | Status::Due => tracing::info!(route, %status, "{detail}"),
-            Status::Mirrored | Status::Locked | Status::NotDue => {}
+            Status::Disabled | Status::Mirrored | Status::Locked | Status::NotDue => {}
         }
     }
 }
 
 impl Status {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::Failed,
         Self::Deferred,
         Self::Paused,
         Self::Due,
         Self::Ok,
         Self::Expired,
+        Self::Disabled,
         Self::Mirrored,
         Self::Locked,
         Self::NotDue,
@@ -260,7 +263,7 @@ impl Status {
             Self::Deferred | Self::Expired | Self::Paused => Tone::Warn,
             Self::Due => Tone::Active,
             Self::Ok => Tone::Good,
-            Self::Mirrored | Self::Locked | Self::NotDue => Tone::Dim,
+            Self::Disabled | Self::Mirrored | Self::Locked | Self::NotDue => Tone::Dim,
         }
     }
 }

@@ -13,9 +13,10 @@ use timewindow_http::{
     Client, HeaderMap, Method, Request, Response, Unreachable, Url, header, reach,
 };
 use timewindow_output::console::{Line, Tone};
-use timewindow_output::{secrets, text};
+use timewindow_output::secrets::{self, Secrets};
+use timewindow_output::text;
 
-use crate::config::Config;
+use crate::config::{Config, Times};
 
 /// For each of the two steps. It allows for a cold start.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -54,15 +55,23 @@ enum Finding {
 /// Tries each origin that a route calls.
 pub(super) async fn all(config: &Config) -> Result<Vec<Probe>, Failure> {
     let base = config.origin()?;
-    // For each origin's `/`, whether it may be asked for.
+    // For each origin's `/`: whether it is the base URL, and whether it is itself a route.
     let mut roots = BTreeMap::new();
-    for route in &config.routes {
-        let url = route.path.on(&base)?;
+    let mut found = Secrets::default();
+    for route in config.routes.iter().filter(|route| route.spec.enabled) {
+        route.list_secrets(&mut found);
+        let url = route.url(base.as_ref(), &Times::SAMPLE)?;
         let root = Url::parse(&url.origin().ascii_serialization()).map_err(Failure::usage)?;
-        *roots.entry(root).or_insert(true) &= url.path() != "/";
+        let (has_paths, is_route) = roots.entry(root).or_insert((false, false));
+        *has_paths |= route.own_url().is_none();
+        *is_route |= url.path() == "/";
     }
-    let headers = config.headers.expand()?;
-    let probes = stream::iter(roots).map(|(root, ask)| Probe::of(root, ask.then_some(&headers)));
+    config.message.list_secrets(&mut found);
+    secrets::register_all(&found);
+    let headers = config.message.headers(&Times::SAMPLE)?;
+    let probes = stream::iter(roots).map(|(root, (has_paths, is_route))| {
+        Probe::of(root, (has_paths && !is_route).then_some(&headers))
+    });
     Ok(probes.buffered(config.concurrency).collect().await)
 }
 

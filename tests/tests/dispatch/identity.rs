@@ -1,0 +1,154 @@
+//! A route through changes: an `id`, a new `url`, being switched off or paused, and jitter.
+
+use serde_json::{Value, json};
+use timewindow_tests::{App, Reply};
+
+use crate::rig::{Rig, assert_route, at, routes};
+
+fn daily(key: &str, keys: &str) -> String {
+    format!("mirror = false\n[routes.'{key}']\nschedule = '0 10 * * *'\n{keys}")
+}
+
+fn history(rig: &Rig, job: &str) -> Vec<Value> {
+    let output = rig
+        .project
+        .run(&format!("dispatch history --json {job}"))
+        .exits(0);
+    let runs = output.json()["runs"].as_array().unwrap().clone();
+    Vec::from_iter(runs.iter().map(|run| json!([run["job"], run["outcome"]])))
+}
+
+#[test]
+fn an_id_keeps_the_record_the_history_and_the_key_through_a_change_of_path() {
+    let rig = Rig::answering(&daily("/old", ""), |call| {
+        Reply::status(if call.path == "/old" && call.earlier == 1 {
+            500
+        } else {
+            200
+        })
+        .body(call.path.clone())
+    });
+    rig.tick("10:01").exits(0);
+    rig.tick("07T10:01").exits(1);
+    let failed = rig.app.take_calls().remove(1);
+
+    rig.project
+        .write("dispatch.toml", daily("/old", "id = 'mail'"));
+    let past = [json!(["mail", "failed"]), json!(["mail", "ok"])];
+    assert_eq!(history(&rig, "mail"), past);
+    assert_route(
+        &rig.tick("07T10:02"),
+        "mail",
+        json!({ "still_lost": 1, "calls": 0 }),
+    );
+
+    rig.project
+        .write("dispatch.toml", daily("/new", "id = 'mail'"));
+    assert_eq!(history(&rig, ""), past);
+    rig.project
+        .run("dispatch logs mail --run 1")
+        .exits(0)
+        .says("/old");
+    let line = format!(
+        "dispatch backfill mail --since {} --until {}",
+        at("09:00"),
+        at("07T11:00")
+    );
+    rig.project.run(&line).exits(0);
+    let [again] = &rig.app.take_calls()[..] else {
+        panic!()
+    };
+    assert_eq!(again.path, "/new");
+    assert_eq!(
+        again.header("idempotency-key"),
+        failed.header("idempotency-key")
+    );
+}
+
+#[test]
+fn a_firing_between_the_ticks_around_a_new_id_is_not_in_doubt() {
+    let rig = Rig::new(&daily("/a", ""));
+    rig.tick("09:00").exits(0);
+    rig.project
+        .write("dispatch.toml", daily("/a", "id = 'mail'"));
+    rig.tick("13:00").exits(0);
+    rig.project
+        .write("dispatch.toml", daily("/b", "id = 'mail'"));
+    rig.tick("07T13:00").exits(0);
+    assert_eq!(rig.called(), ["/a", "/b"]);
+}
+
+#[test]
+fn a_pause_outlasts_a_new_id_and_holds_a_call_by_hand() {
+    let rig = Rig::new(&daily("/a", ""));
+    rig.tick("09:00").exits(0);
+    rig.project.run("dispatch pause /a").exits(0);
+    rig.project
+        .write("dispatch.toml", daily("/a", "id = 'mail'"));
+    rig.project.run("dispatch --route mail").exits(1);
+    assert_route(
+        &rig.tick("10:01").exits(0),
+        "mail",
+        json!({ "status": "paused" }),
+    );
+    assert!(rig.called().is_empty());
+    rig.project.run("dispatch resume mail").exits(0);
+    rig.project.run("dispatch --route /a").exits(0);
+    assert_eq!(rig.called(), ["/a"]);
+}
+
+#[test]
+fn a_new_origin_puts_a_daily_firing_in_doubt_and_a_new_path_does_not() {
+    let (rig, other) = (Rig::new(&daily("mail", "url = '${TO}'")), App::ok());
+    let tick = |time, url: String| rig.command(time).env("TO", url).output();
+    tick("09:00", format!("{}/a", rig.app.url())).exits(0);
+    let unknown = rig.command("13:00").arg("--dry-run").output().exits(0);
+    assert_route(&unknown, "mail", json!({ "status": "due" }));
+    tick("13:00", format!("{}/b", rig.app.url())).exits(0);
+    let moved = tick("07T13:00", other.url().to_owned()).exits(1);
+    assert_route(&moved, "mail", json!({ "uncertain": 1, "calls": 0 }));
+    tick("08T13:00", other.url().to_owned()).exits(0);
+    assert_eq!((rig.called().len(), other.calls().len()), (1, 1));
+}
+
+#[test]
+fn a_route_that_is_switched_off_owes_nothing_and_needs_no_variable() {
+    let rig = Rig::new(&daily(
+        "/a",
+        "enabled = false\nauth = { bearer = '${UNSET}' }",
+    ));
+    rig.tick("09:00").exits(0);
+    assert_route(
+        &rig.tick("13:00").exits(0),
+        "/a",
+        json!({ "status": "disabled" }),
+    );
+    let status = rig.project.run("dispatch status --json").exits(0);
+    assert_route(&status, "/a", json!({ "status": "disabled" }));
+    rig.project.run("dispatch --route /a").exits(1);
+    rig.project.write("dispatch.toml", daily("/a", ""));
+    rig.tick("14:00").exits(0);
+    rig.tick("07T10:01").exits(0);
+    assert_eq!(rig.slots(), [at("07T10:00")]);
+}
+
+#[test]
+fn a_jittered_firing_is_sent_at_the_time_that_status_gives_and_is_not_overdue() {
+    let rig = Rig::new(&daily("/a", "jitter = '12h'"));
+    let status = |time: &str| {
+        rig.project
+            .run(&format!("dispatch status --json --at {time}"))
+            .exits(0)
+    };
+    rig.tick("10:01").exits(0);
+    let due = routes(&status(&at("10:02").to_string()))[0]["next"].clone();
+    let due: jiff::Timestamp = due.as_str().unwrap().parse().unwrap();
+    assert!(at("10:10") < due && due < at("22:00"));
+    assert_route(&status(&due.to_string()), "/a", json!({ "status": "due" }));
+    for (time, calls) in [(timewindow::timestamp::just_before(due), 0), (due, 1)] {
+        rig.project.run(&format!("dispatch --at {time}")).exits(0);
+        assert_eq!(rig.slots(), vec![at("10:00"); calls]);
+    }
+    let simulated = &routes(&rig.project.run("dispatch simulate --json").exits(0))[0];
+    assert_eq!(simulated["firings"], simulated["delivered"]);
+}
