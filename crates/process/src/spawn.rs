@@ -84,8 +84,13 @@ impl Launch {
             files.add_dup2(file.as_raw_fd(), number)?;
         }
         let mut attributes = PosixSpawnAttr::init()?;
-        // Rust ignores SIGPIPE, and a child would inherit that.
-        attributes.set_sigdefault(&SigSet::from(Signal::SIGPIPE))?;
+        // A child would inherit that Rust ignores SIGPIPE, and each signal that is left out costs it
+        // one more system call. Only `nohup` is honoured.
+        let mut reset = SigSet::all();
+        for kept in [Signal::SIGHUP, Signal::SIGKILL, Signal::SIGSTOP] {
+            reset.remove(kept);
+        }
+        attributes.set_sigdefault(&reset)?;
         attributes.set_flags(NEW_SESSION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
 
         let (name, variables) = (self.command.get_program(), self.variables());
