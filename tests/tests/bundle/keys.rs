@@ -282,5 +282,11 @@ fn each_real_tick_writes_the_heartbeat_key_for_a_week_in_no_extra_round_trip() {
 
     tick(&beating(&cluster.url(), key), "", 0, "ok job:ran");
     assert!(cluster.run::<bool>(&["EXISTS", "beat"]));
+    redis.run::<()>(&["DEL", "beat"]);
+    let upstash = Upstash::start(&redis);
+    let variables = Upstash::variables_at(upstash.app.port());
+    let run = beating("upstash", key);
+    run.command("bundle run").envs(variables).output().exits(0);
+    assert!(redis.run::<bool>(&["EXISTS", "beat"]));
     beating("state.db", key).run("bundle run").exits(2);
 }

@@ -123,6 +123,19 @@ fn an_env_file_that_cannot_be_used_fails_its_section_and_is_never_quoted() {
 }
 
 #[test]
+fn an_earlier_section_may_write_the_env_file() {
+    let project = bundle(
+        "[sections.job]\ncommand = 'true'\nenv_file = '.env'\nrequired_env = 'A'\nafter = 'fetch'
+        [sections.fetch]\ncommand = 'cp source .env'",
+    );
+    project.write("source", "A=1");
+    let output = project.run("bundle run --json").exits(0);
+    assert_eq!(output.json()["verdict"], "ok");
+    project.write("source", "B=1");
+    project.run("bundle run").exits(1);
+}
+
+#[test]
 fn an_env_files_secrets_are_masked_in_every_section_and_after_a_change() {
     let project = bundle(
         "[sections.first]\ncommand = 'cat .env; echo API_TOKEN=second-value > .env'

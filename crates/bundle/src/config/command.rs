@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use timewindow_output::env;
 use timewindow_process::{Program, User};
 
-use super::setup::Setup;
+use super::setup::{Setup, Variables};
 
 /// What a section runs.
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub(crate) struct Command {
     pub(crate) setup: Setup,
     /// Of each inner list, one must be set.
     pub(crate) required_env: Vec<Vec<String>>,
+    /// Some section goes before it.
+    pub(super) follows: bool,
 }
 
 /// A command's user and variables, as they are now.
@@ -27,6 +29,11 @@ pub(crate) struct Surroundings {
 impl Command {
     /// What to say if its user, its `env_file` or its `required_env` keeps it from running.
     pub(crate) fn unmet_env(&self) -> Option<String> {
+        // The section before may write that file, so only the start can tell.
+        let mut sources = self.setup.variables.iter();
+        if self.follows && sources.any(|source| matches!(source, Variables::File(_))) {
+            return None;
+        }
         self.surroundings().err()
     }
 

@@ -119,45 +119,41 @@ impl Entry {
                 ))
             })
         });
-        let body = named
-            .and(
-                depends_on
-                    .as_ref()
-                    .and(after.as_ref())
-                    .map_err(|reported| *reported),
-            )
-            .and_then(|_| {
-                let (cadence, policy, file) = (cadence?, policy?, inherited.policy.clone()?);
-                let spec = match &cadence {
-                    Cadence::Schedule(schedule) => {
-                        let timetable = Timetable::new(vec![schedule.clone()], Vec::new());
-                        policy.apply(&file, Spec::new(name, timetable, timeout?))
-                    }
-                    Cadence::EveryTick | Cadence::Interval(_) => Spec {
-                        backoff: policy.backoff.map_or(Backoff::NONE, Backoff::new),
-                        ..Spec::new(name, Timetable::default(), timeout?)
-                    },
-                };
-                let section = Section {
-                    spec: Arc::new(Spec {
-                        enabled: enabled?,
-                        ..spec
-                    }),
-                    cadence,
-                    at_start,
-                    depends_on: Vec::new(),
-                    after: Vec::new(),
-                    keys: keys?,
-                };
-                Ok((
-                    section,
-                    Command {
-                        program: program?,
-                        setup: setup?.over(inherited.setup.as_ref().map_err(|reported| *reported)?),
-                        required_env: required_env.or(Vec::new())?,
-                    },
-                ))
-            });
+        let follows = (depends_on.as_ref().map_err(|reported| *reported))
+            .and_then(|names| Ok(!after.clone()?.is_empty() || !names.is_empty()));
+        let body = named.and(follows).and_then(|follows| {
+            let (cadence, policy, file) = (cadence?, policy?, inherited.policy.clone()?);
+            let spec = match &cadence {
+                Cadence::Schedule(schedule) => {
+                    let timetable = Timetable::new(vec![schedule.clone()], Vec::new());
+                    policy.apply(&file, Spec::new(name, timetable, timeout?))
+                }
+                Cadence::EveryTick | Cadence::Interval(_) => Spec {
+                    backoff: policy.backoff.map_or(Backoff::NONE, Backoff::new),
+                    ..Spec::new(name, Timetable::default(), timeout?)
+                },
+            };
+            let section = Section {
+                spec: Arc::new(Spec {
+                    enabled: enabled?,
+                    ..spec
+                }),
+                cadence,
+                at_start,
+                depends_on: Vec::new(),
+                after: Vec::new(),
+                keys: keys?,
+            };
+            Ok((
+                section,
+                Command {
+                    program: program?,
+                    setup: setup?.over(inherited.setup.as_ref().map_err(|reported| *reported)?),
+                    required_env: required_env.or(Vec::new())?,
+                    follows,
+                },
+            ))
+        });
         Self {
             name: name.to_owned(),
             depends_on: depends_on.unwrap_or_default(),
