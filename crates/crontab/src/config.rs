@@ -33,21 +33,23 @@ pub(crate) fn write(lines: &[Line], host_zone: &Zone) -> Result<Import, TooLarge
     let jobs = lines.iter().filter_map(Line::job);
     let mut writer = Writer {
         import: Import::default(),
-        names: Names::new(jobs.clone().map(|job| &*job.command)),
+        names: Names::new(jobs.map(|job| &*job.command)),
         host_zone,
         defaults: lines[..first_job].iter().filter_map(setting).collect(),
         later: BTreeMap::new(),
     };
     let last_job = lines.iter().rposition(|line| line.job().is_some());
     let top = writer.scope();
-    writer.header(&top, jobs.clone().any(|job| !job.is_at_reboot()));
+    writer.header(&top);
     for (index, line) in lines.iter().enumerate() {
         match &line.kind {
             Kind::Blank => writer.gap(),
             Kind::Comment(comment) => writer.comment(comment),
             Kind::Variable(variable) if last_job.is_some_and(|last| last < index) => {
-                writer.remark(line, format!("`{}` is set below the last job, so no job gets it; to change that, add it to `env`", variable.name));
-                writer.comment(&format!(" {}", line.text));
+                let remark =
+                    "it is below the last job, so no job gets it; if one should, add it to `env`";
+                writer.remark(line, remark.to_owned());
+                writer.quote(line);
             }
             Kind::Variable(variable) => writer.variable(line, *variable, first_job < index),
             Kind::Job(job) => writer.job(line, job, title(&lines[..index]), &top),
@@ -99,15 +101,12 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn header(&mut self, top: &Scope, has_schedules: bool) {
+    fn header(&mut self, top: &Scope) {
         self.comment(" Imported from a crontab. Try `bundle check`, then `bundle watch`.");
         for sentence in POLICY {
             self.comment(&format!(" {sentence}"));
         }
-        if has_schedules {
-            self.key("attempts", 1);
-            self.key("catch_up", "once");
-        }
+        self.gap();
         self.comment(" A first start owes only the firings of this long before it.");
         self.key("tick", "1m");
         self.comment(" Where runs are recorded. In a container, name a volume or a server.");
@@ -177,7 +176,7 @@ impl<'a> Writer<'a> {
             ));
         }
         if job.input.is_some() {
-            self.comment(&format!(" {}", line.text));
+            self.quote(line);
         }
         let name = self.names.next(title, &job.command);
         self.push(&format!("[sections.{}]", name.to_toml_key()));
@@ -189,6 +188,7 @@ impl<'a> Writer<'a> {
         self.command(job, shell, top);
         self.key("timeout", "none");
         if !job.is_at_reboot() {
+            self.key("attempts", 1);
             self.key("cap", "1h");
             if top.zone.as_ref().unwrap_or(&Zone::utc()).name() != zone.name() {
                 self.key("timezone", zone.name());
@@ -228,7 +228,7 @@ impl<'a> Writer<'a> {
 
     fn leave_out(&mut self, line: &Line, why: &str) {
         self.comment(&format!(" LEFT OUT, line {}: {why}", line.number));
-        self.comment(&format!(" {}", line.text));
+        self.quote(line);
         self.import.remarks.push(Remark {
             line: line.number,
             left_out: true,
@@ -251,6 +251,10 @@ impl<'a> Writer<'a> {
 
     fn key(&mut self, key: &str, value: impl ToTomlValue) {
         self.push(&format!("{key} = {}", value.to_toml_value()));
+    }
+
+    fn quote(&mut self, line: &Line) {
+        self.comment(&format!(" {}", line.text));
     }
 
     /// TOML allows no control character in a comment but a tab.

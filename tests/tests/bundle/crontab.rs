@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
-use timewindow_tests::{Project, repository, require};
+use timewindow_tests::{Project, binary, repository, require};
 
 const IMPORT: &str = "bundle init --from-crontab crontab";
 
@@ -20,7 +20,7 @@ fn mode(project: &Project, file: &str) -> u32 {
 /// `record.sh`, beside the fixtures, says how they were made.
 #[test]
 fn jobs_get_the_variables_folder_shell_and_input_that_debians_cron_gave_them() {
-    if require("bash", "bash").is_none() {
+    if require("bash", "apt-get install bash").is_none() {
         return;
     }
     let project = Project::new(&[("home/x", ""), ("elsewhere/x", "")]);
@@ -64,9 +64,9 @@ fn a_line_that_is_left_out_exits_1_and_the_rest_is_usable() {
 }
 
 #[test]
-fn a_crontab_of_only_reboot_jobs_passes_check() {
-    let project = crontab("@reboot warm");
-    project.run(IMPORT).exits(0);
+fn a_config_that_is_left_with_only_reboot_jobs_passes_check() {
+    let project = crontab("@reboot warm\n61 * * * * never");
+    project.run(IMPORT).exits(1);
     project.run("bundle check").exits(0);
 }
 
@@ -109,6 +109,31 @@ fn a_job_has_one_attempt_no_timeout_and_needs_no_home() {
     project.run("bundle run").exits(1).says("in:/:");
     // Only a firing whose attempts are used up is lost, and so can be retried.
     project.run("bundle retry").exits(1);
+}
+
+#[test]
+fn a_missed_firing_is_made_up_for_within_an_hour_and_not_later() {
+    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+        return;
+    };
+    let project = crontab("0 2 * * * true")
+        .env("TZ", "UTC")
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    project.run(IMPORT).exits(0);
+    let ticks = [
+        ("01 02:02", "skipped"),
+        ("02 02:59", "ran"),
+        ("03 03:01", "skipped"),
+    ];
+    for (at, status) in ticks {
+        let run = project.program(&faketime).arg(format!("2025-01-{at}"));
+        let run = run.arg(binary("bundle")).args(["run", "--json"]);
+        assert_eq!(
+            run.output().exits(0).json()["sections"][0]["status"],
+            status,
+            "{at}"
+        );
+    }
 }
 
 #[test]

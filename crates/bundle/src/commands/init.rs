@@ -101,10 +101,13 @@ fn report(file: &Path, import: &Import, readers: Readers, host_zone: Option<Zone
     let sections = import.sections.iter();
     console::say_all(sections.map(|job| format!("  line {}: {}", job.line, job.name).into()));
     console::say_all(crontab::POLICY.map(Into::into));
-    console::say(match &host_zone {
-        Some(zone) => format!("Schedules with no CRON_TZ are read in {zone}, this machine's zone; if cron ran in another, set `timezone`."),
-        None => "Schedules with no CRON_TZ are read in UTC, since TZ or /etc/localtime names no zone; if cron ran in another, set `timezone`.".to_owned(),
-    });
+    let zone = match &host_zone {
+        Some(zone) => format!("{zone}, this machine's zone"),
+        None => "UTC, since TZ or /etc/localtime names no zone".to_owned(),
+    };
+    console::say(format!(
+        "Schedules with no CRON_TZ are read in {zone}; if cron ran in another, set `timezone`."
+    ));
     if readers == Readers::Owner {
         console::say(
             "Only you may read the config, since the crontab is private or holds a secret.",
