@@ -156,7 +156,7 @@ impl<'a> Report<'a> {
                 reason => outcome.status().is_failure().then(|| see(reason.to_string(), "logs")),
             };
             let stalled = note.aging_since(section).filter(|_| outcome.stalled).map(|since| {
-                let (misses, since) = (note.misses, status::relative(since, self.began));
+                let (misses, since) = (note.misses, status::relative(since, Timestamp::now()));
                 see(format!("stalled: missed {misses} ticks in a row, and has had no new data since {since}"), "history")
             });
             let lost = match plan.record().lost_firings() {

@@ -118,21 +118,29 @@ fn a_section_waits_for_those_before_it_and_is_blocked_only_by_a_dependency() {
 }
 
 #[test]
-fn order_holds_within_each_slot_whatever_the_jitter() {
-    let project = bundle(
-        "tick = '1ms'\ncatch_up = 'each'
-        [sections.second]\ncommand = 'echo second $TIMEWINDOW_SLOT >> log'\nschedule = '@every 1s'\nafter = 'first'
-        [sections.first]\ncommand = 'echo first $TIMEWINDOW_SLOT >> log'\nschedule = '@every 1s'\njitter = '600ms'",
-    );
+fn order_holds_within_each_slot_despite_jitter_or_an_overrun() {
+    let second = |name| {
+        format!(
+            "[sections.after-{name}]\ncommand = 'echo second $TIMEWINDOW_SLOT >> {name}'
+            schedule = '@every 1s'\nafter = '{name}'\n"
+        )
+    };
+    let project = bundle(&format!(
+        "tick = '500ms'\ncatch_up = 'each'\n{}
+        [sections.jittered]\ncommand = 'echo first $TIMEWINDOW_SLOT >> jittered'\nschedule = '@every 1s'\njitter = '600ms'
+        [sections.slow]\ncommand = 'sleep 1.2; echo first $TIMEWINDOW_SLOT >> slow'\nschedule = '@every 1s'",
+        ["jittered", "slow"].map(second).concat()
+    ));
     let watch = watch(&project);
-    let log = lines(&project, "log", 6);
-    stop(watch);
-    for (place, line) in log.iter().enumerate() {
-        assert!(
-            log[..=place].contains(&line.replace("second", "first")),
-            "{log:?}"
-        );
+    for file in ["jittered", "slow"] {
+        wait_until(file, || 3 <= project.read(file).matches("second").count());
+        let log = lines(&project, file, 1);
+        for (place, line) in log.iter().enumerate() {
+            let first = line.replace("second", "first");
+            assert!(log[..=place].contains(&first), "{log:?}");
+        }
     }
+    stop(watch);
 }
 
 #[test]

@@ -145,10 +145,11 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
         self.fault.is_some() || !self.session.is_held()
     }
 
-    /// The next job that is due, and need not wait for another.
-    fn pop(&mut self, now: Timestamp) -> Option<Arc<str>> {
-        if let Some(name) = self.order.pop() {
-            return Some(name);
+    /// The next job that is due, and need not wait for another; and the time at which to judge it.
+    fn pop(&mut self, now: Timestamp) -> Option<(Arc<str>, Timestamp)> {
+        if let Some((name, since)) = self.order.pop() {
+            // Those ahead of it have yet to run for any later firing.
+            return Some((name, since.min(now)));
         }
         loop {
             let name = self.agenda.pop()?;
@@ -160,22 +161,23 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
                         self.running.contains(other)
                             || self.order.holds(other)
                             || self.agenda.is_due(other)
-                            || is_jittered(job.spec(), now)
+                            || coming_slot(job.spec(), now) <= now
                     })
             }));
             if ahead.is_empty() {
-                return Some(name);
+                return Some((name, now));
             }
-            // It would be out of date by the end of the wait.
+            // The controls may have changed by the end of the wait.
             self.planned.remove(&name);
-            self.order.hold(&name, &ahead);
+            self.order.hold(&name, &ahead, now);
         }
     }
 }
 
-/// Whether a slot has come, and jitter holds its firing back.
-fn is_jittered(spec: &Spec, now: Timestamp) -> bool {
-    spec.enabled && spec.coming(now).any(|next| next.slot <= now)
+/// The first slot that is not yet due at `now`. It has passed if jitter holds its firing back.
+fn coming_slot(spec: &Spec, now: Timestamp) -> Timestamp {
+    let coming = spec.coming(now).filter(|_| spec.enabled);
+    coming.fold(Timestamp::MAX, |first, next| first.min(next.slot))
 }
 
 /// One job's turn at `tick`: what an operator has asked for, or else what is due.
@@ -231,7 +233,7 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
         if !self.is_closing && self.agenda.read_clock(now) {
             self.agenda.wake_all();
         }
-        let name = self.pop(now)?;
+        let (name, now) = self.pop(now)?;
         let job = Arc::clone(self.jobs.get(&name)?);
         let (planned, tick) = (self.planned.remove(&name), Tick::at(now, self.period));
         self.running.insert(Arc::clone(&name));
@@ -244,26 +246,23 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
             Ok(done) => done,
             Err(fault) => return self.fault = Some(fault),
         };
-        if !(turn.runs.is_empty() && is_jittered(turn.job.spec(), now)) {
-            for blocked in self.order.pass(&name) {
-                self.agenda.wake(blocked);
-            }
-        }
         if again.is_blocked {
             self.order.block(&name, turn.job.follows());
         }
-        let waking = match self.jobs.get(&name) {
-            Some(_) if self.is_closing => None,
-            Some(job) if Arc::ptr_eq(job, &turn.job) => {
-                let planned = turn.plan.waking(now, self.period);
-                planned.into_iter().chain(again.at).min()
+        let waking = self.jobs.get(&name).map(|job| {
+            if !Arc::ptr_eq(job, &turn.job) {
+                return now;
             }
-            Some(_) => Some(now),
-            None => return self.owner.ended(turn),
-        };
-        // Even one with nothing ahead must be woken by a change of the controls.
-        self.agenda
-            .set(name, Some(waking.unwrap_or(Timestamp::MAX)));
+            let planned = turn.plan.waking(now, self.period);
+            // Even one with nothing ahead must be woken by a change of the controls.
+            (planned.into_iter().chain(again.at)).fold(Timestamp::MAX, Timestamp::min)
+        });
+        let slot = coming_slot(turn.job.spec(), turn.plan.now());
+        let next = waking.map_or(Timestamp::MAX, |waking| waking.min(slot));
+        for blocked in self.order.pass(&name, now, next) {
+            self.agenda.wake(blocked);
+        }
+        self.agenda.set(name, waking.filter(|_| !self.is_closing));
         self.owner.ended(turn);
     }
 
