@@ -104,7 +104,7 @@ impl Export {
             (Ok(left), _) => (Stage::ByTime { index, left }, None),
         };
         Ok(Self {
-            unpacker: Unpacker::new(&reader),
+            unpacker: Unpacker::new(&reader, true),
             reader,
             wanted,
             after,

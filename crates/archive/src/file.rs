@@ -47,9 +47,6 @@ const SCHEMA: &str = "
 /// The condition of the index of failures.
 pub(crate) const FAILED: &str = "status IN ('failed', 'timed_out')";
 
-/// The columns that [`describe`] reads, given [`JOIN`].
-pub(crate) const COLUMNS: &str =
-    "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning";
 pub(crate) const JOIN: &str = "LEFT JOIN sources ON sources.id = source";
 
 /// How a file was found.
@@ -135,6 +132,7 @@ fn upgrade(db: &Connection) -> rusqlite::Result<()> {
     if !db.column_exists(None, "snapshots", "checksum")? {
         db.execute_batch("ALTER TABLE snapshots ADD COLUMN checksum INTEGER")?;
     }
+    db.execute_batch("ALTER TABLE snapshots ADD COLUMN attempt INTEGER")?;
     db.execute_batch(&keyframe::schema())?;
     db.pragma_update(None, "user_version", FORMAT)
 }
@@ -180,10 +178,29 @@ pub(crate) fn checksum(it: &Snapshot) -> u32 {
         hasher.write(text.as_bytes());
         hasher.write_u8(0xff);
     }
+    if it.attempt != 1 {
+        hasher.write(&it.attempt.to_le_bytes());
+    }
     hasher.finish() as u32
 }
 
-/// Reads a row of [`COLUMNS`].
+/// The columns that [`describe`] reads, given [`JOIN`].
+pub(crate) fn columns(db: &Connection) -> String {
+    let attempt = if_present(db, "attempt");
+    format!(
+        "snapshots.id, name, trigger, slot, started_at, duration_ms, status, error, warning, {attempt}"
+    )
+}
+
+/// A reader changes nothing, so it takes a file of format 1 as it is.
+pub(crate) fn if_present<'a>(db: &Connection, column: &'a str) -> &'a str {
+    match db.column_exists(None, "snapshots", column) {
+        Ok(true) => column,
+        _ => "NULL",
+    }
+}
+
+/// Reads a row of [`columns`].
 pub(crate) fn describe(row: &Row) -> Result<Snapshot, Cause> {
     let id = row.get(0)?;
     let describe = || {
@@ -192,6 +209,7 @@ pub(crate) fn describe(row: &Row) -> Result<Snapshot, Cause> {
             source: row.get(1)?,
             trigger: row.get(2)?,
             slot: row.get::<_, Option<Micros>>(3)?.map(|slot| slot.0),
+            attempt: row.get::<_, Option<u32>>(9)?.unwrap_or(1),
             started_at: row.get::<_, Micros>(4)?.0,
             duration_ms: row.get(5)?,
             status: row.get(6)?,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 
 use crate::error::{Cause, Error};
-use crate::file::{self, COLUMNS, FAILED, JOIN, Micros};
+use crate::file::{self, FAILED, JOIN, Micros};
 use crate::read::Reader;
 use crate::snapshot::Snapshot;
 
@@ -17,10 +17,21 @@ pub struct Gap {
     pub slots: u64,
     /// The last of them.
     pub last: Timestamp,
-    /// Whether they were passed over on purpose, and not missed.
-    pub paused: bool,
+    /// What became of them.
+    pub fate: Fate,
     /// Why, if anyone said.
     pub reason: Option<String>,
+}
+
+/// Why slots have no snapshot. Its number is stored in the column `paused`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// They passed unseen.
+    Missed = 0,
+    /// An operator had paused the source.
+    Paused = 1,
+    /// The source was left alone after timeouts.
+    BackedOff = 2,
 }
 
 /// A row of history.
@@ -48,7 +59,7 @@ pub struct Search {
     pub since: Option<Timestamp>,
     /// Those at or before this.
     pub until: Option<Timestamp>,
-    /// Only collections that failed or timed out, and slots that were missed.
+    /// Only collections that failed or timed out, and gaps that are no pause.
     pub failed: bool,
     /// At most this many.
     pub limit: usize,
@@ -87,8 +98,9 @@ fn snapshots(db: &Connection, scope: &str, search: &Search) -> Result<Vec<Past>,
     // The plus keeps SQLite from the index by source, where failures may lie far apart.
     let failed = format!("+{scope} AND {FAILED}");
     let wanted = if search.failed { &failed } else { scope };
+    let columns = file::columns(db);
     let query = format!(
-        "SELECT {COLUMNS} FROM snapshots {JOIN} WHERE {wanted} AND started_at BETWEEN ? AND ?
+        "SELECT {columns} FROM snapshots {JOIN} WHERE {wanted} AND started_at BETWEEN ? AND ?
          ORDER BY started_at DESC, snapshots.id DESC LIMIT ?"
     );
     find(db, &query, search, |row| {
@@ -100,17 +112,22 @@ fn gaps(db: &Connection, scope: &str, search: &Search) -> Result<Vec<Past>, Caus
     if !db.table_exists(None, "gaps")? {
         return Ok(Vec::new());
     }
-    let failed = if search.failed { "AND NOT paused" } else { "" };
+    let failed = if search.failed { "AND paused != 1" } else { "" };
     let query = format!(
         "SELECT gaps.id, name, slots, last, paused, reason FROM gaps {JOIN}
          WHERE {scope} {failed} AND last BETWEEN ? AND ? ORDER BY last DESC, gaps.id DESC LIMIT ?"
     );
     find(db, &query, search, |row| {
-        let (id, source, slots, Micros(last), paused, reason) = row.try_into()?;
+        let (id, source, slots, Micros(last), fate, reason) = row.try_into()?;
+        let fate = match fate {
+            1_u8 => Fate::Paused,
+            2 => Fate::BackedOff,
+            _ => Fate::Missed,
+        };
         let gap = Gap {
             slots,
             last,
-            paused,
+            fate,
             reason,
         };
         Ok(Past::Gap { id, source, gap })
@@ -154,7 +171,7 @@ pub(crate) fn add_gap(db: &Connection, source: &str, gap: &Gap) -> rusqlite::Res
         source,
         gap.slots,
         gap.last.as_microsecond(),
-        gap.paused,
+        gap.fate as u8,
         gap.reason
     ];
     let mut lengthen = db.prepare_cached(

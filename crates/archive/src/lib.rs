@@ -23,7 +23,7 @@ mod write;
 pub use self::error::Error;
 pub use self::export::{Export, Filter};
 pub use self::extract::{Extract, LARGEST_EXTRACTED};
-pub use self::history::{Gap, Past, Search};
+pub use self::history::{Fate, Gap, Past, Search};
 pub use self::lock::{Lock, beside};
 pub use self::prune::Retention;
 pub use self::read::{Reader, Which};

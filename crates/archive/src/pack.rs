@@ -51,8 +51,8 @@ impl<'a> Packer<'a> {
         self.spend(frames.as_ref().map_or(0, Vec::len))?;
         self.db
             .prepare_cached(
-                "INSERT INTO snapshots (id, source, trigger, slot, started_at, duration_ms, status, error, warning, size, data, checksum, keyframe)
-                 VALUES (?, (SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO snapshots (id, source, trigger, slot, started_at, duration_ms, status, error, warning, size, data, checksum, keyframe, attempt)
+                 VALUES (?, (SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?
             .execute(params![
                 id,
@@ -68,6 +68,7 @@ impl<'a> Packer<'a> {
                 frames,
                 file::checksum(&snapshot),
                 keyframe.flatten(),
+                snapshot.attempt,
             ])?;
         if snapshot.status == Status::Ok {
             (self.db)

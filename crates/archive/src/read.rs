@@ -134,7 +134,7 @@ impl Reader {
             // The writer may be upgrading the tables.
             let _moment = db.unchecked_transaction()?;
             let source = self.source_id(source)?;
-            let mut unpacker = Unpacker::new(self);
+            let mut unpacker = Unpacker::new(self, false);
             let columns = &unpacker.columns;
             let query =
                 format!("SELECT {columns} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");

@@ -25,6 +25,9 @@ pub struct Snapshot {
     pub trigger: Trigger,
     /// The instant that it stands for, before jitter. `None` on demand.
     pub slot: Option<Timestamp>,
+    /// How many attempts its slot took. All else is of the last. JSON leaves out a 1.
+    #[serde(default = "first", skip_serializing_if = "is_first")]
+    pub attempt: u32,
     /// When it really started. It is stored to the microsecond.
     pub started_at: Timestamp,
     /// How long it took.
@@ -70,6 +73,14 @@ impl Snapshot {
     pub fn duration(&self) -> Duration {
         Duration::from_millis(self.duration_ms)
     }
+}
+
+fn first() -> u32 {
+    1
+}
+
+fn is_first(attempt: &u32) -> bool {
+    *attempt == first()
 }
 
 impl Trigger {

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Row};
 use zstd::zstd_safe::{self, DCtx};
 
 use crate::error::Cause;
-use crate::file::{self, COLUMNS};
+use crate::file;
 use crate::keyframe::{self, Keyframe};
 use crate::read::Reader;
 use crate::snapshot::Entry;
@@ -22,24 +22,25 @@ pub(crate) struct Unpacker {
     context: DCtx<'static>,
     keyframes: HashMap<String, Keyframe>,
     cached: usize,
+    /// Whether more rows may follow. If not, a keyframe is let go as it is used.
+    is_series: bool,
 }
 
 impl Unpacker {
     /// How many `columns` there are.
-    pub(crate) const WIDTH: usize = 13;
+    pub(crate) const WIDTH: usize = 14;
 
-    pub(crate) fn new(reader: &Reader) -> Self {
-        // A reader changes nothing, so it takes an older file as it is.
-        let [checksum, keyframe] = ["checksum", "keyframe"].map(|column| {
-            let exists = reader.db.column_exists(None, "snapshots", column);
-            if exists == Ok(true) { column } else { "NULL" }
-        });
+    pub(crate) fn new(reader: &Reader, is_series: bool) -> Self {
+        let described = file::columns(&reader.db);
+        let [checksum, keyframe] =
+            ["checksum", "keyframe"].map(|it| file::if_present(&reader.db, it));
         Self {
-            columns: format!("{COLUMNS}, size, data, {checksum}, {keyframe}"),
+            columns: format!("{described}, size, data, {checksum}, {keyframe}"),
             largest: reader.largest,
             context: DCtx::create(),
             keyframes: HashMap::new(),
             cached: 0,
+            is_series,
         }
     }
 
@@ -47,7 +48,7 @@ impl Unpacker {
     pub(crate) fn unpack(&mut self, db: &Connection, row: &Row) -> Result<Entry, Cause> {
         let (id, snapshot) = (row.get(0)?, file::describe(row)?);
         let mut data = || {
-            let stored: Option<u32> = row.get(11)?;
+            let stored: Option<u32> = row.get(12)?;
             if stored.is_some_and(|stored| stored != file::checksum(&snapshot)) {
                 return Err(io::Error::other("it fails its checksum").into());
             }
@@ -58,18 +59,18 @@ impl Unpacker {
     }
 
     fn data(&mut self, db: &Connection, source: &str, row: &Row) -> Result<Option<String>, Cause> {
-        let size = row.get::<_, u32>(9)? as usize;
+        let size = row.get::<_, u32>(10)? as usize;
         if self.largest < size {
             return Err(Cause::TooLarge);
         }
-        let frames = row.get_ref(10)?.as_blob_or_null();
+        let frames = row.get_ref(11)?.as_blob_or_null();
         let frames = match frames.map_err(rusqlite::Error::from)? {
             None if size == 0 => return Ok(None),
             frames => frames.filter(|it| !it.is_empty()).ok_or_else(invalid)?,
         };
         let mut text = Vec::new();
         text.try_reserve_exact(size).map_err(io::Error::from)?;
-        match row.get(12)? {
+        match row.get(13)? {
             None => drop(self.context.decompress(&mut text, frames).map_err(failed)?),
             Some(id) => {
                 let (source, mut keyframe) = self.take(source, id);
@@ -92,6 +93,9 @@ impl Unpacker {
         for number in 0..size.div_ceil(keyframe::PIECE) {
             let length = zstd_safe::find_frame_compressed_size(frames).map_err(failed)?;
             let (frame, rest) = frames.split_at_checked(length).ok_or_else(invalid)?;
+            if !self.is_series {
+                keyframe.let_go(number);
+            }
             let prefix = keyframe.prefix(db, number, &mut self.context)?;
             keyframe::decompress(&mut self.context, frame, prefix, text)?;
             frames = rest;

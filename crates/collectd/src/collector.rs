@@ -4,6 +4,7 @@ mod alerts;
 mod collect;
 mod intake;
 mod jobs;
+mod patience;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -14,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use timewindow_archive::{Archive, Lock, Reader};
+use timewindow_archive::{Archive, Fate, Lock, Reader};
 use timewindow_cli::{Common, Failure, Stopping};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
@@ -128,7 +129,7 @@ impl Collector {
         self.state.pauses_soon().await;
         let changes = {
             let inner = &mut *self.inner();
-            inner.jobs.replace(config, sources);
+            inner.jobs.replace(config, sources, &records);
             inner.stored = Arc::new(config.into());
             let cadences = config.sources.iter().map(|it| (&it.name, &it.cadence));
             let mut steps = inner.planner.load(cadences, &records, self.clock.now());
@@ -138,6 +139,10 @@ impl Collector {
             let planned = (config.sources.iter())
                 .map(|it| self.planned(inner, &it.name, it.cadence.to_string(), it.limits));
             let mut changes = Vec::from_iter(planned);
+            // An edit, or an interval's new start, moves the end of a back-off.
+            let jobs = (inner.jobs.names.iter()).filter_map(|name| inner.jobs.get(name));
+            let troubled = jobs.filter(|job| job.activity.timeouts().are_repeated());
+            changes.extend(troubled.map(|job| self.backing_off(&inner.planner, &job)));
             changes.extend(self.take(inner, steps));
             changes
         };
@@ -288,10 +293,13 @@ impl Collector {
                 (Action::Missed { slots, last }, _) => {
                     let controls = self.state.known_pauses().of(&source);
                     for gap in inner.planner.gaps(&source, slots, last, &controls) {
-                        if !gap.paused {
+                        if gap.fate == Fate::Missed {
                             tracing::warn!(%source, last = %gap.last, "missed {}; none is made up for", text::counted(gap.slots, "slot"));
                         }
-                        if !gap.paused && gap.last == last && self.state.claims.is_some() {
+                        if gap.fate == Fate::Missed
+                            && gap.last == last
+                            && self.state.claims.is_some()
+                        {
                             inner.tasks.push_back(Task::Ask(Arc::clone(&source), last));
                         }
                         changes.push(change(&source, Event::Gap { gap, next }));

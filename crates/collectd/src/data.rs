@@ -1,6 +1,7 @@
 //! A source's output as a snapshot's `data`: JSON stays JSON, and secrets stay out.
 //!
-//! JSON is handled token by token. Parsing it into a tree would round large numbers.
+//! JSON is handled token by token. Parsing it into a tree would round large numbers. An output
+//! is rewritten where it lies, since it may be most of the process's memory.
 
 use std::borrow::Cow;
 
@@ -9,28 +10,55 @@ use serde_json::Value;
 use timewindow_output::secrets::Mask;
 
 /// One line of JSON: `output` itself if that is JSON, else its text as a string.
-pub(crate) fn from_output(output: &[u8]) -> String {
-    let text = String::from_utf8_lossy(output);
-    as_json(&text).map_or_else(|| quote(&text), |json| tokens(json).collect())
-}
-
-/// Takes a source's secrets out of its `output`, and returns the warning that says so. JSON keeps
-/// its shape: only strings change, and never a key.
-pub(crate) fn mask(output: &mut Vec<u8>, mask: &Mask) -> Option<&'static str> {
-    // An escape can spell a secret in a way that only reading the string shows.
-    if mask.is_empty() || !(mask.is_in(output) || output.contains(&b'\\')) {
-        return None;
+///
+/// A source's secrets are taken out, with a warning that says so. JSON keeps its shape: only strings
+/// change, and never a key.
+pub(crate) fn from_output(output: String, mask: &Mask) -> (String, Option<&'static str>) {
+    let json = output.trim_start_matches('\u{feff}');
+    let is_json = serde_json::from_str::<IgnoredAny>(json).is_ok();
+    let (marks, mut data) = (output.len() - json.len(), output.into_bytes());
+    let (has_secret, mut was_masked) = (mask.is_in(&data), false);
+    let mut masked = |text: &str| match mask.apply(text) {
+        Cow::Owned(masked) => Some(masked).inspect(|_| was_masked = true),
+        Cow::Borrowed(_) => None,
+    };
+    if is_json {
+        data.drain(..marks);
+        rewrite(&mut data, |rest| {
+            let Some(length) = token_length(rest) else {
+                return (
+                    rest.len() - rest.trim_ascii_start().len(),
+                    Some(String::new()),
+                );
+            };
+            let (token, rest) = rest.split_at(length);
+            // An escape can spell a secret in a way that only reading the string shows.
+            let is_suspect = token.starts_with(b"\"")
+                && (has_secret || (!mask.is_empty() && token.contains(&b'\\')))
+                && !rest.trim_ascii_start().starts_with(b":");
+            let replacement = is_suspect.then(|| masked(&unquote(token))).flatten();
+            (length, replacement.as_deref().map(quote))
+        });
+    } else if has_secret {
+        // No secret spans lines.
+        rewrite(&mut data, |rest| {
+            let line = rest
+                .split_inclusive(|byte| *byte == b'\n')
+                .next()
+                .unwrap_or(rest);
+            (line.len(), masked(&String::from_utf8_lossy(line)))
+        });
     }
-    let text = String::from_utf8_lossy(output);
-    let masked = as_json(&text).map_or_else(|| mask.apply(&text), |json| mask_json(json, mask));
-    let mut warning = None;
-    if let Cow::Owned(masked) = masked {
-        *output = masked.into_bytes();
-        warning = Some("a secret in the data was replaced by ***");
+    let warning = if (has_secret || was_masked) && mask.is_in(&data) {
+        Some("the data holds a secret in a key or a number, where masking would change its shape")
+    } else {
+        was_masked.then_some("a secret in the data was replaced by ***")
+    };
+    if !is_json {
+        quote_in_place(&mut data);
     }
-    let remains =
-        "the data holds a secret in a key or a number, where masking would change its shape";
-    mask.is_in(output).then_some(remains).or(warning)
+    let data = String::from_utf8(data).expect("whole characters were replaced");
+    (data, warning)
 }
 
 /// Valid JSON as indented lines.
@@ -56,56 +84,82 @@ pub(crate) fn indented(json: &str) -> impl Iterator<Item = String> {
     })
 }
 
-fn as_json(text: &str) -> Option<&str> {
-    Some(text.trim_start_matches('\u{feff}'))
-        .filter(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
-}
-
 /// The strings, other scalars and punctuation of valid JSON, without white space.
 fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         json = json.trim_ascii_start();
-        let mut bytes = json.bytes();
-        let mut escaped = false;
-        let length = match bytes.next()? {
-            b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
-            b'"' => {
-                2 + bytes.position(|byte| {
-                    let ends = byte == b'"' && !escaped;
-                    escaped = byte == b'\\' && !escaped;
-                    ends
-                })?
-            }
-            _ => json
-                .find([',', '}', ']', ' ', '\t', '\r', '\n'])
-                .unwrap_or(json.len()),
-        };
-        let (token, rest) = json.split_at(length);
+        let (token, rest) = json.split_at(token_length(json.as_bytes())?);
         json = rest;
         Some(token)
     })
 }
 
-/// Borrowed if no string had a secret.
-fn mask_json<'a>(json: &'a str, mask: &Mask) -> Cow<'a, str> {
-    let (mut masked, mut changed) = (String::new(), false);
-    let mut tokens = tokens(json).peekable();
-    while let Some(token) = tokens.next() {
-        let is_text = token.starts_with('"') && tokens.peek() != Some(&":");
-        let replacement = is_text.then(|| mask_string(token, mask)).flatten();
-        masked.push_str(replacement.as_deref().unwrap_or(token));
-        changed |= replacement.is_some();
+/// Of the token that valid JSON goes on with. `None` at white space, or at the end.
+fn token_length(json: &[u8]) -> Option<usize> {
+    let (mut bytes, mut escaped) = (json.iter(), false);
+    match bytes.next().filter(|first| !first.is_ascii_whitespace())? {
+        b'{' | b'}' | b'[' | b']' | b',' | b':' => Some(1),
+        b'"' => {
+            let inside = bytes.position(|&byte| {
+                let ends = byte == b'"' && !escaped;
+                escaped = byte == b'\\' && !escaped;
+                ends
+            });
+            Some(2 + inside.unwrap_or(json.len() - 2))
+        }
+        _ => Some(
+            1 + bytes
+                .take_while(|byte| !b",}] \t\r\n".contains(byte))
+                .count(),
+        ),
     }
-    if changed { masked.into() } else { json.into() }
 }
 
-fn mask_string(token: &str, mask: &Mask) -> Option<String> {
-    // Half a surrogate pair has no meaning, so such a string is judged as it is written.
-    let decoded = serde_json::from_str::<String>(token);
-    match mask.apply(decoded.as_deref().unwrap_or(token.trim_matches('"'))) {
-        Cow::Owned(masked) => Some(quote(&masked)),
-        Cow::Borrowed(_) => None,
+/// Goes through `bytes`. From what is left, `step` gives a length, and what replaces that stretch.
+fn rewrite(bytes: &mut Vec<u8>, mut step: impl FnMut(&[u8]) -> (usize, Option<String>)) {
+    let (mut written, mut read) = (0, 0);
+    while read < bytes.len() {
+        let (length, replacement) = step(&bytes[read..]);
+        read += length;
+        let Some(replacement) = replacement else {
+            if written + length != read {
+                bytes.copy_within(read - length..read, written);
+            }
+            written += length;
+            continue;
+        };
+        if read < written + replacement.len() {
+            // Generously, so that the rest is moved only a few times.
+            let (end, room) = (bytes.len(), replacement.len() + bytes.len() / 16);
+            bytes.resize(end + room, 0);
+            bytes.copy_within(read..end, read + room);
+            read += room;
+        }
+        bytes[written..][..replacement.len()].copy_from_slice(replacement.as_bytes());
+        written += replacement.len();
     }
+    bytes.truncate(written);
+}
+
+fn quote_in_place(text: &mut Vec<u8>) {
+    const STRETCH: usize = 16 << 10;
+    rewrite(text, |rest| {
+        let whole_characters = rest[..rest.len().min(STRETCH)].utf8_chunks().next();
+        let stretch = whole_characters.map_or("", |it| it.valid());
+        let quoted = quote(stretch);
+        (stretch.len(), Some(quoted[1..quoted.len() - 1].to_owned()))
+    });
+    text.insert(0, b'"');
+    text.push(b'"');
+}
+
+/// Half a surrogate pair has no meaning, so such a string is judged as it is written.
+fn unquote(token: &[u8]) -> Cow<'_, str> {
+    let inside = &token[1..token.len() - 1];
+    let decoded = inside
+        .contains(&b'\\')
+        .then(|| serde_json::from_slice(token).ok());
+    (decoded.flatten()).map_or_else(|| String::from_utf8_lossy(inside), Cow::Owned)
 }
 
 fn quote(text: &str) -> String {
@@ -120,26 +174,37 @@ mod tests {
 
     use super::*;
 
+    fn unmasked(output: &str) -> String {
+        from_output(output.to_owned(), &Mask::default()).0
+    }
+
+    #[test]
+    fn long_text_is_quoted_whole_however_much_it_grows() {
+        for unit in ["é", "a€\n", "\0", "\"plain\" text, and more of it. "] {
+            let text = unit.repeat(100_000 / unit.len());
+            assert_eq!(unmasked(&text), quote(&text));
+        }
+    }
+
     #[test]
     fn json_stays_json_to_the_last_digit_and_all_else_is_text() {
-        let cases: [(&[u8], &str); 8] = [
+        let cases: [(&str, &str); 7] = [
             (
-                b"{\r\n  \"a b\": [1, true],\n\t\"c\": \"\\\\\" }\n",
+                "{\r\n  \"a b\": [1, true],\n\t\"c\": \"\\\\\" }\n",
                 r#"{"a b":[1,true],"c":"\\"}"#,
             ),
             (
-                b"[123456789012345678901234567890, 1.10]",
+                "[123456789012345678901234567890, 1.10]",
                 "[123456789012345678901234567890,1.10]",
             ),
-            (b"\xef\xbb\xbf{}", "{}"),
-            (b"42\n", "42"),
-            (b"007\n", r#""007\n""#),
-            (b"{}\n{}\n", r#""{}\n{}\n""#),
-            (b"", r#""""#),
-            (b"caf\xe9", "\"caf\u{fffd}\""),
+            ("\u{feff}{}", "{}"),
+            ("42\n", "42"),
+            ("007\n", r#""007\n""#),
+            ("{}\n{}\n", r#""{}\n{}\n""#),
+            ("", r#""""#),
         ];
         for (output, data) in cases {
-            assert_eq!(from_output(output), data);
+            assert_eq!(unmasked(output), data);
         }
     }
 
@@ -162,9 +227,8 @@ mod tests {
             (r#"[{"a":"b"}]"#, r#"[{"a":"b"}]"#, true),
             (r#"["fish\u0026peas"]"#, r#"["fish\u0026peas"]"#, false),
         ] {
-            let mut output = output.as_bytes().to_vec();
-            let warning = mask(&mut output, &Mask::new(&secrets, 8));
-            assert_eq!((&*from_output(&output), warning.is_some()), (data, warns));
+            let (masked, warning) = from_output(output.into(), &Mask::new(&secrets, 8));
+            assert_eq!((&*masked, warning.is_some()), (data, warns));
         }
     }
 
@@ -195,7 +259,7 @@ mod tests {
         #[test]
         fn both_layouts_agree_with_serde_json(value in values()) {
             let (compact, pretty) = (value.to_string(), format!("{value:#}"));
-            prop_assert_eq!(from_output(pretty.as_bytes()), compact.clone());
+            prop_assert_eq!(unmasked(&pretty), compact.clone());
             prop_assert_eq!(Vec::from_iter(indented(&compact)).join("\n"), pretty);
         }
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
-use timewindow_archive::{self as archive, Past, Reader, Search, Status, Which};
+use timewindow_archive::{self as archive, Fate, Past, Reader, Search, Status, Which};
 use timewindow_cli::page::{self, Page};
 use timewindow_cli::{Archive, Failure, Jobs};
 use timewindow_runner::store::Query;
@@ -71,7 +71,7 @@ fn run(row: Past) -> (String, Run) {
                 id: it.id.unwrap_or_default().cast_unsigned(),
                 window: it.slot.map(up_to),
                 firings: it.slot.is_some().into(),
-                attempt: ran.then_some(1),
+                attempt: ran.then_some(it.attempt),
                 trigger: match it.trigger {
                     archive::Trigger::Schedule => Trigger::Schedule,
                     archive::Trigger::Start | archive::Trigger::Interval => Trigger::Interval,
@@ -93,10 +93,10 @@ fn run(row: Past) -> (String, Run) {
                 trigger: Trigger::Schedule,
                 started_at: gap.last,
                 duration_ms: None,
-                outcome: if gap.paused {
-                    Outcome::Paused
-                } else {
-                    Outcome::Missed
+                outcome: match gap.fate {
+                    Fate::Missed => Outcome::Missed,
+                    Fate::Paused => Outcome::Paused,
+                    Fate::BackedOff => Outcome::Skipped,
                 },
                 reason: gap.reason,
             };

@@ -1,6 +1,7 @@
 //! When each source is collected. The time and the seed are arguments; nothing here does I/O.
 
 mod cadence;
+mod patience;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -11,12 +12,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
-use timewindow_archive::{Gap, Trigger};
+use timewindow_archive::{Fate, Gap, Trigger};
 use timewindow_runner::Controls;
 use timewindow_runner::scheduler::Agenda;
 
 use self::cadence::Slots;
 pub(crate) use self::cadence::{Cadence, Due};
+pub(crate) use self::patience::{Patience, Timeouts};
 pub(crate) use self::record::{Counts, Event, Health, Record};
 
 /// Every source's next collection.
@@ -127,6 +129,13 @@ impl Planner {
         self.tracks.get(source)?.next
     }
 
+    /// The first collection of `source` from `until` on, if any comes before it.
+    pub(crate) fn resumes(&self, source: &str, until: Timestamp) -> Option<Timestamp> {
+        let track = self.tracks.get(source)?;
+        let first = track.slots.next_after(timestamp::just_before(until));
+        first.filter(|_| first != track.next).map(|due| due.at)
+    }
+
     /// The `count` slots up to `last` that passed unseen, as stretches that were paused or missed.
     pub(crate) fn gaps(
         &self,
@@ -159,7 +168,7 @@ impl Planner {
                     Gap {
                         slots,
                         last,
-                        paused: pause.is_some(),
+                        fate: pause.map_or(Fate::Missed, |_| Fate::Paused),
                         reason,
                     },
                 );

@@ -82,9 +82,22 @@ pub(crate) struct SourceReport {
     pub failures_in_a_row: u64,
     pub warning: Option<String>,
     pub counts: Counts,
+    #[serde(default)]
+    pub backoff: BackingOff,
     pub pause: Option<Pause>,
     #[serde(default)]
     pub recent: Vec<Outcome>,
+}
+
+/// How a source is spared after timeouts.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct BackingOff {
+    /// Since its last success.
+    pub timeouts: u32,
+    /// Its next collection, while slots before that are passed over.
+    pub until: Option<Timestamp>,
+    /// All that were ever passed over so.
+    pub slots: u64,
 }
 
 impl Report {
@@ -194,12 +207,14 @@ impl SourceReport {
         };
         let record = record.unwrap_or_default();
         let (last_error_at, last_error) = record.last_error.unzip();
+        let resumes = record.resumes.filter(|at| now < *at);
+        let next_at = record.next.map(|next| next.at).filter(|at| now < *at);
         Self {
             source,
             health,
             cadence: Some(record.cadence).filter(|cadence| !cadence.is_empty()),
             collecting,
-            next_at: record.next.map(|next| next.at).filter(|at| now < *at),
+            next_at: next_at.max(resumes),
             owed_since: record.owed_at.filter(|at| *at <= now),
             last_at: record.last.map(|(at, ..)| at),
             last_status: record.last.map(|(_, status, _)| status),
@@ -210,6 +225,11 @@ impl SourceReport {
             failures_in_a_row: record.failures_in_a_row,
             warning: record.warning,
             counts: record.counts,
+            backoff: BackingOff {
+                timeouts: record.timeouts.count,
+                until: resumes,
+                slots: record.backed_off,
+            },
             pause,
             recent: record.recent,
         }

@@ -86,6 +86,7 @@ pub(crate) fn example(source: &str, status: Status, at: Timestamp) -> Snapshot {
         source: source.to_owned(),
         trigger: timewindow_archive::Trigger::Schedule,
         slot: Some(at),
+        attempt: 1,
         started_at: at,
         duration_ms: 12,
         status,

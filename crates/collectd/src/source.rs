@@ -47,6 +47,8 @@ pub(crate) struct Collected {
     pub status: Status,
     pub error: Option<String>,
     pub output: Option<Spool>,
+    /// Whether it failed because its server ended a query that took too long.
+    pub is_timeout: bool,
 }
 
 /// A source that has nothing of its own left to wait for.
@@ -130,6 +132,7 @@ impl Collected {
             status: Status::Ok,
             error: None,
             output: Some(output),
+            is_timeout: false,
         }
     }
 
@@ -138,6 +141,7 @@ impl Collected {
             status: Status::Failed,
             error: Some(error.to_string()),
             output: None,
+            is_timeout: false,
         }
     }
 

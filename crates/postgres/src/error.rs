@@ -77,6 +77,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the server ended a query, as it does at `statement_timeout`.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self.cause(), Self::Server(SqlState::QUERY_CANCELED, _))
+    }
+
     /// What went wrong, whatever the database.
     pub fn cause(&self) -> &Self {
         match self {

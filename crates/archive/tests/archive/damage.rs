@@ -24,6 +24,7 @@ async fn damaged_data_is_an_error_and_not_a_wrong_snapshot() {
     for damage in [
         "duration_ms = 13",
         "status = 'failed'",
+        "attempt = 2",
         "started_at = started_at + 1",
         "data = unhex(replace(hex(data), hex('1234'), hex('1235')))",
         "data = NULL",

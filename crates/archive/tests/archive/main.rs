@@ -116,6 +116,7 @@ fn change(source: &str, status: Status, at: Timestamp, data: impl Into<String>) 
         source: source.to_owned(),
         trigger: Trigger::Schedule,
         slot: Some(at),
+        attempt: 1,
         started_at: at,
         duration_ms: 12,
         status,

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use timewindow::duration;
-use timewindow_archive::{Entry, Gap, Snapshot, Status, Trigger};
+use timewindow_archive::{Entry, Fate, Gap, Snapshot, Status, Trigger};
 use timewindow_output::secrets;
 use timewindow_process::room;
 use timewindow_runner::{Outcome, Pause, Share};
-use tokio::sync::MutexGuard;
+use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::jobs::Job;
 use super::{Change, Collector, Mode, change};
@@ -20,6 +20,13 @@ use crate::state::{self, Pauses};
 
 /// A collection that has waited for longer than this looks again for a pause.
 const STALE: Duration = Duration::from_secs(1);
+
+/// What a collection has to itself.
+#[derive(Default)]
+pub(super) struct Held<'a> {
+    pub turn: Option<MutexGuard<'a, ()>>,
+    files: Option<SemaphorePermit<'static>>,
+}
 
 impl Collector {
     /// Collects as soon as the source is free. The cadence does not hear of it.
@@ -45,6 +52,10 @@ impl Collector {
         if slot.may_be_held && self.archive.holds(Arc::clone(source), slot.at).await == Ok(true) {
             tracing::info!(%source, slot = %slot.at, "passed over a slot that is already held");
             return self.record(source, |next| Event::PassedOver { next }).await;
+        }
+        // With no claim, so that a replica which is not in trouble still collects it.
+        if Box::pin(self.backs_off(&job, slot.at)).await {
+            return;
         }
         if self.state.claims.is_some() && slot.trigger == Trigger::Schedule {
             return Box::pin(self.share_slot(&job, slot)).await;
@@ -117,45 +128,28 @@ impl Collector {
     }
 
     /// Fills in `snapshot`, and gives it back once it is on disk. Without the `turn` it stays skipped.
-    async fn collect(
+    async fn collect<'a>(
         &self,
-        job: &Job,
-        turn: Option<MutexGuard<'_, ()>>,
+        job: &'a Job,
+        turn: Option<MutexGuard<'a, ()>>,
         mut snapshot: Snapshot,
     ) -> Result<Snapshot, Pause> {
-        let heed = |pauses| self.pause(&job.name, &pauses).map_or(Ok(()), Err);
-        heed(self.state.known_pauses())?;
-        let (mut collected, mut files) = (Collected::skipped(), None);
-        if turn.is_some() {
-            let mut seat = Seat::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
-            // The scarcest first, so that a queue for one server takes nothing from other sources.
-            let queue = async { (job.source.prepare().await, room::wait().await) };
-            let ready = tokio::select! {
-                biased;
-                _ = self.stopper.stopped() => None,
-                ready = seat.leave_for(queue) => Some(ready),
-            };
-            if STALE < seat.waited() {
-                heed(self.state.pauses_within(STALE).await)?;
-            }
-            snapshot.started_at = self.clock.now();
-            let (began, waited) = (Instant::now(), seat.waited());
-            collected = Collected::stopped();
-            if let Some((source, room)) = ready {
-                files = room;
-                (self.inner().pings.as_ref()).inspect(|pings| pings.started(&job.name));
-                let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
-                let collecting =
-                    source.collect(job.limits, spool, &mut seat, &self.client, stopper);
-                collected = Box::pin(collecting).await;
-            }
-            let took = began.elapsed().saturating_sub(seat.waited() - waited);
-            snapshot.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
+        self.heed(job, &self.state.known_pauses())?;
+        let mut held = Held { turn, files: None };
+        let (mut collected, mut earlier) = (Collected::skipped(), None);
+        if held.turn.is_some() {
+            (snapshot, collected) = self.attempt(job, &snapshot, 1, &mut held).await?;
+        }
+        while let Some(wait) = self.wait_for_retry(job, &snapshot, collected.status)
+            && Box::pin(self.sit_out(wait, job, &snapshot, &collected, &mut held)).await
+            && let again = self.attempt(job, &snapshot, snapshot.attempt + 1, &mut held)
+            && let Ok(again) = Box::pin(again).await
+        {
+            let error = secrets::redact(collected.error.as_deref().unwrap_or_default());
+            earlier = Some(format!("attempt {} failed: {error}", snapshot.attempt));
+            (snapshot, collected) = again;
         }
         let admitted = self.intake.admit(collected.output, &job.mask).await;
-        // Only now, so that a slow disk leaves each source with one output at most.
-        drop((turn, files));
-
         let unclaimed = (snapshot.warning.as_ref()).map(|_| change(&job.name, Event::Unclaimed));
         let (status, error) = match (collected.status, admitted.error) {
             (Status::Ok, Some(lost)) => (Status::Failed, Some(lost)),
@@ -163,10 +157,71 @@ impl Collector {
         };
         snapshot.status = status;
         snapshot.error = error.map(|error| secrets::redact(&error).into_owned());
-        let warnings =
-            (snapshot.warning.take().into_iter()).chain(admitted.warning.map(str::to_owned));
-        snapshot.warning = warnings.reduce(|first, second| format!("{first}; {second}"));
-        Ok(self.keep(job, snapshot, admitted.data, unclaimed).await)
+        let warnings = [
+            snapshot.warning.take(),
+            earlier,
+            admitted.warning.map(str::to_owned),
+        ];
+        snapshot.warning =
+            (warnings.into_iter().flatten()).reduce(|one, other| format!("{one}; {other}"));
+        let strain = if collected.is_timeout {
+            Status::TimedOut
+        } else {
+            status
+        };
+        let also = Vec::from_iter(
+            unclaimed
+                .into_iter()
+                .chain(self.count_timeouts(job, strain)),
+        );
+        // Only now, so that a slow disk leaves each source with one output at most.
+        drop(held);
+        Ok(self.keep(job, snapshot, admitted.data, also).await)
+    }
+
+    /// Asks the source once. Gives `snapshot` with that attempt's number and times.
+    async fn attempt(
+        &self,
+        job: &Job,
+        snapshot: &Snapshot,
+        attempt: u32,
+        held: &mut Held<'_>,
+    ) -> Result<(Snapshot, Collected), Pause> {
+        let mut seat = Seat::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
+        // The scarcest first, so that a queue for one server takes nothing from other sources.
+        let queue = async { (job.source.prepare().await, room::wait().await) };
+        let ready = tokio::select! {
+            biased;
+            _ = self.stopper.stopped() => None,
+            ready = seat.leave_for(queue) => Some(ready),
+        };
+        if STALE < seat.waited() {
+            self.heed(job, &self.state.pauses_within(STALE).await)?;
+        }
+        let mut snapshot = Snapshot {
+            attempt,
+            started_at: self.clock.now(),
+            duration_ms: 0,
+            ..snapshot.clone()
+        };
+        let Some((source, files)) = ready else {
+            return Ok((snapshot, Collected::stopped()));
+        };
+        held.files = files;
+        let (began, waited) = (Instant::now(), seat.waited());
+        if attempt == 1 {
+            (self.inner().pings.as_ref()).inspect(|pings| pings.started(&job.name));
+        }
+        let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
+        let collecting = source.collect(job.limits, spool, &mut seat, &self.client, stopper);
+        let collected = Box::pin(collecting).await;
+        let took = began.elapsed().saturating_sub(seat.waited() - waited);
+        snapshot.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
+        Ok((snapshot, collected))
+    }
+
+    fn heed(&self, job: &Job, pauses: &Pauses) -> Result<(), Pause> {
+        self.pause(&job.name, pauses).map_or(Ok(()), Err)
     }
 
     async fn keep(
@@ -174,7 +229,7 @@ impl Collector {
         job: &Job,
         mut snapshot: Snapshot,
         data: Option<String>,
-        also: Option<Change>,
+        also: Vec<Change>,
     ) -> Snapshot {
         let next = self.inner().planner.next(&job.name);
         let collected = Change {
@@ -219,6 +274,7 @@ impl Collector {
             source: job.name.to_string(),
             trigger,
             slot,
+            attempt: 1,
             started_at: self.clock.now(),
             duration_ms: 0,
             status: Status::Skipped,
@@ -227,7 +283,7 @@ impl Collector {
         }
     }
 
-    fn pause(&self, source: &str, pauses: &Pauses) -> Option<Pause> {
+    pub(super) fn pause(&self, source: &str, pauses: &Pauses) -> Option<Pause> {
         pauses.of(source).pause(self.clock.now()).cloned()
     }
 
@@ -237,7 +293,7 @@ impl Collector {
         let gap = Gap {
             slots: 1,
             last: slot,
-            paused: true,
+            fate: Fate::Paused,
             reason,
         };
         self.record(source, |next| Event::Gap { gap, next }).await;
@@ -245,6 +301,15 @@ impl Collector {
 
     /// A standby takes the slot's outcome for its own, so that its pings hide no failure.
     async fn record_elsewhere(&self, source: &Arc<str>, slot: Timestamp, outcome: Outcome) {
+        let status = match outcome {
+            Outcome::Ok => Status::Ok,
+            Outcome::TimedOut => Status::TimedOut,
+            _ => Status::Failed,
+        };
+        let job = self.inner().jobs.get(source);
+        if let Some(timeouts) = job.and_then(|job| self.count_timeouts(&job, status)) {
+            _ = Box::pin(self.store(vec![timeouts])).await;
+        }
         self.record(source, |next| Event::Elsewhere {
             slot,
             outcome,
@@ -253,7 +318,7 @@ impl Collector {
         .await;
     }
 
-    async fn record(&self, source: &Arc<str>, event: impl FnOnce(Option<Due>) -> Event) {
+    pub(super) async fn record(&self, source: &Arc<str>, event: impl FnOnce(Option<Due>) -> Event) {
         let changes = vec![change(source, event(self.inner().planner.next(source)))];
         _ = Box::pin(self.store(changes)).await;
         self.progress.send_replace(());

@@ -51,9 +51,8 @@ impl Intake {
             Arc::make_mut(&mut mask).extend(secrets, SHORTEST_CREDENTIAL);
         }
         let converting = tokio::task::spawn_blocking(move || {
-            let mut output = output.into_bytes()?;
-            let warning = data::mask(&mut output, &mask);
-            Ok((Some(data::from_output(&output)), warning))
+            let (data, warning) = data::from_output(output.into_text()?, &mask);
+            Ok((Some(data), warning))
         });
         match converting
             .await

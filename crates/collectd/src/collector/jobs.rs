@@ -10,6 +10,7 @@ use timewindow_output::text;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use crate::config::{Config, Definitions};
+use crate::plan::{Patience, Record, Timeouts};
 use crate::source::{Limits, Source, Sources, Waits};
 
 pub(super) struct Jobs {
@@ -30,18 +31,20 @@ pub(super) struct Job {
     pub(super) source: Source,
     pub(super) mask: Arc<Mask>,
     pub(super) limits: Limits,
+    pub(super) patience: Patience,
     pub(super) cadence: String,
     pub(super) activity: Arc<Activity>,
     /// The collection on demand that is waiting for its turn. Further demands share it.
     queued: std::sync::Mutex<Option<Demand>>,
 }
 
-/// A source's collection that is under way.
+/// What a source is going through, whatever reloads come.
 #[derive(Default)]
 pub(super) struct Activity {
     /// Held while the source is collected.
     pub(super) turn: Mutex<()>,
     pub(super) waits: Waits,
+    timeouts: std::sync::Mutex<Timeouts>,
 }
 
 /// A collection on demand. It goes on even if this is dropped.
@@ -72,6 +75,19 @@ impl Job {
     }
 }
 
+impl Activity {
+    fn after(record: Option<&Record>) -> Arc<Self> {
+        Arc::new(Self {
+            timeouts: record.map(|it| it.timeouts).unwrap_or_default().into(),
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn timeouts(&self) -> MutexGuard<'_, Timeouts> {
+        self.timeouts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Jobs {
     pub(super) fn new() -> Self {
         Self {
@@ -88,7 +104,12 @@ impl Jobs {
         self.by_name.get(name).cloned()
     }
 
-    pub(super) fn replace(&mut self, config: &Config, mut sources: Sources) {
+    pub(super) fn replace(
+        &mut self,
+        config: &Config,
+        mut sources: Sources,
+        records: &HashMap<String, Record>,
+    ) {
         let concurrency = (config.concurrency.get() as usize).min(Semaphore::MAX_PERMITS);
         if std::mem::replace(&mut self.concurrency, concurrency) != concurrency {
             self.permits = Arc::new(Semaphore::new(concurrency));
@@ -102,7 +123,7 @@ impl Jobs {
                 .activities
                 .get(&name)
                 .and_then(Weak::upgrade)
-                .unwrap_or_default();
+                .unwrap_or_else(|| Activity::after(records.get(&*name)));
             self.activities
                 .insert(Arc::clone(&name), Arc::downgrade(&activity));
             let job = Job {
@@ -110,6 +131,7 @@ impl Jobs {
                 source,
                 mask: mask_of(config),
                 limits: config.limits,
+                patience: config.patience,
                 activity,
                 queued: Default::default(),
                 cadence: config.cadence.to_string(),

@@ -1,11 +1,13 @@
 //! The loop, on an injected clock, with real commands and a real database.
 
+mod patience;
+
 use std::fs;
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use tempfile::TempDir;
-use timewindow_archive::{Filter, Past, Search, Status};
+use timewindow_archive::{Fate, Filter, Past, Search, Status};
 use timewindow_cli::Args;
 use timewindow_clock::ManualClock;
 
@@ -225,7 +227,7 @@ async fn downtime_is_split_at_each_pause_and_a_pause_leaves_nothing_overdue() {
         .history(&search)
         .unwrap();
     let gaps = rows.iter().map(|row| match row {
-        Past::Gap { gap, .. } => (gap.slots, gap.last, gap.paused),
+        Past::Gap { gap, .. } => (gap.slots, gap.last, gap.fate == Fate::Paused),
         Past::Snapshot(snapshot) => panic!("{snapshot:?}"),
     });
     let expected = [

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use timewindow::Backoff;
 use timewindow_cli::Failure;
 use timewindow_config::{Checked, CommandKeys, Headers, Place, Setting, Table, Template};
 use timewindow_process::Program;
@@ -15,7 +16,7 @@ use timewindow_process::Program;
 use super::cadence::CadenceKeys;
 use super::postgres::PostgresConfig;
 use super::values::Size;
-use crate::plan::Cadence;
+use crate::plan::{Cadence, Patience};
 use crate::source::url::{self, Endpoint};
 use crate::source::{Command, Limits, Source};
 
@@ -25,6 +26,7 @@ pub(crate) struct SourceConfig {
     pub name: Arc<str>,
     pub cadence: Cadence,
     pub limits: Limits,
+    pub patience: Patience,
     kind: Kind,
     folder: Arc<Path>,
 }
@@ -34,6 +36,7 @@ pub(super) struct Inherited {
     pub keys: CadenceKeys,
     pub cadence: Checked<Cadence>,
     pub limits: Checked<Limits>,
+    pub patience: Checked<Patience>,
     pub commands: CommandKeys,
     pub folder: Arc<Path>,
     pub postgres_connections: Checked<NonZero<u32>>,
@@ -91,11 +94,13 @@ impl SourceConfig {
         let cadence = CadenceKeys::read_source(table, &inherited.keys)
             .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
         let limits = read_limits(table, inherited.limits);
+        let patience = read_patience(table, inherited.patience);
         let enabled = table.get("enabled", "Set it to false to switch the source off.");
         let source = Self {
             name: name?,
             cadence: cadence?,
             limits: limits?,
+            patience: patience?,
             kind: kind?,
             folder: Arc::clone(&inherited.folder),
         };
@@ -134,6 +139,22 @@ pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Check
         timeout: timeout.or(defaults.timeout)?,
         kill_grace: kill_grace.or(defaults.kill_grace)?,
         max_output: max_output.or(defaults.max_output)?,
+    })
+}
+
+pub(super) fn read_patience(table: &mut Table, defaults: Checked<Patience>) -> Checked<Patience> {
+    let attempts = table.get(
+        "attempts",
+        "How often a slot is tried, until the next comes. Default: 1.",
+    );
+    let backoff = table.get(
+        "backoff",
+        "The wait after a failed attempt, and after repeated timeouts. It doubles, up to an hour. Default: 30s.",
+    );
+    let defaults = defaults?;
+    Ok(Patience {
+        attempts: attempts.or(defaults.attempts)?,
+        backoff: backoff.optional()?.map(Backoff::new).or(defaults.backoff),
     })
 }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
-use timewindow_archive::{Gap, Snapshot, Status, Trigger};
+use timewindow_archive::{Fate, Gap, Snapshot, Status, Trigger};
 use timewindow_runner::{Controls, Outcome};
 
-use super::Due;
+use super::{Due, Timeouts};
 use crate::snapshot;
 
 /// One source's history in brief. It is stored as JSON.
@@ -32,6 +32,11 @@ pub(crate) struct Record {
     pub warning: Option<String>,
     pub failures_in_a_row: u64,
     pub counts: Counts,
+    pub timeouts: Timeouts,
+    /// Its first collection after backing off.
+    pub resumes: Option<Timestamp>,
+    /// The slots that it has passed over while backing off.
+    pub backed_off: u64,
     /// Its latest outcomes, oldest first. A stretch of paused slots is one.
     pub recent: Vec<Outcome>,
 }
@@ -62,7 +67,14 @@ pub(crate) enum Event {
         next: Option<Due>,
         now: Timestamp,
     },
-    /// Slots were missed, or passed in a pause.
+    /// An attempt at `slot` failed, and the next comes at `until`.
+    Postponed { slot: Timestamp, until: Timestamp },
+    /// The count of timeouts, or the wait that follows from it, has changed.
+    TimedOut {
+        timeouts: Timeouts,
+        resumes: Option<Timestamp>,
+    },
+    /// Slots have no snapshot.
     Gap { gap: Gap, next: Option<Due> },
     /// A slot was collected while the replicas' store was down.
     Unclaimed,
@@ -115,7 +127,21 @@ impl timewindow_archive::Record for Record {
                 self.await_next(*next);
                 self.owed_at = owed.or(self.owed_at);
             }
-            Event::Gap { gap, next } if gap.paused => {
+            Event::Postponed { slot, until } => {
+                // What was owed before that slot stays owed.
+                let is_its = |owed: Timestamp| *slot <= owed;
+                self.owed_at =
+                    (self.owed_at).map(|it| if is_its(it) { it.max(*until) } else { it });
+            }
+            Event::TimedOut { timeouts, resumes } => {
+                (self.timeouts, self.resumes) = (*timeouts, *resumes);
+            }
+            Event::Gap { gap, next } if gap.fate == Fate::BackedOff => {
+                self.remember(Outcome::Skipped);
+                self.backed_off = self.backed_off.saturating_add(gap.slots);
+                self.await_next(*next);
+            }
+            Event::Gap { gap, next } if gap.fate == Fate::Paused => {
                 self.remember(Outcome::Paused);
                 self.await_next(*next);
             }
@@ -245,7 +271,7 @@ impl Health {
             .is_some_and(|owed| timestamp::add(owed, allowance) < now)
         {
             Self::Overdue
-        } else if record.failures_in_a_row != 0 {
+        } else if record.failures_in_a_row != 0 || record.timeouts.are_repeated() {
             Self::Failing
         } else if record.last.is_none() && record.counts.elsewhere == 0 {
             Self::Pending

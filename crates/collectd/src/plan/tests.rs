@@ -62,7 +62,7 @@ fn missing(slots: u64, last: Timestamp) -> Event {
     let gap = Gap {
         slots,
         last,
-        paused: false,
+        fate: Fate::Missed,
         reason: None,
     };
     Event::Gap { gap, next: None }

@@ -79,6 +79,11 @@ impl SourceReport {
                 counts.missed,
             ),
             (
+                "collectd_backed_off_slots_total",
+                "Slots that were passed over after repeated timeouts.",
+                self.backoff.slots,
+            ),
+            (
                 "collectd_elsewhere_slots_total",
                 "Slots that another replica collected.",
                 counts.elsewhere,
@@ -91,6 +96,12 @@ impl SourceReport {
         ] {
             metrics.counter(name, help, &[source], count);
         }
+        metrics.gauge(
+            "collectd_backing_off",
+            "1 while its slots are passed over after repeated timeouts.",
+            &[source],
+            self.backoff.until.is_some().into(),
+        );
         for (name, help, at) in [
             (
                 "collectd_last_success_timestamp_seconds",

@@ -97,7 +97,14 @@ impl SourceReport {
             )),
             _ => None,
         });
-        let (missed, skipped) = (self.counts.missed, self.counts.skipped);
+        let backing_off = self.backoff.until.map(|until| {
+            let (timeouts, until) = (self.backoff.timeouts, relative(until, now));
+            (
+                format!("is backing off after {timeouts} timeouts, and is next tried {until}; try it at once:"),
+                Some(jobs.command_line("now", Some(&self.source))),
+            )
+        });
+        let (missed, skipped) = (self.counts.missed, self.counts.skipped + self.backoff.slots);
         let gaps = (missed != 0 || skipped != 0).then(|| {
             format!(
                 "has missed {} and skipped {skipped}",
@@ -105,6 +112,7 @@ impl SourceReport {
             )
         });
         let notes = self.warning.clone().into_iter().chain(gaps);
-        notes.map(|note| (note, None)).chain(trouble).collect()
+        let notes = notes.map(|note| (note, None));
+        notes.chain(backing_off).chain(trouble).collect()
     }
 }

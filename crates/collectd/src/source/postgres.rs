@@ -95,13 +95,16 @@ impl Postgres {
         let more = (0 < more).then(|| format!("and {more} more"));
         let error = Vec::from_iter(failures.chain(more)).join("; ");
         output.secrets = Some(secrets);
-        _ = output.push(reading.json.as_bytes());
+        output.take(reading.json.into_bytes());
         if error.is_empty() {
             Collected::ok(output)
         } else if reading.timed_out {
             Collected::timed_out(limits).saying(&error).keeping(output)
         } else {
-            Collected::failed(error).keeping(output)
+            Collected {
+                is_timeout: reading.failures.iter().any(|(it, _)| it.is_cancelled()),
+                ..Collected::failed(error).keeping(output)
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::string::FromUtf8Error;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::thread;
 
@@ -86,10 +87,42 @@ impl Spools {
 impl Spool {
     /// Breaks, with a [`refusal`](Self::refusal), past `max_output`.
     pub(super) fn push(&mut self, bytes: &[u8]) -> ControlFlow<()> {
-        self.length += bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        self.account(bytes.len())
+    }
+
+    /// Takes all of the output at once, and does not copy it.
+    pub(super) fn take(&mut self, bytes: Vec<u8>) {
+        self.bytes = bytes;
+        _ = self.account(self.bytes.len());
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    /// All of it, with U+FFFD for what is not text. This blocks.
+    pub(crate) fn into_text(self) -> Result<String, String> {
+        let mut bytes = self.bytes;
+        if let Some(overflow) = self.overflow {
+            let read = read_back(&overflow, &mut bytes);
+            read.map_err(|error| format!("the output could not be set aside: {error}"))?;
+        }
+        let Some(content_type) = self.content_type else {
+            let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
+            return Ok(String::from_utf8(bytes).unwrap_or_else(lossy));
+        };
+        let text = timewindow_http::decode_text(&content_type, bytes);
+        let fits = text.len() <= self.limits.output_bytes();
+        fits.then_some(text).ok_or_else(|| self.limits.too_large())
+    }
+
+    /// For the last `added` of its bytes.
+    fn account(&mut self, added: usize) -> ControlFlow<()> {
+        self.length += added;
         if self.limits.output_bytes() < self.length {
-            self.refusal = Some(self.limits.too_large());
-        } else if self.write(bytes).is_err() {
+            (self.refusal, self.bytes) = (Some(self.limits.too_large()), Vec::new());
+        } else if self.hold(added).is_err() {
             self.refusal = Some("no thread could be started to set the output aside".into());
         }
         match self.refusal {
@@ -98,30 +131,9 @@ impl Spool {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.length
-    }
-
-    /// All of it, in UTF-8 if it has a `content_type`. This blocks.
-    pub(crate) fn into_bytes(self) -> Result<Vec<u8>, String> {
-        let mut bytes = self.bytes;
-        if let Some(overflow) = self.overflow {
-            let read = read_back(&overflow, &mut bytes);
-            read.map_err(|error| format!("the output could not be set aside: {error}"))?;
-        }
-        if let Some(content_type) = self.content_type {
-            let decoding = timewindow_http::decode_text(content_type, bytes);
-            let text = tokio::runtime::Handle::current().block_on(decoding);
-            bytes = text.map_err(|error| error.to_string())?.into_bytes();
-        }
-        let fits = bytes.len() <= self.limits.output_bytes();
-        fits.then_some(bytes).ok_or_else(|| self.limits.too_large())
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> Result<(), mpsc::SendError<Errand>> {
-        self.bytes.extend_from_slice(bytes);
+    fn hold(&mut self, added: usize) -> Result<(), mpsc::SendError<Errand>> {
         if OWN_BYTES < self.length && self.overflow.is_none() {
-            let wanted = bytes.len().try_into().unwrap_or(u32::MAX);
+            let wanted = added.try_into().unwrap_or(u32::MAX);
             match (
                 Arc::clone(&self.memory).try_acquire_many_owned(wanted),
                 &mut self.held,
