@@ -1,11 +1,7 @@
 //! Sending a request within its bounds.
 
-<<<<<<< HEAD
-use std::collections::HashMap;
-=======
 use std::borrow::Cow;
-use std::io;
->>>>>>> 877b7c2 (Give a slot attempts, back off after timeouts, and copy no output)
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
