@@ -150,11 +150,11 @@ impl<'a> Report<'a> {
             self.add_builtin(&pair);
             pair.old.is_whole_beside(&pair.new)
         } else {
-            let gaps = &old.gaps(query, true) | &new.gaps(query, true);
+            let gaps = [old, new].map(|it| it.gaps(query, true));
             let [before, after] = [before, after].map(|rows| {
                 let mut rows = rows.items().ok_or(Reason::Failed)?;
-                let database = |row: &Json<'a>| row.get("database")?.string();
-                rows.retain(|row| gaps.is_empty() || !gaps.contains(&database(row)));
+                let database = |row: &Json<'a>| row.get("database").unwrap_or(Json::NULL).cell();
+                rows.retain(|row| !gaps.iter().any(|it| it.cover(database(row))));
                 Ok(rows)
             });
             let named = Vec::from_iter(own_key.iter().flatten().map(|column| &**column));
@@ -166,7 +166,7 @@ impl<'a> Report<'a> {
             let mut walk = Walk::new(Some(query));
             walk.items(&before?, &after?, key);
             self.changes.extend(walk.changes);
-            gaps.is_empty()
+            gaps[0].hide_nothing_beside(&gaps[1])
         };
         is_whole.then_some(()).ok_or(Reason::Partial)
     }

@@ -99,6 +99,17 @@ fn a_database_that_was_not_read_has_lost_nothing() {
 }
 
 #[test]
+fn a_closed_database_matters_only_if_one_reading_had_it() {
+    let data = |rows: Value, not_applicable: Value| json!({"own": rows, "query_keys": [{"query": "own", "key": ["database"]}], "not_applicable": not_applicable});
+    let open = data(json!([{"database": "x"}]), json!([]));
+    let closed = data(json!([]), json!([{"query": null, "database": "x"}]));
+    let once = report(open, closed.clone());
+    assert_eq!(once["changes"], json!([]));
+    assert_eq!(once["not_compared"][0]["reason"], "partial");
+    assert_eq!(report(closed.clone(), closed)["not_compared"], json!([]));
+}
+
+#[test]
 fn a_reset_is_never_a_negative_rate() {
     let commits = |old: (u64, &str), new: (u64, &str)| {
         let [old, new] = [old, new].map(|(count, reset)| {

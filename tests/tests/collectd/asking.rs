@@ -176,6 +176,7 @@ fn export_selects_by_time_and_query() {
     assert_eq!(data("--query q --until 1h"), json!([]));
     for flags in [
         "--query typo",
+        "--query typo --archive none.db",
         "--since 1h --until 2h",
         "--format csv --json",
     ] {

@@ -169,9 +169,11 @@ fn archive(entries: impl Entries, file: &Path) -> Result<Exit, Failure> {
         is_empty = false;
     }
     if is_empty {
-        return Err(Failure::failed(
-            "no snapshot was selected, so no file was written",
-        ));
+        let message = "no snapshot was selected, so no file was written";
+        return Err(match exit {
+            Exit::Usage => Failure::usage(message),
+            _ => Failure::failed(message),
+        });
     }
     let count = extract.finish().map_err(Failure::failed)?;
     let file = file.display().to_string();

@@ -63,7 +63,8 @@ pub(super) struct Reading<'a> {
     /// Whether it is of the first built-in set, which read fewer settings and sizes.
     pub is_early: bool,
     /// The notes of rows and databases that are missing.
-    gaps: Vec<Fields<'a>>,
+    left_out: Vec<Fields<'a>>,
+    not_applicable: Vec<Fields<'a>>,
     /// The keys of the user's own queries.
     own: Vec<Fields<'a>>,
     /// Every database has an extension, so these name all that were read.
@@ -73,10 +74,15 @@ pub(super) struct Reading<'a> {
 /// A built-in query's rows.
 pub(super) struct Listing<'a> {
     pub rows: IndexMap<Key<'a>, Fields<'a>>,
-    /// Where rows are missing; `None` is everywhere.
-    gaps: HashSet<Option<Cow<'a, str>>>,
+    gaps: Gaps<'a>,
     /// The databases that it ran in, unless it is about the whole cluster.
     visited: Option<HashSet<Cow<'a, str>>>,
+}
+
+/// The databases in which a query lacks rows; `None` stands for all.
+pub(super) struct Gaps<'a> {
+    left_out: HashSet<Option<Cow<'a, str>>>,
+    not_applicable: HashSet<Option<Cow<'a, str>>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -95,11 +101,10 @@ impl<'a> Reading<'a> {
                 .and_then(|it| it.rows())
                 .unwrap_or_default()
         };
-        let mut gaps = rows("left_out");
-        gaps.retain(|note| {
+        let (mut left_out, not_applicable) = (rows("left_out"), rows("not_applicable"));
+        left_out.retain(|note| {
             text(note, "error").is_some() || note.get("rows").is_some_and(|it| it.raw() != "0")
         });
-        gaps.extend(rows("not_applicable"));
         let (server, own) = (rows("server").pop(), rows("query_keys"));
         let extensions = rows("extensions");
         let is_early = !queries.contains_key("not_applicable");
@@ -108,7 +113,8 @@ impl<'a> Reading<'a> {
             is_early,
             queries,
             server: server.unwrap_or_default(),
-            gaps,
+            left_out,
+            not_applicable,
             own,
             extensions,
         })
@@ -122,11 +128,14 @@ impl<'a> Reading<'a> {
         Some(key.into_iter().flatten().map(Json::cell).collect())
     }
 
-    /// The databases that lack some of the rows of `query`; `None` stands for any.
-    pub(super) fn gaps(&self, query: &str, per_database: bool) -> HashSet<Option<Cow<'a, str>>> {
+    pub(super) fn gaps(&self, query: &str, per_database: bool) -> Gaps<'a> {
         let applies = |note: &&Fields| text(note, "query").map_or(per_database, |it| it == query);
-        let database = |note| text(note, "database").filter(|_| per_database);
-        self.gaps.iter().filter(applies).map(database).collect()
+        let database = |note: &Fields<'a>| text(note, "database").filter(|_| per_database);
+        let places = |notes: &[Fields<'a>]| notes.iter().filter(applies).map(database).collect();
+        Gaps {
+            left_out: places(&self.left_out),
+            not_applicable: places(&self.not_applicable),
+        }
     }
 
     pub(super) fn listing(&self, query: &str, shape: &Shape, rows: Vec<Fields<'a>>) -> Listing<'a> {
@@ -161,14 +170,27 @@ impl<'a> Listing<'a> {
     /// Whether there was no such row, as against one that may have gone unseen.
     pub(super) fn rules_out(&self, key: &Key<'a>) -> bool {
         !self.rows.contains_key(key)
-            && !self.gaps.contains(&None)
-            && !self.gaps.contains(&Some(key.database.clone()))
+            && !self.gaps.cover(key.database.clone())
             && (self.visited.as_ref()).is_none_or(|visited| visited.contains(&key.database))
     }
 
     /// Whether both have all their rows, from the same databases.
     pub(super) fn is_whole_beside(&self, other: &Self) -> bool {
-        self.gaps.is_empty() && other.gaps.is_empty() && self.visited == other.visited
+        self.gaps.hide_nothing_beside(&other.gaps) && self.visited == other.visited
+    }
+}
+
+impl<'a> Gaps<'a> {
+    pub(super) fn cover(&self, database: Cow<'a, str>) -> bool {
+        let has = |place| self.left_out.contains(place) || self.not_applicable.contains(place);
+        [None, Some(database)].iter().any(has)
+    }
+
+    /// Where a query applies in neither reading, there is nothing to miss.
+    pub(super) fn hide_nothing_beside(&self, other: &Self) -> bool {
+        self.left_out.is_empty()
+            && other.left_out.is_empty()
+            && self.not_applicable == other.not_applicable
     }
 }
 
