@@ -9,7 +9,7 @@ use timewindow_tests::Project;
 use timewindow_tests::bench::{self, verdict};
 
 fn main() {
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("start", start),
         ("latency", daemon::latency),
         ("idle", daemon::idle),
