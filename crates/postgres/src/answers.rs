@@ -47,8 +47,8 @@ pub(crate) struct Answers<'a> {
     /// What cannot be left out.
     fixed_bytes: usize,
     ranked_bytes: usize,
-    /// The size and index of each answer that can give way.
-    ranked: BinaryHeap<(usize, usize)>,
+    /// The weighted size, the weight and the index of each answer that can give way.
+    ranked: BinaryHeap<(usize, usize, usize)>,
 }
 
 struct Answer {
@@ -75,19 +75,20 @@ impl<'a> Answers<'a> {
     /// Room for the next rows of `query`: no more than they could keep.
     pub(crate) fn rows_for(&self, query: usize, database: Option<&str>) -> Rows {
         let room = self.limit.saturating_sub(self.fixed_bytes);
-        if !self.is_ranked(query) {
+        let Some(weight) = self.weight(query) else {
             return Rows::new(room, false, database);
-        }
-        let longest = self.ranked.peek().map_or(0, |(bytes, _)| *bytes);
+        };
+        let longest = self.ranked.peek().map_or(0, |(size, ..)| size / weight);
         let free = room.saturating_sub(self.ranked_bytes);
         Rows::new(free.max(longest.min(room / 2)), true, database)
     }
 
     pub(crate) fn add(&mut self, query: Option<usize>, database: Option<&str>, outcome: Outcome) {
         if let Outcome::Rows(rows, _) = &outcome {
-            if query.is_some_and(|query| self.is_ranked(query)) {
+            if let Some(weight) = query.and_then(|query| self.weight(query)) {
                 self.ranked_bytes += rows.bytes();
-                self.ranked.push((rows.bytes(), self.answers.len()));
+                self.ranked
+                    .push((rows.bytes() * weight, weight, self.answers.len()));
             } else {
                 self.fixed_bytes += rows.bytes();
             }
@@ -126,20 +127,22 @@ impl<'a> Answers<'a> {
         }
     }
 
-    fn is_ranked(&self, query: usize) -> bool {
-        (self.queries[query].as_builtin()).is_some_and(|builtin| builtin.is_ranked)
+    /// How many times its bytes count when rows are left out; `None` if it may lose none.
+    fn weight(&self, query: usize) -> Option<usize> {
+        let builtin = self.queries[query].as_builtin().filter(|it| it.is_ranked)?;
+        Some(if builtin.is_detail { 16 } else { 1 })
     }
 
     /// Leaves rows out until `more` bytes fit too, and says whether it left any. The longest gives way first.
     fn make_room(&mut self, more: usize) -> bool {
         let before = self.ranked_bytes;
         while self.limit < self.fixed_bytes + self.ranked_bytes + more
-            && let Some((bytes @ 1.., index)) = self.ranked.pop()
+            && let Some((size @ 1.., weight, index)) = self.ranked.pop()
             && let Outcome::Rows(rows, _) = &mut self.answers[index].outcome
         {
             rows.pop();
-            self.ranked_bytes -= bytes - rows.bytes();
-            self.ranked.push((rows.bytes(), index));
+            self.ranked_bytes -= size / weight - rows.bytes();
+            self.ranked.push((rows.bytes() * weight, weight, index));
         }
         self.ranked_bytes < before
     }

@@ -9,6 +9,7 @@
 //! | `marks: monitor` | Without `pg_monitor` it would show a part of the truth, so it fails instead |
 //! | `marks: ranked` | Its most important rows come first, and the last may be left out to fit |
 //! | `marks: per_database` | It sees only the connected database. It is ranked too. |
+//! | `marks: detail` | It gets a smaller share when rows are left out |
 //! | `marks: optional` | It does not apply where a host forbids it |
 //!
 //! A call of the form `pg_function(…)::type`, with no space in it, becomes null where a host forbids it.
@@ -61,6 +62,7 @@ pub(crate) struct Builtin {
     pub name: &'static str,
     pub needs_monitor: bool,
     pub is_ranked: bool,
+    pub is_detail: bool,
     pub is_optional: bool,
     pub shape: Shape,
     text: &'static str,
@@ -115,6 +117,7 @@ impl Builtin {
             name,
             needs_monitor: marks.contains(&"monitor"),
             is_ranked: per_database || marks.contains(&"ranked"),
+            is_detail: marks.contains(&"detail"),
             is_optional: marks.contains(&"optional"),
             shape: Shape {
                 kind: match header("kind")[..] {

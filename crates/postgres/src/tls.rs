@@ -229,8 +229,8 @@ impl ServerCertVerifier for Verifier {
             }
         }
         if self.checks_name {
-            // Constraints were applied to the alternative names only.
-            leaf.verify_name(name, !is_constrained)?;
+            // Constraints were applied to the alternative names only. One that we cannot parse may have some.
+            leaf.verify_name(name, !is_constrained && others.len() == sent.len())?;
         }
         Ok(ServerCertVerified::assertion())
     }

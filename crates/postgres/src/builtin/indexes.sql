@@ -16,7 +16,7 @@ ORDER BY indisvalid, relpages DESC, stat.schemaname, stat.relname, stat.indexrel
 
 -- name: index_definitions
 -- kind: measures
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname indexrelname
 -- watched: method columns is_partial
 SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, amname AS method,
@@ -39,7 +39,7 @@ ORDER BY 1, 2, 3;
 
 -- name: unused_indexes
 -- kind: measures
--- marks: per_database
+-- marks: per_database detail
 -- when: primary
 -- key: schemaname relname indexrelname
 SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname,

@@ -22,7 +22,7 @@ ORDER BY nspname;
 
 -- name: table_definitions
 -- kind: measures
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname
 -- watched: owner is_logged has_primary_key has_row_security replica_identity partition_of options grants
 SELECT nspname AS schemaname, relname, pg_get_userbyid(relowner) AS owner, relpersistence = 'p' AS is_logged,
@@ -46,7 +46,7 @@ ORDER BY 1, 2;
 
 -- name: columns
 -- kind: objects
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname name
 -- watched: type is_nullable has_default
 SELECT nspname AS schemaname, relname, attname AS name, format_type(atttypid, atttypmod) AS type,
@@ -60,7 +60,7 @@ ORDER BY nspname, relname, attnum;
 
 -- name: constraints
 -- kind: objects
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname name
 -- watched: type referenced_table is_validated
 SELECT nspname AS schemaname, relname, conname AS name,

@@ -93,7 +93,7 @@ LIMIT 20;
 
 -- name: sequences
 -- kind: measures
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname
 -- A sequence ends where it or its column does. Reading one keeps a lock until the end of the query, so only
 -- the likeliest are read. For the rest, and those that the role may not read, the table's rows stand in.
