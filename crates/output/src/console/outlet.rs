@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -16,6 +18,12 @@ const RELAY_BYTES: usize = 512 << 10;
 /// The command's own lines never wait; past this much they are dropped, and counted.
 const LIMIT_BYTES: usize = 16 << 20;
 
+/// After a write, short lines gather for this long. Waking the writer for each costs more than they do.
+const GATHER: Duration = Duration::from_millis(2);
+
+/// Lines share a write up to this much. A pipe takes so much in one piece, whoever else writes to it.
+const SHARED_BYTES: usize = rustix::pipe::PIPE_BUF;
+
 /// Whose output it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -26,9 +34,8 @@ pub(super) enum Origin {
 
 pub(super) struct Outlet {
     queue: Mutex<Queue>,
-    filled: Condvar,
     emptied: Notify,
-    has_writer: OnceLock<bool>,
+    writer: OnceLock<Option<Thread>>,
 }
 
 struct Queue {
@@ -36,6 +43,8 @@ struct Queue {
     /// Counts the chunk that is being written, too.
     bytes: usize,
     dropped_bytes: usize,
+    /// The writer will not look again until it is woken.
+    is_asleep: bool,
 }
 
 impl Outlet {
@@ -45,30 +54,38 @@ impl Outlet {
                 chunks: VecDeque::new(),
                 bytes: 0,
                 dropped_bytes: 0,
+                is_asleep: false,
             }),
-            filled: Condvar::new(),
             emptied: Notify::const_new(),
-            has_writer: OnceLock::new(),
+            writer: OnceLock::new(),
         }
     }
 
     pub(super) fn push(&'static self, stream: Stream, chunk: Vec<u8>, origin: Origin) {
         let spawn = || {
-            std::thread::Builder::new()
-                .name("output".into())
-                .spawn(|| self.write_forever())
-                .is_ok()
+            let builder = thread::Builder::new().name("output".into());
+            let writer = builder.spawn(|| self.write_forever()).ok()?;
+            Some(writer.thread().clone())
         };
-        if !self.has_writer.get_or_init(spawn) {
+        let Some(writer) = self.writer.get_or_init(spawn) else {
             return write(stream, &chunk);
-        }
+        };
         let mut queue = self.queue();
         if origin == Origin::Own && LIMIT_BYTES < queue.bytes {
             queue.dropped_bytes += chunk.len();
-        } else {
-            queue.bytes += chunk.len();
-            queue.chunks.push_back((stream, chunk));
-            self.filled.notify_one();
+            return;
+        }
+        queue.bytes += chunk.len();
+        match queue.chunks.back_mut() {
+            Some((to, last)) if *to == stream && last.len() + chunk.len() <= SHARED_BYTES => {
+                last.extend(chunk)
+            }
+            _ => queue.chunks.push_back((stream, chunk)),
+        }
+        let wakes = std::mem::take(&mut queue.is_asleep) || SHARED_BYTES < queue.bytes;
+        drop(queue);
+        if wakes {
+            writer.unpark();
         }
     }
 
@@ -102,24 +119,32 @@ impl Outlet {
             if self.queue().bytes <= bytes {
                 return;
             }
+            self.writer
+                .get()
+                .into_iter()
+                .flatten()
+                .for_each(Thread::unpark);
             emptied.await;
         }
     }
 
     fn write_forever(&self) {
+        let mut has_written = false;
         loop {
-            let waited = self
-                .filled
-                .wait_while(self.queue(), |queue| queue.chunks.is_empty());
-            let next = waited
-                .unwrap_or_else(PoisonError::into_inner)
-                .chunks
-                .pop_front();
-            if let Some((stream, chunk)) = next {
-                write(stream, &chunk);
-                self.queue().bytes -= chunk.len();
-                self.emptied.notify_waiters();
+            let mut queue = self.queue();
+            let next = queue.chunks.pop_front();
+            queue.is_asleep = next.is_none() && !has_written;
+            drop(queue);
+            match &next {
+                Some((stream, chunk)) => {
+                    write(*stream, chunk);
+                    self.queue().bytes -= chunk.len();
+                    self.emptied.notify_waiters();
+                }
+                None if has_written => thread::park_timeout(GATHER),
+                None => thread::park(),
             }
+            has_written = next.is_some();
         }
     }
 
@@ -169,7 +194,7 @@ mod tests {
     #[test]
     fn past_the_limit_output_is_counted_and_not_kept() {
         static STALLED: Outlet = Outlet::new();
-        STALLED.has_writer.get_or_init(|| true);
+        STALLED.writer.get_or_init(|| Some(thread::current()));
         (0..40).for_each(|_| STALLED.push(Stream::Out, vec![0; 1 << 20], Origin::Own));
         assert_eq!(STALLED.queue().chunks.len(), 17);
         assert_eq!(STALLED.unwritten_bytes(), 40 << 20);
