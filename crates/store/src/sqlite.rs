@@ -212,9 +212,7 @@ impl Database {
         {
             return Err(Error::LeaseLost.into());
         }
-        for (key, json) in &write.changes {
-            tables.set_record(&id, key, json.as_deref())?;
-        }
+        tables.change_records(&id, &write.changes)?;
         if let Some(beat) = write.beat {
             tables.set_scope(scope, &ScopeRow::new(scope, write.token.clone(), beat))?;
         }

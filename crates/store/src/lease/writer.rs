@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::aging::Ager;
 use super::queue::Queue;
@@ -15,6 +15,9 @@ use crate::{Backend, Error, LEASE_TERM, Records};
 
 /// How soon a write that failed is sent again.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// How long a write that nobody waits for is held back, so that what follows closely shares it.
+const LINGER: Duration = Duration::from_millis(2);
 
 /// A back end, and how long each of its steps may take.
 #[derive(Clone)]
@@ -128,6 +131,9 @@ impl Writer {
                 () = backend.changed(), if self.is_listening() => true,
                 () = self.wake.notified() => false,
             };
+            if !due {
+                sleep(LINGER).await;
+            }
             let _turn = self.turn.lock().await;
             if due || !self.queue().is_empty() {
                 let sent = Instant::now();

@@ -35,8 +35,14 @@ pub(super) struct File {
     pub(super) path: PathBuf,
     access: Access,
     timeout: Duration,
-    /// With the identity of the file that it has open.
-    connection: Option<(Connection, Option<(u64, u64)>)>,
+    open: Option<Open>,
+}
+
+struct Open {
+    connection: Connection,
+    identity: Option<(u64, u64)>,
+    /// Setting this makes SQLite prepare every statement again, so it is set only when it changes.
+    synchronous: &'static str,
 }
 
 impl File {
@@ -45,45 +51,44 @@ impl File {
             path: path.to_owned(),
             access,
             timeout,
-            connection: None,
+            open: None,
         }
     }
 
     /// A writer creates the file and brings it to the current format.
     pub(super) fn connect(&mut self) -> Result<&mut Connection, Fault> {
-        let open = match self.connection.take() {
-            Some(open) => open,
-            None => (self.open()?, identity(self.path.metadata())),
-        };
-        Ok(&mut self.connection.insert(open).0)
+        Ok(&mut self.opened()?.connection)
     }
 
     pub(super) fn close(&mut self) {
         if !self.is_in_place()
-            && let Some((connection, _)) = &self.connection
+            && let Some(Open { connection, .. }) = &self.open
         {
             // A log that is left behind would be played into the file that took this one's place.
             let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         }
-        self.connection = None;
+        self.open = None;
     }
 
     /// Whether the path still leads to the file that is open, and that was not emptied.
     pub(super) fn is_in_place(&self) -> bool {
-        self.connection.as_ref().is_none_or(|(_, opened)| {
+        self.open.as_ref().is_none_or(|open| {
             let found = self.path.metadata();
-            found.as_ref().is_ok_and(|file| file.len() != 0) && identity(found) == *opened
+            found.as_ref().is_ok_and(|file| file.len() != 0) && identity(found) == open.identity
         })
     }
 
     /// Starts a write, whose commit is as durable as SQLite's `synchronous` setting of that name.
-    pub(super) fn begin(&mut self, synchronous: &str) -> Result<Tables<'_>, Fault> {
+    pub(super) fn begin(&mut self, synchronous: &'static str) -> Result<Tables<'_>, Fault> {
         if self.access == Access::Read {
             return Err(Fault::ReadOnly);
         }
-        let connection = self.connect()?;
-        connection.pragma_update(None, "synchronous", synchronous)?;
-        Tables::check(connection.transaction_with_behavior(Immediate)?)
+        let open = self.opened()?;
+        if open.synchronous != synchronous {
+            (open.connection).pragma_update(None, "synchronous", synchronous)?;
+            open.synchronous = synchronous;
+        }
+        Tables::check(open.connection.transaction_with_behavior(Immediate)?)
     }
 
     /// Runs `read` in one transaction. State that was never written gives the default.
@@ -113,6 +118,18 @@ impl File {
             }
         }
         read(&mut self.open()?)
+    }
+
+    fn opened(&mut self) -> Result<&mut Open, Fault> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => Open {
+                connection: self.open()?,
+                identity: identity(self.path.metadata()),
+                synchronous: "",
+            },
+        };
+        Ok(self.open.insert(open))
     }
 
     fn open(&self) -> Result<Connection, Fault> {
@@ -167,12 +184,13 @@ fn beside(database: &Path, suffix: &str) -> PathBuf {
 
 /// The file's format: 0 if it is new.
 fn format(connection: &Connection, path: &Path) -> Result<u32, Fault> {
-    let found = tables::format(connection)?;
+    let look = || tables::format(&connection.unchecked_transaction()?);
+    let found = look()?;
     if found != 0 || !beside(path, CREATED).exists() {
         return Ok(found);
     }
     // Another tick may have created it between those two looks.
-    match tables::format(connection)? {
+    match look()? {
         0 => Err(Fault::Damaged("it was emptied")),
         found => Ok(found),
     }

@@ -3,6 +3,7 @@
 //! SQLite does not notice a changed or missing row. So the file holds the sum of its rows' hashes,
 //! across all scopes, since damage to a scope's name would make its rows look like another's.
 
+use std::collections::BTreeMap;
 use std::hash::Hasher;
 
 use jiff::Timestamp;
@@ -180,28 +181,26 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    pub(super) fn set_record(
+    /// Sets (`Some`) or deletes (`None`) each of `changes`.
+    pub(super) fn change_records(
         &mut self,
         scope: &str,
-        key: &str,
-        json: Option<&str>,
+        changes: &BTreeMap<String, Option<String>>,
     ) -> Result<(), Fault> {
-        let old = self
-            .sql
-            .prepare_cached("SELECT * FROM records WHERE scope = ? AND key = ?")?
-            .query_one([scope, key], hash_row)
-            .optional()?;
-        self.added = self.added.wrapping_sub(old.unwrap_or(0));
-        if let Some(json) = json {
-            let row = [scope, key, json];
-            self.added = self.added.wrapping_add(hash(row.map(ValueRef::from)));
-            self.sql
-                .prepare_cached("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value")?
-                .execute(row)?;
-        } else {
-            self.sql
-                .prepare_cached("DELETE FROM records WHERE scope = ? AND key = ?")?
-                .execute([scope, key])?;
+        let prepare = |sql| self.sql.prepare_cached(sql);
+        let mut select = prepare("SELECT value FROM records WHERE scope = ? AND key = ?")?;
+        let mut replace = prepare("REPLACE INTO records VALUES (?, ?, ?)")?;
+        for (key, json) in changes {
+            let hash_of = |value: ValueRef<'_>| hash([scope.into(), key.as_str().into(), value]);
+            let old = select.query_one([scope, key], |row| row.get_ref(0).map(hash_of));
+            self.added = self.added.wrapping_sub(old.optional()?.unwrap_or(0));
+            if let Some(json) = json.as_deref() {
+                self.added = self.added.wrapping_add(hash_of(json.into()));
+                replace.execute([scope, key, json])?;
+            } else {
+                prepare("DELETE FROM records WHERE scope = ? AND key = ?")?
+                    .execute([scope, key])?;
+            }
         }
         Ok(())
     }
@@ -232,17 +231,20 @@ impl<'a> Tables<'a> {
 }
 
 /// 0 for an empty database. Refuses another program's, and a newer format.
-pub(super) fn format(connection: &Connection) -> Result<u32, Fault> {
-    let header: (i64, u32, i64) = connection
-        .prepare_cached(
-            "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version",
-        )?
-        .query_one([], |row| row.try_into())?;
+pub(super) fn format(sql: &Transaction<'_>) -> Result<u32, Fault> {
+    let field = |pragma| sql.prepare_cached(pragma)?.query_one([], |row| row.get(0));
+    let header: (i64, i64, i64) = (
+        field("PRAGMA application_id")?,
+        field("PRAGMA user_version")?,
+        field("PRAGMA schema_version")?,
+    );
     match header {
         (0, 0, 0) => Ok(0),
         (application, ..) if application != i64::from(APPLICATION_ID) => Err(Fault::Foreign),
-        (_, 0, _) => Err(Fault::Damaged("its header names no format")),
-        (_, format, _) => Ok(Error::check_format(format, FORMAT).map(|()| format)?),
+        (_, format, _) => match u32::try_from(format) {
+            Ok(0) | Err(_) => Err(Fault::Damaged("its header names no format")),
+            Ok(format) => Ok(Error::check_format(format, FORMAT).map(|()| format)?),
+        },
     }
 }
 
