@@ -112,6 +112,7 @@ mod event;
 mod job;
 mod operate;
 mod plan;
+mod recent;
 mod record;
 mod run;
 pub mod scheduler;

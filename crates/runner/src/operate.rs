@@ -52,7 +52,7 @@ impl State {
 
     /// What has come of the request made at `asked`, once a holder has taken it up.
     pub fn served(&self, job: &str, asked: Timestamp) -> Option<&Served> {
-        let served = self.record(job)?.served.as_ref();
+        let served = self.record(job)?.served.as_deref();
         served.filter(|served| served.request == asked)
     }
 
@@ -83,7 +83,12 @@ impl State {
         }
         let mut latest = BTreeMap::new();
         for (job, record) in &self.records {
-            let runs = record.open.clone().into_iter().chain(self.dismissal(job)?);
+            let runs = record
+                .open
+                .as_deref()
+                .cloned()
+                .into_iter()
+                .chain(self.dismissal(job)?);
             latest.extend(
                 runs.filter(|run| is_wanted(job, run))
                     .map(|run| ((job.clone(), run.id), run)),

@@ -199,7 +199,7 @@ impl Plan {
         if self.pause.is_some() {
             return Some(Hold::Paused);
         }
-        let Wait { window, slot } = self.record().wait?;
+        let Wait { window, slot } = *self.record().wait.as_deref()?;
         // A clock that was set back must not make the wait much longer.
         let waiting =
             now < window.until() && timestamp::age(now, window.since()) <= window.length();

@@ -1,16 +1,14 @@
 //! What is kept of a job between ticks.
 
-use std::collections::VecDeque;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::Window;
 
 use crate::timetable::Written;
-use crate::{Outcome, Run};
+use crate::{Outcome, Recent, Run};
 
 /// A job's stored record. It is true at every step of a [`Plan`](crate::Plan), so a runner may die
-/// at any.
+/// at any. Every job has one in memory, so what is seldom there is boxed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// No firing at or before this is owed.
@@ -45,16 +43,16 @@ pub struct Record {
     /// Its last run was cut off. That may have been its own doing, so it goes last.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interrupted: bool,
-    /// The outcomes of its latest rows, oldest first.
+    /// The outcomes of its latest rows.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub recent: VecDeque<Outcome>,
+    pub recent: Recent,
     /// The id of its latest row.
     #[serde(default)]
     pub(crate) rows: u64,
     /// Its latest row, while that may still change: a run under way, or a stretch that may grow.
     /// It joins the history once it is final, so history is only ever appended to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) open: Option<Run>,
+    pub(crate) open: Option<Box<Run>>,
     /// The timetable that the cursor refers to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) timetable: Option<Written>,
@@ -65,7 +63,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) due_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) wait: Option<Wait>,
+    pub(crate) wait: Option<Box<Wait>>,
     /// The latest stretch that the cursor passed without a run for each firing. If the clock turns
     /// out to have been ahead, those firings are still to come.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,9 +73,9 @@ pub struct Record {
     pub(crate) done_ahead: Vec<Window>,
     /// The latest [request](crate::Request) that a holder took up.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) served: Option<Served>,
+    pub(crate) served: Option<Box<Served>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) backfilled: Option<Backfilled>,
+    pub(crate) backfilled: Option<Box<Backfilled>>,
 }
 
 /// How many runs for a slot may have done work.
@@ -150,9 +148,6 @@ pub(crate) struct Backfilled {
 }
 
 impl Record {
-    /// How many outcomes [`recent`](Self::recent) holds.
-    pub const RECENT: usize = 12;
-
     /// A job that owes nothing up to `cursor`, and never ran.
     pub fn new(cursor: Timestamp) -> Self {
         Self {
@@ -163,7 +158,7 @@ impl Record {
 
     /// The run that was begun and has no end on record: it is under way, or its runner died.
     pub fn running(&self) -> Option<&Run> {
-        (self.open.as_ref()).filter(|run| run.outcome == Outcome::Running)
+        (self.open.as_deref()).filter(|run| run.outcome == Outcome::Running)
     }
 
     /// How many firings are [lost](Self::lost).
@@ -196,13 +191,6 @@ impl Record {
             self.failures = 0;
         }
         accepted
-    }
-
-    pub(crate) fn remember(&mut self, outcome: Outcome) {
-        if Self::RECENT <= self.recent.len() {
-            self.recent.pop_front();
-        }
-        self.recent.push_back(outcome);
     }
 }
 

@@ -138,6 +138,7 @@ impl Timetable {
     /// How many firings lie in `window`.
     pub fn count(&self, window: Window) -> Count {
         let all = match &self.schedules[..] {
+            _ if window.is_empty() => 0,
             [only] => only.count(window),
             several => count_together(several, window),
         };
@@ -152,6 +153,14 @@ impl Timetable {
         Count {
             own,
             mirrored: all - own,
+        }
+    }
+
+    /// How many firings in `window` the mirror makes.
+    pub(crate) fn mirrored(&self, window: Window) -> u64 {
+        match self.mirror[..] {
+            [] => 0,
+            _ => self.count(window).mirrored,
         }
     }
 
@@ -181,7 +190,13 @@ impl Timetable {
         &self,
         window: Window,
     ) -> impl Iterator<Item = impl DoubleEndedIterator<Item = Timestamp>> {
-        not_among(&self.schedules, &self.mirror).map(move |schedule| {
+        // A plan asks about many windows, and most are empty.
+        let schedules = if window.is_empty() {
+            &[][..]
+        } else {
+            &self.schedules
+        };
+        not_among(schedules, &self.mirror).map(move |schedule| {
             schedule
                 .firings(window)
                 .filter(|&at| !any_fires(&self.mirror, at))

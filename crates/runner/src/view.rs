@@ -117,7 +117,7 @@ impl JobView {
             (view.failures, view.lost) = (record.failures, record.lost_firings());
             view.lost_slot = record.lost.last().map(|loss| loss.window.until());
             (view.last_success, view.last_error) = (record.last_success, record.last_error.clone());
-            view.recent = record.recent.iter().copied().collect();
+            view.recent = record.recent.to_vec();
             view.recent
                 .extend(view.running_since.map(|_| Outcome::Running));
 

@@ -217,7 +217,7 @@ impl Record {
                 ..self
                     .recent
                     .len()
-                    .saturating_sub(timewindow_runner::Record::RECENT),
+                    .saturating_sub(timewindow_runner::Recent::MOST),
             );
         }
     }

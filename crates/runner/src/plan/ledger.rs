@@ -107,7 +107,7 @@ impl Ledger {
     /// Gives a firing in `recent` a second row, and loses it, if it went down as the mirror's and
     /// the mirror no longer has it.
     pub(super) fn doubt_mirrored(&mut self, recent: Window, why: &str) {
-        let mirrored = (self.record.open.as_ref()).filter(|run| run.outcome == Outcome::Mirrored);
+        let mirrored = (self.record.open.as_deref()).filter(|run| run.outcome == Outcome::Mirrored);
         let Some(slot) = mirrored.and_then(Run::slot) else {
             return;
         };
@@ -186,10 +186,10 @@ impl Ledger {
             }
             if !kind.is_free() {
                 let wait = self.spec.backoff.after(number);
-                self.record.wait = Some(Wait {
+                self.record.wait = Some(Box::new(Wait {
                     window: Window::new(now, timestamp::add(now, wait)),
                     slot: slot.filter(|_| kind != End::Abandoned),
-                });
+                }));
             } else if let Some(attempts) = self.record.attempts.as_mut().filter(|_| fresh.is_some())
             {
                 attempts.used = attempts.used.saturating_sub(1);
@@ -197,8 +197,8 @@ impl Ledger {
         }
 
         let covered = settled.filter(|_| 1 < run.firings);
-        self.record.remember(run.outcome);
-        self.rows.push(Row { run, output });
+        self.record.recent.push(run.outcome);
+        self.rows.push(Row { run: *run, output });
         if let Some(window) = covered {
             self.leap(before_its_end(window));
         }
@@ -223,7 +223,10 @@ impl Ledger {
 
     pub(super) fn close_open_row(&mut self) {
         let closed = self.record.open.take();
-        (self.rows).extend(closed.map(|run| Row { run, output: None }));
+        (self.rows).extend(closed.map(|run| Row {
+            run: *run,
+            output: None,
+        }));
     }
 
     /// The part of `window` that no row counts yet, if the cursor can pass it without leaving a gap.
@@ -266,7 +269,7 @@ impl Ledger {
 
     fn advance(&mut self, over: Window) {
         if let Some(slot) = self.timetable.last_mirrored(over) {
-            let firings = self.timetable.count(over).mirrored;
+            let firings = self.timetable.mirrored(over);
             self.add_stretch(over.split_at(slot).0, firings, Outcome::Mirrored, None);
         }
         self.record.advance(over.until());
@@ -380,12 +383,12 @@ impl Ledger {
                 && outcome != Outcome::Dismissed
                 && open.slot() <= Some(window.since())
         };
-        if let Some(open) = self.record.open.as_mut().filter(alike) {
+        if let Some(open) = self.record.open.as_deref_mut().filter(alike) {
             open.window = (open.window).map(|first| Window::new(first.since(), window.until()));
             open.firings += firings;
             return;
         }
-        self.record.remember(outcome);
+        self.record.recent.push(outcome);
         self.open(Run {
             firings,
             reason: reason.map(str::to_owned),
@@ -410,7 +413,7 @@ impl Ledger {
     fn open(&mut self, run: Run) {
         self.close_open_row();
         self.record.rows = run.id;
-        self.record.open = Some(run);
+        self.record.open = Some(Box::new(run));
     }
 }
 

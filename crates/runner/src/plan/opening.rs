@@ -63,7 +63,7 @@ impl Plan {
         plan.horizon = (tick.now.min(end)).min(spec.horizon(tick.now).max(plan.boundary));
         plan.window = Window::new(plan.boundary, plan.horizon);
         plan.left = plan.window;
-        plan.ledger.tally.mirrored = plan.ledger.timetable.count(plan.window).mirrored;
+        plan.ledger.tally.mirrored = plan.ledger.timetable.mirrored(plan.window);
         if !spec.enabled {
             plan.skip("it was switched off");
         }
@@ -249,17 +249,12 @@ impl Plan {
         let (boundary, held) = (Some(Boundary::exact(self.boundary)), spec.held_back());
         let window = |cap: Duration| under(cap.saturating_add(held)).window(boundary, tick.now);
         // A derived cap takes a search to find, and is never under a day.
-        let cap = match spec.cap {
-            Cap::Derived if window(DAY).dropped.is_empty() => DAY,
-            _ => spec.longest_delay(),
+        let (cap, capped) = match (spec.cap, window(DAY)) {
+            (Cap::Derived, day) if day.dropped.is_empty() => (DAY, day),
+            _ => (spec.longest_delay(), window(spec.longest_delay())),
         };
-        let mut kept = Window::new(
-            window(cap)
-                .window
-                .since()
-                .min(self.horizon.max(self.boundary)),
-            self.horizon,
-        );
+        let since = capped.window.since().min(self.horizon.max(self.boundary));
+        let mut kept = Window::new(since, self.horizon);
         self.clamped = kept != self.window;
         if spec.catch_up == CatchUp::None {
             kept = kept.split_at(timestamp::sub(tick.floor(), held)).1;
@@ -286,7 +281,7 @@ impl Plan {
         self.pass(since, &fate.lost(!is_covered));
         (self.trigger, self.source) = (Trigger::Replay, Source::Replay);
         (self.window, self.left) = (window, window);
-        self.ledger.tally.mirrored = self.ledger.timetable.count(window).mirrored;
+        self.ledger.tally.mirrored = self.ledger.timetable.mirrored(window);
         self.holes.clear();
         self.tidy();
     }

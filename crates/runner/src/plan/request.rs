@@ -39,7 +39,7 @@ impl Plan {
     /// The rows that the history may not have yet.
     pub(crate) fn latest_rows(&self) -> impl Iterator<Item = &Run> {
         let closed = self.ledger.rows.iter().map(|row| &row.run);
-        closed.chain(&self.record().open)
+        closed.chain(self.record().open.as_deref())
     }
 
     /// Notes a requested run's success. It is stored with the run's end, so it survives a kill.
@@ -50,10 +50,10 @@ impl Plan {
             served.runs += 1;
         }
         if let Some(Backfill { name, since, .. }) = &self.backfill {
-            record.backfilled = Some(Backfilled {
+            record.backfilled = Some(Box::new(Backfilled {
                 done: Window::new(*since, slot),
                 unfinished: is_unfinished.then(|| name.clone()),
-            });
+            }));
         }
     }
 

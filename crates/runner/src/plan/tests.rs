@@ -136,7 +136,7 @@ impl Life {
             .rows
             .iter()
             .map(|row| &row.run)
-            .chain(&self.record().open);
+            .chain(self.record().open.as_deref());
         rows.map(|run| (run.outcome, run.firings)).collect()
     }
 }
@@ -152,7 +152,7 @@ fn the_stored_format_is_stable() {
         "last_start": "2026-06-05T09:30:00Z",
         "last_error": { "at": "2026-06-05T09:30:00Z", "message": "why" },
         "failures": 1,
-        "recent": ["failed"],
+        "recent": "f",
         "rows": 1,
         "timetable": { "schedules": ["0 * * * *"] },
         "due_since": "2026-06-05T09:00:00Z",

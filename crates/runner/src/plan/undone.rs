@@ -30,12 +30,12 @@ impl Plan {
     pub(crate) fn undo(&mut self, ending: Ending, took: Option<Duration>, now: Timestamp) {
         let (ledger, kind) = (&mut self.ledger, End::Refused);
         let (slot, _) = ledger.end(Ending { kind, ..ending }, took, now);
-        if let Some((row, recent)) = ledger.rows.last_mut().zip(ledger.record.recent.back_mut()) {
+        if let Some((row, recent)) = ledger.rows.last_mut().zip(ledger.record.recent.last_mut()) {
             (row.run.outcome, *recent) = (Outcome::Interrupted, Outcome::Interrupted);
         }
         if let excess @ 1.. = ledger.record.failures.saturating_sub(BAD_LUCK) {
             let window = Window::new(now, timestamp::add(now, ledger.spec.backoff.after(excess)));
-            ledger.record.wait = Some(Wait { window, slot });
+            ledger.record.wait = Some(Box::new(Wait { window, slot }));
         }
     }
 }

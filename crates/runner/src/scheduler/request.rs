@@ -16,11 +16,11 @@ pub async fn serve<J: Job>(
     (asked, request): (Timestamp, &Request),
     is_wanted: impl Fn() -> bool,
 ) -> Turn<J> {
-    plan.record_mut().served = Some(Served {
+    plan.record_mut().served = Some(Box::new(Served {
         request: asked,
         runs: 0,
         verdict: None,
-    });
+    }));
     session.save(&mut plan);
     // Only the holder can know what is done, and only now.
     let applied = async { request.apply(session.flushed().await?, &mut plan).await }.await;

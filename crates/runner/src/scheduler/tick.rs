@@ -16,19 +16,22 @@ pub async fn tick<J: Job>(
     limits: Limits,
     mut ended: impl FnMut(usize, Turn<J>),
 ) {
+    // Plans are large, so they wait where they are, and only their places are sorted.
+    let mut plans = Vec::from_iter(plans.into_iter().map(Some));
     let mut due = Vec::new();
-    for (place, (job, plan)) in jobs.iter().zip(plans).enumerate() {
-        let turn = Turn::new(Arc::clone(job), plan);
-        match turn.plan.next_attempt() {
-            Some(_) => due.push((place, Box::new(turn))),
-            None => ended(place, turn),
+    for (place, (job, plan)) in jobs.iter().zip(&mut plans).enumerate() {
+        if let Some(idle) = plan.take_if(|plan| plan.next_attempt().is_none()) {
+            ended(place, Turn::new(Arc::clone(job), idle));
         }
+        due.extend(plan.as_ref().map(|plan| (plan.record().turn(), place)));
     }
-    due.sort_by_key(|(_, turn)| turn.plan.record().turn());
+    due.sort_unstable_by(|a, b| b.cmp(a));
     let mut queue = Queue {
         session,
         limits,
-        due: due.into_iter(),
+        jobs,
+        plans,
+        due: due.into_iter().map(|(_, place)| place).collect(),
         ended,
     };
     drive(&mut queue, session.clock(), session.stop()).await;
@@ -37,7 +40,10 @@ pub async fn tick<J: Job>(
 struct Queue<'a, J: Job, F> {
     session: &'a Session,
     limits: Limits,
-    due: std::vec::IntoIter<(usize, Box<Turn<J>>)>,
+    jobs: &'a [Arc<J>],
+    plans: Vec<Option<Plan>>,
+    /// The last goes next.
+    due: Vec<usize>,
     ended: F,
 }
 
@@ -49,7 +55,8 @@ impl<'a, J: Job, F: FnMut(usize, Turn<J>)> Work for Queue<'a, J, F> {
     }
 
     fn next(&mut self, _: Timestamp) -> Option<impl Future<Output = Self::Done> + use<'a, J, F>> {
-        let (session, limits, (place, turn)) = (self.session, self.limits, self.due.next()?);
+        let (session, limits, place) = (self.session, self.limits, self.due.pop()?);
+        let turn = Turn::new(Arc::clone(&self.jobs[place]), self.plans[place].take()?);
         Some(async move { (place, turn.take(session, limits.budget).await) })
     }
 

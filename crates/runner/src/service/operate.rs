@@ -59,7 +59,10 @@ impl Scheduler {
 
     /// Its latest `limit` runs, and firings that never ran, newest first.
     pub async fn history(&self, key: &str, limit: usize) -> Result<Vec<Run>, Error> {
-        let open = Progress::of(&self.find(key).await?)?.record.open;
+        let open = Progress::of(&self.find(key).await?)?
+            .record
+            .open
+            .map(|run| *run);
         let stored = bounded(self.settings.store.history(key, limit)).await?;
         let mut runs: Vec<Run> = stored
             .iter()

@@ -195,7 +195,7 @@ fn a_record_stays_small_however_many_firings_are_lost() {
             record.lost_firings(),
             record.recent.len()
         ),
-        (MOST_LOSSES, 300, Record::RECENT)
+        (MOST_LOSSES, 300, crate::Recent::MOST)
     );
 }
 
