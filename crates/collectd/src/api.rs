@@ -80,9 +80,9 @@ async fn status(State(collector): Shared) -> Result<Response, Problem> {
 }
 
 async fn metrics(State(collector): Shared) -> Result<Response, Problem> {
-    let text = collector
-        .report(|report| report.metrics().into_text())
-        .await?;
+    let (_, metrics) = collector.metrics().await?;
+    let text = tokio::task::spawn_blocking(|| metrics.into_text()).await;
+    let text = text.map_err(timewindow_cli::Failure::failed)?;
     Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], text).into_response())
 }
 

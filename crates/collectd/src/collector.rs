@@ -1,7 +1,9 @@
 //! The running collector: its sources, its plan and its archive.
 
 mod alerts;
+mod changes;
 mod collect;
+mod gauges;
 mod intake;
 mod jobs;
 mod patience;

@@ -8,6 +8,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod values;
+mod watching;
 
 use std::net::Ipv4Addr;
 use std::num::NonZero;
@@ -143,6 +144,7 @@ impl Config {
             keys,
             limits: read_limits(table, Ok(DEFAULT_LIMITS)),
             patience: read_patience(table, Ok(Patience::DEFAULT)),
+            notifies: common.iter().all(|it| it.monitor.notifies()),
             commands: CommandKeys::read(table),
             folder: file.folder().into(),
             postgres_connections: postgres::read_connections(table),

@@ -10,6 +10,7 @@ mod collector;
 mod commands;
 mod config;
 mod data;
+mod gauge;
 mod history;
 mod holder;
 mod plan;

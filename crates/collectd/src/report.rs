@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
 use timewindow_archive::Status;
 use timewindow_output::text;
-use timewindow_report::Exit;
+use timewindow_report::{Exit, News};
 use timewindow_runner::{JobView, LastError, Outcome, Pause};
 
 use crate::plan::{Counts, Health, Record};
@@ -87,6 +87,11 @@ pub(crate) struct SourceReport {
     pub pause: Option<Pause>,
     #[serde(default)]
     pub recent: Vec<Outcome>,
+    /// The start of its last good snapshot, while no newer one should exist.
+    #[serde(skip)]
+    pub current: Option<Timestamp>,
+    #[serde(skip)]
+    pub news: Vec<News>,
 }
 
 /// How a source is spared after timeouts.
@@ -126,6 +131,12 @@ impl Report {
     /// How each source stands, in the words of every tool.
     pub(crate) fn views(&self) -> Vec<JobView> {
         self.sources.iter().map(SourceReport::view).collect()
+    }
+
+    /// Of the sources that have any.
+    pub(crate) fn news(self) -> Vec<(String, Vec<News>)> {
+        let sources = self.sources.into_iter().filter(|it| !it.news.is_empty());
+        sources.map(|it| (it.source, it.news)).collect()
     }
 
     pub(crate) fn exit(&self) -> Exit {
@@ -232,6 +243,8 @@ impl SourceReport {
             },
             pause,
             recent: record.recent,
+            current: (record.last_success).filter(|_| health == Health::Ok && !record.is_outdated),
+            news: record.news,
         }
     }
 

@@ -48,17 +48,33 @@ pub struct Look<'a> {
     pub is_whole: bool,
     /// What fails the tick as a whole.
     pub errors: &'a [String],
+    /// The latest changes in what some of the jobs collect, oldest first.
+    pub news: &'a [(String, Vec<News>)],
     /// What the jobs act on, if one config has several.
     pub target: Option<&'a str>,
     /// How to do a verb, to a job if there is one: as a rule, a command line in backticks.
     pub command: &'a (dyn Fn(&str, Option<&str>) -> String + Sync),
 }
 
-/// What has been told, and what is yet to be sent. It is empty while all is well.
+/// A change in what a job collects.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct News {
+    /// When it was seen, which tells it from others.
+    pub at: Timestamp,
+    /// The firing that saw it.
+    pub slot: Option<Timestamp>,
+    /// What changed.
+    pub text: String,
+}
+
+/// What has been told, and what is yet to be sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     told: BTreeMap<String, Told>,
+    /// Each job's last [`News`] that was queued.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    heard: BTreeMap<String, Timestamp>,
     unsent: Vec<Alert>,
     /// How many more there were.
     dropped: usize,
@@ -83,6 +99,7 @@ enum Change {
     Lost,
     Stalled,
     Recovered,
+    Changed,
 }
 
 /// What has been told of one job since it last recovered.
@@ -137,6 +154,17 @@ impl Memory {
         });
         self.unsent.extend(gone);
 
+        for (job, news) in look.news {
+            let heard = news
+                .iter()
+                .rposition(|it| self.heard.get(job) == Some(&it.at));
+            for news in &news[heard.map_or(0, |place| place + 1)..] {
+                let alert = Alert::new(Change::Changed, job, news.slot, Some(&news.text));
+                self.unsent.push(alert);
+                self.heard.insert(job.clone(), news.at);
+            }
+        }
+
         let excess = self.unsent.len().saturating_sub(MOST_EVENTS);
         self.dropped += self.unsent.drain(..excess).count();
         for alert in self.unsent.iter_mut().skip(MOST_REASONS) {
@@ -151,6 +179,7 @@ impl Memory {
             told.recoveries = told.recoveries.max(earlier.recoveries);
             self.told.insert(name, told);
         }
+        self.heard.extend(later.heard);
         self.unsent.extend(later.unsent);
         self.dropped += later.dropped;
     }

@@ -10,7 +10,7 @@ mod ping;
 mod summary;
 mod url;
 
-pub use alert::{Look, Memory};
+pub use alert::{Look, Memory, News};
 pub use exit::Exit;
 pub use metrics::Metrics;
 pub use monitor::{Monitor, MonitorConfig, Report};

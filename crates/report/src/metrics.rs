@@ -12,7 +12,7 @@ use timewindow_output::secrets;
 pub struct Metrics {
     /// Carried by every sample.
     labels: Vec<LabelPair>,
-    families: BTreeMap<&'static str, MetricFamily>,
+    families: BTreeMap<String, MetricFamily>,
 }
 
 impl Metrics {
@@ -28,7 +28,7 @@ impl Metrics {
     }
 
     /// Adds a value that can go up and down.
-    pub fn gauge(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], value: f64) {
+    pub fn gauge(&mut self, name: &str, help: &str, labels: &[(&str, &str)], value: f64) {
         let mut gauge = Gauge::default();
         gauge.set_value(value);
         self.add(
@@ -41,12 +41,12 @@ impl Metrics {
     }
 
     /// Adds an instant, as seconds since the Unix epoch.
-    pub fn time(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], at: Timestamp) {
+    pub fn time(&mut self, name: &str, help: &str, labels: &[(&str, &str)], at: Timestamp) {
         self.gauge(name, help, labels, at.as_millisecond() as f64 / 1000.0);
     }
 
     /// Adds a count that only rises while the process lives.
-    pub fn counter(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], count: u64) {
+    pub fn counter(&mut self, name: &str, help: &str, labels: &[(&str, &str)], count: u64) {
         let (mut counter, mut sample) = (Counter::default(), Metric::default());
         counter.set_value(count as f64);
         sample.set_counter(counter);
@@ -78,7 +78,7 @@ impl Metrics {
 
     fn add(
         &mut self,
-        name: &'static str,
+        name: &str,
         help: &str,
         kind: MetricType,
         labels: &[(&str, &str)],
@@ -91,7 +91,7 @@ impl Metrics {
                 .chain(labels.iter().copied().map(label))
                 .collect(),
         );
-        let family = self.families.entry(name).or_insert_with(|| {
+        let family = self.families.entry(name.to_owned()).or_insert_with(|| {
             let mut family = MetricFamily::default();
             family.set_name(name.to_owned());
             family.set_help(help.to_owned());

@@ -75,6 +75,11 @@ impl Report {
 }
 
 impl MonitorConfig {
+    /// Whether it has a `[notify]`.
+    pub fn notifies(&self) -> bool {
+        self.notify.is_some()
+    }
+
     /// Reads the keys of the config called `name`.
     pub fn read(table: &mut Table, name: &str) -> Checked<Self> {
         let ping_url = PingUrl::read(table);

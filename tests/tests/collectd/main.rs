@@ -16,3 +16,4 @@ mod replicas;
 mod schedule;
 mod secrets;
 mod sources;
+mod watching;

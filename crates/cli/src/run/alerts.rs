@@ -79,6 +79,7 @@ impl<'a> Alerts<'a> {
             jobs: &views,
             is_whole: stored.is_some(),
             errors: &errors,
+            news: &[],
             target: jobs.target.as_deref(),
             command: &|verb, job| match verb {
                 "retry" | "dismiss" => jobs.step(verb, job),

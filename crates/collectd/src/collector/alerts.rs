@@ -15,9 +15,10 @@ impl Collector {
         let daemon = self.daemon();
         let mut errors =
             Vec::from_iter(daemon.storage_error.into_iter().chain(daemon.reload_error));
-        let views = self.report(|report| report.views()).await;
+        let report = self.report(|report| (report.views(), report.news())).await;
         errors.extend(self.state.known_pauses().unknown);
-        let mut views = (views.inspect_err(|failure| errors.push(failure.to_string()))).ok();
+        let report = report.inspect_err(|failure| errors.push(failure.to_string()));
+        let (mut views, news) = report.ok().unzip();
         // Only a success ends a row of failures, and another replica's is in no `last_success`.
         for view in views.iter_mut().flatten().filter(|view| view.failures == 0) {
             view.last_success = Some(Timestamp::MAX);
@@ -27,6 +28,7 @@ impl Collector {
             jobs: views.as_deref().unwrap_or_default(),
             is_whole: views.is_some(),
             errors: &errors,
+            news: news.as_deref().unwrap_or_default(),
             target: None,
             command: &|verb, job| {
                 format!("`{}`", state::jobs(&self.common).command_line(verb, job))

@@ -149,7 +149,7 @@ impl Collector {
             earlier = Some(format!("attempt {} failed: {error}", snapshot.attempt));
             (snapshot, collected) = again;
         }
-        let admitted = self.intake.admit(collected.output, &job.mask).await;
+        let mut admitted = self.intake.admit(collected.output, &job.mask).await;
         let unclaimed = (snapshot.warning.as_ref()).map(|_| change(&job.name, Event::Unclaimed));
         let (status, error) = match (collected.status, admitted.error) {
             (Status::Ok, Some(lost)) => (Status::Failed, Some(lost)),
@@ -157,7 +157,13 @@ impl Collector {
         };
         snapshot.status = status;
         snapshot.error = error.map(|error| secrets::redact(&error).into_owned());
+        let counted = job.changed.clone().filter(|_| status == Status::Ok);
+        let (news, unseen) = match counted {
+            Some(it) => Box::pin(self.notice_change(&snapshot, it, &mut admitted.data)).await,
+            None => (None, None),
+        };
         let warnings = [
+            unseen,
             snapshot.warning.take(),
             earlier,
             admitted.warning.map(str::to_owned),
@@ -169,13 +175,12 @@ impl Collector {
         } else {
             status
         };
-        let also = Vec::from_iter(
-            unclaimed
-                .into_iter()
-                .chain(self.count_timeouts(job, strain)),
-        );
-        // Only now, so that a slow disk leaves each source with one output at most.
-        drop(held);
+        let news = news.map(|news| change(&job.name, Event::Changed(news)));
+        let also = [unclaimed, news, self.count_timeouts(job, strain)];
+        let also = also.into_iter().flatten().collect();
+        // Let go only now, so that a slow disk leaves each source with one output at most. One that
+        // is compared keeps its turn, so that the next is compared with this.
+        let _held = Some(held).filter(|_| job.changed.is_some());
         Ok(self.keep(job, snapshot, admitted.data, also).await)
     }
 

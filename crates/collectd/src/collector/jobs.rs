@@ -9,6 +9,7 @@ use timewindow_output::secrets::Mask;
 use timewindow_output::text;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
+use super::gauges::Gauges;
 use crate::config::{Config, Definitions};
 use crate::plan::{Patience, Record, Timeouts};
 use crate::source::{Limits, Source, Sources, Waits};
@@ -32,6 +33,8 @@ pub(super) struct Job {
     pub(super) mask: Arc<Mask>,
     pub(super) limits: Limits,
     pub(super) patience: Patience,
+    pub(super) gauges: Gauges,
+    pub(super) changed: Option<Vec<String>>,
     pub(super) cadence: String,
     pub(super) activity: Arc<Activity>,
     /// The collection on demand that is waiting for its turn. Further demands share it.
@@ -132,6 +135,8 @@ impl Jobs {
                 mask: mask_of(config),
                 limits: config.limits,
                 patience: config.patience,
+                gauges: Gauges::new(config.gauges.clone()),
+                changed: config.changed.clone(),
                 activity,
                 queued: Default::default(),
                 cadence: config.cadence.to_string(),

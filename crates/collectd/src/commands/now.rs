@@ -95,7 +95,7 @@ async fn here(
         monitor.jobs.finish(Monitor::PATIENCE)
     );
     if monitor.is_watched()
-        && let Ok(metrics) = collector.report(|report| report.metrics()).await
+        && let Ok((_, metrics)) = collector.metrics().await
     {
         let report = Report {
             lost: Vec::new(),

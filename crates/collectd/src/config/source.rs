@@ -16,6 +16,8 @@ use timewindow_process::Program;
 use super::cadence::CadenceKeys;
 use super::postgres::PostgresConfig;
 use super::values::Size;
+use super::watching;
+use crate::gauge::Gauge;
 use crate::plan::{Cadence, Patience};
 use crate::source::url::{self, Endpoint};
 use crate::source::{Command, Limits, Source};
@@ -27,6 +29,9 @@ pub(crate) struct SourceConfig {
     pub cadence: Cadence,
     pub limits: Limits,
     pub patience: Patience,
+    pub gauges: Vec<Gauge>,
+    /// If it alerts on a change: the fields that count, or none if all do.
+    pub changed: Option<Vec<String>>,
     kind: Kind,
     folder: Arc<Path>,
 }
@@ -37,6 +42,7 @@ pub(super) struct Inherited {
     pub cadence: Checked<Cadence>,
     pub limits: Checked<Limits>,
     pub patience: Checked<Patience>,
+    pub notifies: bool,
     pub commands: CommandKeys,
     pub folder: Arc<Path>,
     pub postgres_connections: Checked<NonZero<u32>>,
@@ -95,12 +101,16 @@ impl SourceConfig {
             .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
         let limits = read_limits(table, inherited.limits);
         let patience = read_patience(table, inherited.patience);
+        let gauges = watching::read_gauges(table);
+        let changed = watching::read_changed(table, inherited.notifies);
         let enabled = table.get("enabled", "Set it to false to switch the source off.");
         let source = Self {
             name: name?,
             cadence: cadence?,
             limits: limits?,
             patience: patience?,
+            gauges: gauges?,
+            changed: changed?,
             kind: kind?,
             folder: Arc::clone(&inherited.folder),
         };

@@ -9,10 +9,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
 use timewindow_archive::{Fate, Gap, Snapshot, Status, Trigger};
+use timewindow_report::News;
 use timewindow_runner::{Controls, Outcome};
 
 use super::{Due, Timeouts};
 use crate::snapshot;
+
+/// More than can come between two looks for alerts, at one a second.
+const NEWS: usize = 24;
 
 /// One source's history in brief. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +41,11 @@ pub(crate) struct Record {
     pub resumes: Option<Timestamp>,
     /// The slots that it has passed over while backing off.
     pub backed_off: u64,
+    /// A slot has passed since its last good snapshot, without another here.
+    pub is_outdated: bool,
+    /// The latest changes in its data, oldest first. They are stored with the snapshots that show
+    /// them, so that no kill loses an alert.
+    pub news: Vec<News>,
     /// Its latest outcomes, oldest first. A stretch of paused slots is one.
     pub recent: Vec<Outcome>,
 }
@@ -74,6 +83,8 @@ pub(crate) enum Event {
         timeouts: Timeouts,
         resumes: Option<Timestamp>,
     },
+    /// The snapshot that comes with it differs from the last good one.
+    Changed(News),
     /// Slots have no snapshot.
     Gap { gap: Gap, next: Option<Due> },
     /// A slot was collected while the replicas' store was down.
@@ -113,7 +124,16 @@ impl timewindow_archive::Record for Record {
     type Event = Event;
 
     fn apply(&mut self, event: &Event) {
+        self.is_outdated = match event {
+            Event::Collected { snapshot, .. } => snapshot.status != Status::Ok,
+            Event::Gap { .. } | Event::Elsewhere { .. } | Event::Postponed { .. } => true,
+            _ => self.is_outdated,
+        };
         match event {
+            Event::Changed(news) => {
+                self.news.push(news.clone());
+                self.news.drain(..self.news.len().saturating_sub(NEWS));
+            }
             Event::Planned {
                 cadence,
                 allowance,
@@ -184,7 +204,8 @@ impl timewindow_archive::Record for Record {
                 self.counts.missed = self.counts.missed.saturating_add(1);
                 self.next = *next;
             }
-            Event::Collected { .. } => {}
+            // The next snapshot that is stored shows the change again.
+            Event::Collected { .. } | Event::Changed(_) => {}
             _ => self.apply(event),
         }
     }

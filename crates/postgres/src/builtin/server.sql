@@ -108,11 +108,11 @@ SELECT coalesce(datname, dbid::text) AS database, coalesce(rolname, userid::text
            (SELECT stats_reset FROM {pg_stat_statements}.pg_stat_statements_info), -- when: pg_stat_statements 1.9
            NULL) AS stats_since
        , {query} -- when: query_text
-FROM {pg_stat_statements}.pg_stat_statements(false
-    OR true -- when: query_text
-) AS stat
+FROM {pg_stat_statements}.pg_stat_statements(true) AS stat
 LEFT JOIN pg_database ON pg_database.oid = dbid
 LEFT JOIN pg_roles ON pg_roles.oid = userid
+-- This tool's own queries would be most of what changes from one snapshot to the next.
+WHERE starts_with(stat.query, 'SELECT CASE WHEN octet_length(line) <= ') IS NOT TRUE
 -- By order of magnitude, so that rows seldom change places.
 ORDER BY floor(log(stat.total_exec_time + 1)) DESC, 1, 2, 3, 4;
 

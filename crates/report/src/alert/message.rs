@@ -61,6 +61,7 @@ fn line(alert: &Alert, look: &Look) -> String {
             command("dismiss"),
         ),
         Change::Stalled => format!("🟠 {who} is stalled{why}. See {}.", command("history")),
+        Change::Changed => format!("🔵 {who} has changed{why}. See {}.", command("diff")),
         Change::Recovered if why.is_empty() => format!("🟢 {who} has recovered."),
         Change::Recovered => format!("⚪ {who} needs no more attention{why}."),
     }

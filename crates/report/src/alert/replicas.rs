@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use timewindow_runner::store::{Claim, Store};
 use tokio::time::timeout;
 
-use super::{Alert, Memory};
+use super::{Alert, Change, Memory};
 use crate::PATIENCE;
 
 /// Outlasts an attempt to send.
@@ -47,9 +47,9 @@ impl Memory {
 }
 
 impl Alert {
-    /// `None` for a replica's own trouble.
+    /// `None` for a replica's own trouble, or a change between its own snapshots.
     fn key(&self) -> Option<String> {
-        let job = self.job.as_ref()?;
+        let job = (self.job.as_ref()).filter(|_| self.event != Change::Changed)?;
         Some(format!("alert {:?} {} {job}", self.event, self.recoveries))
     }
 }

@@ -30,6 +30,7 @@ fn look<'a>(now: i64, jobs: &'a [JobView]) -> Look<'a> {
         jobs,
         is_whole: true,
         errors: &[],
+        news: &[],
         target: None,
         command: &|verb, job| format!("`tool {verb} {}`", job.unwrap_or_default()),
     }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use timewindow_report::{Exit, Monitor};
+use timewindow_cli::Failure;
+use timewindow_report::Monitor;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::collector::Collector;
-use crate::report::Report;
 
 pub(super) struct Monitoring {
     /// Also changes when the metrics have, with no work done.
@@ -60,6 +60,8 @@ impl Monitoring {
 
     /// Sends what is still unreported.
     pub(super) async fn finish(self) {
+        // The metrics file loses its gauges.
+        self.refresh();
         self.stop.cancel();
         let monitor = Arc::clone(&self.monitor.borrow());
         let pings = monitor.jobs.finish(Monitor::PATIENCE);
@@ -88,7 +90,8 @@ impl Follower {
             }
             let monitor = self.monitor();
             if monitor.has_pings() {
-                if let Some((exit, headline)) = self.report(Report::headline).await {
+                let report = self.collector.report(|it| (it.exit(), it.headline()));
+                if let Ok((exit, headline)) = report.await.inspect_err(warn) {
                     monitor.ping(exit, &headline, Monitor::PATIENCE).await;
                 }
                 self.stop.run_until_cancelled(sleep(PAUSE)).await;
@@ -106,7 +109,7 @@ impl Follower {
             }
             let (monitor, began) = (self.monitor(), Instant::now());
             if monitor.has_metrics_file() {
-                if let Some((exit, metrics)) = self.report(Report::metrics).await {
+                if let Ok((exit, metrics)) = self.collector.metrics().await.inspect_err(warn) {
                     monitor.publish(exit, metrics, Monitor::PATIENCE).await;
                 }
                 // With very many sources, writing the file must not become the daemon's main work.
@@ -143,16 +146,8 @@ impl Follower {
     fn monitor(&mut self) -> Arc<Monitor> {
         Arc::clone(&self.monitor.borrow_and_update())
     }
+}
 
-    async fn report<T: Send + 'static>(&self, shape: fn(&Report) -> T) -> Option<(Exit, T)> {
-        let report = self
-            .collector
-            .report(move |it| (it.exit(), shape(&it)))
-            .await;
-        report
-            .inspect_err(|failure| {
-                tracing::warn!("there is nothing to report to monitoring: {failure}")
-            })
-            .ok()
-    }
+fn warn(failure: &Failure) {
+    tracing::warn!("there is nothing to report to monitoring: {failure}");
 }

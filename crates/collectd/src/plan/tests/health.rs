@@ -186,6 +186,7 @@ fn a_record_sums_up_its_events() {
             elsewhere: 1,
             unclaimed: 1,
         },
+        is_outdated: true,
         ..Record::default()
     };
     assert_eq!(record, expected);

@@ -1,0 +1,84 @@
+//! Noticing that a source's data has changed, for its `changed` alert.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use timewindow_archive::{Snapshot, Which};
+use timewindow_diff::postgres::{Report, narrow};
+use timewindow_diff::{Diff, Json};
+use timewindow_output::text;
+use timewindow_report::News;
+
+use super::Collector;
+
+const CHARACTERS: usize = 300;
+
+impl Collector {
+    /// Compares `data` with the source's last good snapshot, in the fields that are `counted`. Also
+    /// gives a warning, if it could not compare them all.
+    pub(super) async fn notice_change(
+        &self,
+        snapshot: &Snapshot,
+        counted: Vec<String>,
+        data: &mut Option<String>,
+    ) -> (Option<News>, Option<String>) {
+        let source = snapshot.source.clone();
+        let before = self.read(move |reader| reader.snapshot(&source, Which::LastGood));
+        let before = match before.await {
+            Ok(before) => before.and_then(|entry| entry.data),
+            Err(failure) => {
+                return (
+                    None,
+                    Some(format!("a change may have been missed: {failure}")),
+                );
+            }
+        };
+        let after = Arc::new(data.take().unwrap_or_default());
+        let shared = Arc::clone(&after);
+        let comparing = tokio::task::spawn_blocking(move || {
+            let text = before.and_then(|before| describe(&before, &shared, &counted));
+            (text, absent(&shared, &counted))
+        });
+        let (text, warning) =
+            (comparing.await).unwrap_or_else(|error| (None, Some(error.to_string())));
+        *data = Some(Arc::unwrap_or_clone(after));
+        let news = text.map(|text| News {
+            at: snapshot.started_at,
+            slot: snapshot.slot,
+            text,
+        });
+        (news, warning)
+    }
+}
+
+/// In one line, if anything differs. Of the built-in queries, counters and sizes do not count.
+fn describe(old: &str, new: &str, counted: &[String]) -> Option<String> {
+    let [old, new] = [old, new].map(|data| match counted {
+        [] => Cow::Borrowed(data),
+        _ => (Json::parse(data).ok().and_then(|it| narrow(it, counted)))
+            .map_or("{}".into(), Cow::Owned),
+    });
+    if old == new {
+        return None;
+    }
+    let (old, new) = (Json::parse(&old).ok()?, Json::parse(&new).ok()?);
+    let lines = match Report::new(old, new, Duration::ZERO) {
+        Some(report) => report.news(),
+        None => Diff::new(old, new).lines(),
+    };
+    let lines = Vec::from_iter(lines.iter().take(CHARACTERS).map(ToString::to_string));
+    (!lines.is_empty()).then(|| text::excerpt(lines.join(" ").as_bytes(), false, CHARACTERS))
+}
+
+/// A name that is mistyped would never alert.
+fn absent(data: &str, counted: &[String]) -> Option<String> {
+    counted.first()?;
+    let fields = Json::parse(data).ok()?.fields().unwrap_or_default();
+    let name = counted
+        .iter()
+        .find(|name| !fields.contains_key(name.as_str()))?;
+    Some(format!(
+        "`changed` names `{name}`, which the data does not have"
+    ))
+}

@@ -1,0 +1,121 @@
+//! A source's gauges, and its alerts on a change.
+
+use serde_json::{Value, json};
+use timewindow_tests::{Project, wait_until};
+
+use crate::kit::*;
+
+const FILE: &str = "sources.a.command = 'cat data'";
+const NOTIFY: &str = "notify.command = '[ ! -e deaf ] && cat >> alerts'";
+
+fn collect(project: &Project, data: impl ToString) {
+    project.write("data", data.to_string());
+    project.run("collectd now").exits(0);
+}
+
+fn depths(metrics: &str) -> Vec<String> {
+    let samples = metrics.lines().filter(|line| line.starts_with("depth{"));
+    let after_source = |line: &str| line.split_once("source=\"a\"").unwrap().1.to_owned();
+    samples.map(after_source).collect()
+}
+
+fn changes(project: &Project) -> Vec<String> {
+    let alerts = std::fs::read_to_string(project.path("alerts")).unwrap_or_default();
+    let events =
+        (lines(&alerts).into_iter()).flat_map(|it| it["events"].as_array().unwrap().clone());
+    let reason = |event: Value| event["reason"].as_str().unwrap().to_owned();
+    events
+        .filter(|it| it["event"] == "changed")
+        .map(reason)
+        .collect()
+}
+
+#[test]
+fn gauges_are_back_after_a_restart_and_never_stale() {
+    let gauge = "sources.a.gauges.depth = { query = 'queues', value = 'n', labels = 'name', max_series = 2 }";
+    let project =
+        project(&[NEVER, "metrics_file = 'm.prom'", FILE, gauge]).env("COLLECTD_TOKEN", TOKEN);
+    let rows = json!({ "queues": [{ "name": "a\"\\\n} 1", "n": 3 }, { "name": "b", "n": 1 }, { "name": "c", "n": "2.5" }] });
+    let published = [r#",column_name="a\"\\ } 1"} 3"#, r#",column_name="c"} 2.5"#];
+    collect(&project, &rows);
+    assert_eq!(depths(&project.read("m.prom")), published);
+
+    let daemon = Daemon::start(&project);
+    let scrape = || depths(&daemon.ask("GET /metrics").1);
+    assert_eq!(scrape(), published);
+    assert!(
+        daemon
+            .ask("GET /metrics")
+            .1
+            .contains("gauge=\"depth\"} 1\n")
+    );
+    project.run("collectd pause a").exits(0);
+    assert!(scrape().is_empty());
+    project.run("collectd resume a").exits(0);
+    collect(&project, json!({ "queues": { "name": "z", "n": 9 } }));
+    assert_eq!(scrape(), [r#",column_name="z"} 9"#]);
+    std::fs::remove_file(project.path("data")).unwrap();
+    project.run("collectd now").exits(1);
+    assert!(scrape().is_empty());
+
+    collect(&project, &rows);
+    wait_until("the file", || depths(&project.read("m.prom")) == published);
+    daemon.stop();
+    assert!(depths(&project.read("m.prom")).is_empty());
+
+    backdate(&project);
+    let daemon = Daemon::start(&project);
+    assert!(depths(&daemon.ask("GET /metrics").1).is_empty());
+}
+
+#[test]
+fn what_would_spoil_the_metrics_or_alert_nobody_is_refused() {
+    for (line, code) in [
+        ("gauges.a_1 = { labels = ['a b', 'source'] }", 0),
+        ("gauges.1a = 'n'", 2),
+        ("gauges.a-b = 'n'", 2),
+        ("gauges.collectd_ok = 'n'", 2),
+        ("gauges.a = { labels = ['a b', 'a_b'] }", 2),
+        ("changed = false", 0),
+        ("changed = true", 2),
+    ] {
+        let project = project(&[NEVER, ONE, &format!("sources.a.{line}")]);
+        project.run("collectd check").exits(code);
+    }
+}
+
+#[test]
+fn each_change_is_told_once_across_restarts_and_failures() {
+    let project = project(&[NEVER, NOTIFY, FILE, "sources.a.changed = true"]);
+    collect(&project, "one");
+    collect(&project, "one");
+    assert!(changes(&project).is_empty());
+    std::fs::remove_file(project.path("data")).unwrap();
+    project.run("collectd now").exits(1);
+
+    project.write("deaf", "");
+    let daemon = Daemon::start(&project);
+    collect(&project, "two");
+    collect(&project, "one");
+    daemon.process.signal(timewindow_tests::Signal::KILL);
+    daemon.process.wait();
+    std::fs::remove_file(project.path("deaf")).unwrap();
+    for _ in 0..2 {
+        collect(&project, "one");
+        let told = changes(&project);
+        assert!(told.len() == 2 && told[0].contains("two"), "{told:?}");
+    }
+}
+
+#[test]
+fn only_the_named_queries_count_and_the_order_of_rows_does_not() {
+    let project = project(&[NEVER, NOTIFY, FILE, "sources.a.changed = ['users']"]);
+    for (users, hits, told) in [([1, 2], 1, 0), ([2, 1], 2, 0), ([2, 3], 2, 1)] {
+        let users = users.map(|id| json!({ "id": id }));
+        collect(&project, json!({ "users": users, "hits": [{ "n": hits }] }));
+        assert_eq!(changes(&project).len(), told);
+        assert!(show(&project, "a")["warning"].is_null());
+    }
+    collect(&project, json!({ "user": [] }));
+    assert!(show(&project, "a")["warning"].is_string());
+}
