@@ -116,3 +116,31 @@ fn a_redirect_is_named_and_not_followed() {
     output.says(elsewhere.url());
     assert!(elsewhere.calls().is_empty());
 }
+
+#[test]
+fn each_other_origin_is_connected_to_once_and_sent_nothing() {
+    let (hook, down) = (App::ok(), format!("http://127.0.0.1:{}", free_port()));
+    let routes = format!(
+        "[routes]
+         one = {{ schedule = '@hourly', url = '{0}/one', auth = {{ bearer = '${{UNSET}}' }} }}
+         two = {{ schedule = '@hourly', url = '{0}/two' }}
+         off = {{ schedule = '@hourly', url = '{down}/off', enabled = false }}",
+        hook.url()
+    );
+    let alone = Project::new(&[("dispatch.toml", &routes)]);
+    assert_eq!(finds(probe(&alone), "ok")["origin"], hook.url());
+
+    let routes = routes.replace("false", "true");
+    let rig = Rig::new(&format!(
+        "headers.x-bypass = 'b'\n{routes}\n'/a' = '@hourly'"
+    ));
+    let document = probe(&rig.project).output().exits(1).json();
+    let probes = document["probes"].as_array().unwrap();
+    let failed = probes.iter().filter(|probe| probe["result"] != "ok");
+    assert_eq!(
+        Vec::from_iter(failed.map(|probe| &probe["origin"])),
+        [&down]
+    );
+    assert_eq!((probes.len(), rig.called()), (3, vec!["/".to_owned()]));
+    assert!(hook.calls().is_empty());
+}
