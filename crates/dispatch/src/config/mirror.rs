@@ -78,7 +78,7 @@ impl SecondChance {
     /// Makes Vercel's firings the route's own, due once Vercel's call must have come and gone.
     pub(super) fn apply(&self, spec: &mut Arc<Spec>, now: Timestamp) -> Checked<()> {
         let (Self(wanted, place), timetable) = (self, &spec.timetable);
-        if !wanted.clone()? || timetable.mirror().is_empty() {
+        if !(*wanted)? || timetable.mirror().is_empty() {
             return Ok(());
         }
         if timetable.is_sub_daily() || !timetable.is_wholly_mirrored(now) {
