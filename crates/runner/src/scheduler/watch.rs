@@ -210,7 +210,8 @@ async fn take_turn<J: Recurring>(
             let latest = session.state().controls(&spec.name);
             latest.is_ok_and(|latest| latest.request == controls.request)
         };
-        let turn = serve(session, Arc::clone(&job), plan, request, is_wanted).await;
+        // Boxed, so that every other turn stays small.
+        let turn = Box::pin(serve(session, Arc::clone(&job), plan, request, is_wanted)).await;
         return Ok((turn, at_once));
     }
     let (turn, again) = J::take(Turn::new(Arc::clone(&job), plan), session).await;

@@ -171,7 +171,10 @@ impl Member {
                 .board()
                 .running_since
                 .insert(name.to_owned(), now);
-            let result = run_section(&self.runner(), session, None, self.index, &mut start).await;
+            let runner = self.runner();
+            // Boxed, since a run is large and most turns make none.
+            let result =
+                Box::pin(run_section(&runner, session, None, self.index, &mut start)).await;
             let mut board = self.shared.board();
             board.running_since.remove(name);
             if let Ok(run) = &result {
