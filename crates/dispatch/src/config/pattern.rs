@@ -14,6 +14,9 @@ use timewindow_output::secrets::{self, Secrets};
 /// What stands for a time in a [sketch](Pattern::sketch).
 pub(super) const ANY_TIME: &str = "${}";
 
+/// In a URL, each is escaped in the light of all the text before it.
+const MOST_VALUES: usize = 1000;
+
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -82,6 +85,10 @@ impl Pattern {
                 Part::Text(text) => pattern.push_placeholders(text)?,
                 Part::Variable(name) => pattern.0.push(Piece::Variable(name.clone())),
             }
+        }
+        let values = (pattern.0.iter()).filter(|piece| !matches!(piece, Piece::Text(_)));
+        if MOST_VALUES < values.count() {
+            return Err("this text has over 1,000 variables and placeholders; use fewer");
         }
         Ok(pattern)
     }
@@ -330,6 +337,12 @@ mod tests {
             let sample = pattern.map(|pattern| pattern.sample(Syntax::Plain));
             assert_eq!(sample.as_deref(), sent, "{text}");
         }
+    }
+
+    #[test]
+    fn a_text_may_have_a_thousand_values() {
+        assert!(Pattern::parse(&"${A}{slot}".repeat(500)).is_ok());
+        assert!(Pattern::parse(&"{slot}".repeat(1001)).is_err());
     }
 
     proptest! {
