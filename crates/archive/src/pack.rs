@@ -10,11 +10,11 @@ use zstd::zstd_safe::{CParameter, DCtx};
 
 use crate::error::Cause;
 use crate::file;
-use crate::keyframe::{self, Keyframe, PIECE};
+use crate::keyframe::{self, GROUP, Keyframe, PIECE};
 use crate::snapshot::{Entry, Status};
 
-/// The most snapshots that one damaged keyframe can cost.
-const GROUP: u64 = 128;
+/// A group ends once it takes this many times its keyframe's space, since pruning frees it as one.
+const GROWTH: u64 = 8;
 /// A shorter text is compressed alone: a keyframe's rows would cost more than they save.
 const SHORTEST: usize = 512;
 
@@ -88,12 +88,18 @@ impl<'a> Packer<'a> {
         if text.len() < SHORTEST {
             return Ok((None, self.compress(text, &[], Effort::Usual)?));
         }
-        // A damaged keyframe only ends its group.
-        if let Ok(Some((keyframe, frames))) = self.join_group(source, text) {
-            return Ok((Some(keyframe), frames));
+        match self.join_group(source, text) {
+            Ok(Some((keyframe, frames))) => return Ok((Some(keyframe), frames)),
+            // SQLite has rolled it all back, as it does when the disk fails.
+            Err(cause) if self.db.is_autocommit() => return Err(cause),
+            // A damaged keyframe only ends its group.
+            Ok(None) | Err(_) => {}
         }
         self.add_keyframe(id, source, text)?;
-        let frames = self.against(id, text, u64::MAX)?;
+        let frames = match text.len() {
+            ..=PIECE => self.add_step(id, 0, text, u64::MAX)?,
+            _ => self.against(id, text, u64::MAX)?,
+        };
         Ok((Some(id), frames.unwrap_or_default()))
     }
 
@@ -107,18 +113,47 @@ impl<'a> Packer<'a> {
         let Some((id, bytes, members, spent)) = open.optional()? else {
             return Ok(None);
         };
-        let frames = self.against(id, text, worth_joining(bytes, members, spent))?;
+        let frames = if text.len() <= PIECE {
+            let mut length =
+                (self.db).prepare_cached("SELECT length(frame) FROM pieces WHERE id = ?")?;
+            let alone: u64 = length.query_one([keyframe::piece_id(id, 0)], |row| row.get(0))?;
+            let most = (alone * GROWTH).saturating_sub(bytes).min(alone / 2);
+            self.add_step(id, members, text, most)?
+        } else {
+            self.against(id, text, worth_joining(bytes, members.into(), spent))?
+        };
         Ok(frames.map(|frames| (id, frames)))
+    }
+
+    /// Stores `text` as a step of keyframe `id` and gives its link, unless that takes more than `most` bytes.
+    fn add_step(
+        &mut self,
+        id: i64,
+        number: u8,
+        text: &[u8],
+        most: u64,
+    ) -> Result<Option<Vec<u8>>, Cause> {
+        let (db, mut keyframe) = (self.db, Keyframe::new(id));
+        let (_, prefix) = keyframe.step(db, number, &mut DCtx::create())?;
+        let frame = self.compress(text, prefix, Effort::Thorough)?;
+        if most < frame.len() as u64 {
+            return Ok(None);
+        }
+        self.spend(frame.len())?;
+        (db.prepare_cached("INSERT INTO pieces VALUES (?, ?)")?)
+            .execute((keyframe::step_id(id, number), &frame))?;
+        (db.prepare_cached("UPDATE keyframes SET bytes = bytes + ? WHERE id = ?")?)
+            .execute((frame.len(), id))?;
+        Ok(Some(keyframe::link(number, &frame).into()))
     }
 
     /// `text` against keyframe `id`, unless that takes more than `most` bytes.
     fn against(&mut self, id: i64, text: &[u8], most: u64) -> Result<Option<Vec<u8>>, Cause> {
-        let effort = Effort::against_keyframe(text.len());
         let (mut keyframe, mut context, mut frames) = (Keyframe::new(id), DCtx::create(), vec![]);
         for (number, piece) in text.chunks(PIECE).enumerate() {
             keyframe.let_go(number);
             let prefix = keyframe.prefix(self.db, number, &mut context)?;
-            frames.extend(self.compress(piece, prefix, effort)?);
+            frames.extend(self.compress(piece, prefix, Effort::Far)?);
             if most < frames.len() as u64 {
                 return Ok(None);
             }
@@ -167,16 +202,6 @@ enum Effort {
     Far,
     /// For each few bytes saved, which count when few have changed. Too slow for a large text.
     Thorough,
-}
-
-impl Effort {
-    fn against_keyframe(length: usize) -> Self {
-        if length <= PIECE / 2 {
-            Self::Thorough
-        } else {
-            Self::Far
-        }
-    }
 }
 
 /// The most bytes that a group's next member may take.

@@ -8,7 +8,7 @@ use zstd::zstd_safe::{self, DCtx};
 
 use crate::error::Cause;
 use crate::file;
-use crate::keyframe::{self, Keyframe};
+use crate::keyframe::{self, Keyframe, Link};
 use crate::read::Reader;
 use crate::snapshot::Entry;
 
@@ -90,6 +90,16 @@ impl Unpacker {
         text: &mut Vec<u8>,
         size: usize,
     ) -> Result<(), Cause> {
+        // No frame is that short.
+        if let Ok(link) = Link::try_from(frames) {
+            let (found, step) = keyframe.step(db, link[0], &mut self.context)?;
+            text.extend_from_slice(
+                Some(step)
+                    .filter(|_| found == Some(link))
+                    .ok_or_else(invalid)?,
+            );
+            return Ok(());
+        }
         for number in 0..size.div_ceil(keyframe::PIECE) {
             let length = zstd_safe::find_frame_compressed_size(frames).map_err(failed)?;
             let (frame, rest) = frames.split_at_checked(length).ok_or_else(invalid)?;

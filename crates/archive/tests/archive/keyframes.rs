@@ -35,6 +35,15 @@ async fn a_text_may_grow_or_shrink_across_the_edges_of_its_pieces() {
     ];
     let mut texts = Vec::from(edges.map(|length| text[..length].to_owned()));
     texts.extend([text.clone(), text[100_001..].into(), format!("é{text}")]);
+    // Small and large ones in one group.
+    let [small, large] = [PIECE, PIECE + 1].map(|length| &text[1..=length]);
+    let mixed = Rig::new();
+    let turns = [small, large, small, large, large, small];
+    mixed
+        .store(ROOMY, turns.map(|it| change("a", Status::Ok, day(1), it)))
+        .await;
+    assert!(mixed.texts() == turns && mixed.number(KEYFRAMES) == 1);
+
     let changes = texts.iter().map(|it| change("a", Status::Ok, day(1), it));
     rig.store(ROOMY, changes).await;
     assert!(rig.texts() == texts);
@@ -61,7 +70,10 @@ async fn pruning_strands_no_snapshot_and_leaves_no_keyframe_behind() {
     rig.store(retention, changes).await;
     assert_eq!(rig.texts()[0], other);
     assert_eq!(rig.number("SELECT id FROM keyframes"), 21);
-    assert_eq!(rig.number("SELECT count(*) FROM pieces"), 1);
+    assert_eq!(
+        rig.number("SELECT count(*) FROM pieces WHERE id / 4096 != 21"),
+        0
+    );
 }
 
 #[tokio::test]
@@ -71,13 +83,13 @@ async fn the_limit_on_size_counts_keyframes() {
     let changes = (0..100).map(|n| change("a", Status::Ok, day(n), &texts[n as usize / 10]));
     rig.store(Retention { bytes, ..ROOMY }, changes).await;
     assert!(fs::metadata(rig.path()).unwrap().len() <= bytes);
-    assert!((30..=50).contains(&rig.texts().len()));
+    assert!((20..=50).contains(&rig.texts().len()));
 }
 
 #[tokio::test]
 async fn damage_costs_one_snapshot_or_one_group_and_collecting_goes_on() {
     let original = Rig::new();
-    original.store(ROOMY, alike(5000, [1; 140])).await;
+    original.store(ROOMY, alike(9000, 1..=140)).await;
     assert_eq!(original.number(KEYFRAMES), 2);
     for (damage, lost) in [
         (
@@ -86,19 +98,28 @@ async fn damage_costs_one_snapshot_or_one_group_and_collecting_goes_on() {
         ),
         ("UPDATE snapshots SET keyframe = 7 WHERE id = 5", 5..6),
         ("UPDATE snapshots SET keyframe = NULL WHERE id = 5", 5..6),
+        (
+            "UPDATE snapshots SET data = unhex('03' || hex(substr(data, 2))) WHERE id = 5",
+            5..6,
+        ),
+        (
+            "UPDATE pieces SET frame = x'00' WHERE id = 4096 + 3968 + 20",
+            21..33,
+        ),
+        ("DELETE FROM pieces WHERE id = 4096 + 3968 + 31", 32..33),
         ("DELETE FROM pieces WHERE id = 4096", 1..129),
         (
-            "UPDATE pieces SET frame = substr(frame, 1, 99) WHERE 4096 < id",
+            "UPDATE pieces SET frame = substr(frame, 1, 99) WHERE 8192 <= id",
             129..141,
         ),
-        ("DELETE FROM pieces WHERE 4096 < id", 129..141),
+        ("DELETE FROM pieces WHERE 8192 <= id", 129..141),
     ] {
         let rig = Rig::new();
         fs::copy(original.path(), rig.path()).unwrap();
         rig.sql(damage);
-        rig.store(ROOMY, alike(5000, [1])).await;
+        rig.store(ROOMY, alike(9000, [141])).await;
         let read = rig.export(&Filter::default()).map(|entry| entry.ok()?.data);
-        let expected = (1..=141).map(|id| (!lost.contains(&id)).then(|| statistics(5000, 1)));
+        let expected = (1..=141).map(|id| (!lost.contains(&id)).then(|| statistics(9000, id)));
         assert!(read.eq(expected), "{damage}");
     }
 }
