@@ -1,21 +1,23 @@
 //! `collectd` beside its floors and targets. Name a part to run only that: `start`, `latency`,
-//! `idle`, `crowd`, `export`, `postgres`, `sources` or `snapshots`.
+//! `idle`, `crowd`, `export`, `postgres`, `storage`, `sources` or `snapshots`.
 
 mod daemon;
 mod postgres;
 mod sizes;
+mod storage;
 
 use timewindow_tests::Project;
 use timewindow_tests::bench::{self, verdict};
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("start", start),
         ("latency", daemon::latency),
         ("idle", daemon::idle),
         ("crowd", daemon::crowd),
         ("export", sizes::export),
         ("postgres", postgres::all),
+        ("storage", storage::all),
         ("sources", sizes::sources),
         ("snapshots", sizes::snapshots),
         ("rows", sizes::rows),

@@ -10,6 +10,7 @@ mod pgbouncer;
 mod queries;
 mod strings;
 mod tls;
+mod watching;
 
 use serde_json::{Value, json};
 use timewindow_tests::{Ca, Postgres, Project, Running, wait_until};
