@@ -170,13 +170,26 @@ impl<'a> Tour<'a> {
         for (index, builtin, query_text) in builtins {
             let database = database.filter(|_| builtin.shape.per_database);
             self.waiting.remove(&index);
-            match plan(builtin, query_text, &facts) {
-                Ok(sql) => due.push((index, builtin, database, sql)),
-                Err(Outcome::NotApplicable(reason)) if !builtin.shape.per_database => {
-                    self.waiting.insert(index, reason);
+            let planned =
+                (facts.as_ref()).map(|it| (builtin.sql(it, query_text), &it.missing_grant));
+            let outcome = match planned {
+                Err(error) => Outcome::Failed(error.clone()),
+                Ok((Err(reason), _)) if builtin.shape.per_database => {
+                    Outcome::NotApplicable(reason)
                 }
-                Err(outcome) => self.answers.add(Some(index), database, outcome),
-            }
+                Ok((Err(reason), _)) => {
+                    self.waiting.insert(index, reason);
+                    continue;
+                }
+                Ok((_, Some(grant))) if builtin.needs_monitor => {
+                    Outcome::Failed(Error::NotMonitor(grant.clone()))
+                }
+                Ok((Ok(sql), _)) => {
+                    due.push((index, builtin, database, sql));
+                    continue;
+                }
+            };
+            self.answers.add(Some(index), database, outcome);
         }
         let sent = runner.send(due.iter().map(|(.., sql)| sql.as_str()));
         let mut failed = Vec::new();
@@ -205,18 +218,6 @@ impl<'a> Tour<'a> {
 }
 
 const LIST: &str = include_str!("builtin/databases.sql");
-
-/// The statement to send, or the outcome if there is none.
-fn plan(builtin: &Builtin, text: bool, facts: &Result<Facts, Error>) -> Result<String, Outcome> {
-    let facts = facts.as_ref().map_err(|it| Outcome::Failed(it.clone()))?;
-    let sql = builtin.sql(facts, text).map_err(Outcome::NotApplicable)?;
-    match &facts.missing_grant {
-        Some(grant) if builtin.needs_monitor => {
-            Err(Outcome::Failed(Error::NotMonitor(grant.clone())))
-        }
-        _ => Ok(sql),
-    }
-}
 
 /// Whether `pg_hba.conf` keeps the role out, as on a host's own databases, or it was dropped meanwhile.
 fn is_closed(error: &Error) -> bool {
