@@ -3,35 +3,17 @@
 //! Each ratio is a geometric mean over the expressions, against whichever peer is fastest on each.
 //! The word `detail` as an argument adds a line for every expression.
 
+mod expressions;
 mod libraries;
 mod measure;
 
-use std::collections::BTreeSet;
-
 use chrono::Utc;
+use expressions::{KINDS, ordinary};
 use libraries::{Cron, CronerChrono, CronerJiff, Saffron, Timewindow};
 use measure::{Contender, Query, Timing, fastest, resident_bytes};
 use timewindow::{Schedule, Zone, ZoneError};
 
-/// Weekdays go by name, as cron and saffron number them from 1.
-const EXPRESSIONS: [&str; 16] = [
-    "* * * * *",
-    "*/5 * * * *",
-    "15 * * * *",
-    "0 */6 * * *",
-    "30 2 * * *",
-    "0 9,15,21 * * *",
-    "0 8 * * MON",
-    "0 9 * * MON-FRI",
-    "*/15 9-17 * * MON-FRI",
-    "0 0 1 * *",
-    "30 4 1,15 * *",
-    "0 6 1 1,4,7,10 *",
-    "0 0 1 1 *",
-    "0 0 29 2 *",
-    "0 18 L * *",
-    "0 10 * * TUE#2",
-];
+const ORDINARY: usize = 300;
 const DISTINCT: usize = 100_000;
 
 /// This crate first, then its peers.
@@ -62,16 +44,24 @@ fn main() -> Result<(), ZoneError> {
     let seconds: Vec<_> = (0..DISTINCT)
         .map(|_| random.i64(1_577_836_800..2_208_988_800))
         .collect();
-    let distinct = distinct_expressions(&mut random);
+    let distinct = ordinary(DISTINCT, &mut random);
     report_size_and_parsing(&in_utc, &distinct);
     report_gaps(&zone);
 
-    let mixed = EXPRESSIONS.map(|text| vec![text.to_owned()]);
+    let kinds = KINDS.map(|text| vec![text.to_owned()]);
+    let usual = ordinary(ORDINARY, &mut random).into_iter();
+    let usual = Vec::from_iter(usual.map(|text| vec![text]));
     let distinct = [distinct];
     let rows = [
-        ("next_after", Query::Next, &mixed[..], 20_000, [2, 10]),
-        ("last_at_or_before", Query::Previous, &mixed, 20_000, [7, 8]),
-        ("count over a year", Query::CountYear, &mixed, 3, [50, 100]),
+        ("next_after", Query::Next, &usual[..], 20_000, [8, 10]),
+        (
+            "last_at_or_before",
+            Query::Previous,
+            &usual[..50],
+            20_000,
+            [7, 8],
+        ),
+        ("count over a year", Query::CountYear, &kinds, 3, [50, 100]),
         (
             "next_after, 100,000 schedules",
             Query::Next,
@@ -175,7 +165,7 @@ fn report_size_and_parsing(contenders: &Contenders, expressions: &[String]) {
 fn report_gaps(zone: &Zone) {
     println!();
     for zone in [&Zone::utc(), zone] {
-        let schedules = EXPRESSIONS
+        let schedules = KINDS
             .iter()
             .filter_map(|text| Schedule::parse(text, zone).ok());
         let nanos: Vec<_> = schedules
@@ -187,26 +177,6 @@ fn report_gaps(zone: &Zone) {
             geometric_mean(nanos.into_iter())
         );
     }
-}
-
-/// Hourly, daily, weekly, monthly and yearly schedules that every peer reads, in random order.
-fn distinct_expressions(random: &mut fastrand::Rng) -> Vec<String> {
-    let mut expressions = BTreeSet::new();
-    while expressions.len() < DISTINCT {
-        let (minute, hour, date) = (random.u8(..60), random.u8(..24), random.u8(1..=28));
-        let weekday =
-            ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT", "MON-FRI"][random.usize(..8)];
-        expressions.insert(match random.u8(..5) {
-            0 => format!("{minute},{} */{} * * *", random.u8(..60), random.u8(1..=12)),
-            1 => format!("{minute} {hour},{} * * *", random.u8(..24)),
-            2 => format!("{minute} {hour},{} * * {weekday}", random.u8(..24)),
-            3 => format!("{minute} {hour} {date} * *"),
-            _ => format!("{minute} {hour} {date} {} *", random.u8(1..=12)),
-        });
-    }
-    let mut expressions = Vec::from_iter(expressions);
-    random.shuffle(&mut expressions);
-    expressions
 }
 
 fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {

@@ -42,6 +42,8 @@ impl Monthly {
     #[inline]
     pub(super) fn next(&self, day: Day) -> Day {
         let mut month = Month::no_later_than(day);
+        // As often as not its dates have passed, and a branch on that would be mispredicted.
+        month.0 += u32::from(u64::from(self.dates) >> (day - month.layout().0) == 0);
         loop {
             month = self.chosen_from(month);
             let (first, days) = self.days_of(month);
