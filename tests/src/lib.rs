@@ -26,5 +26,5 @@ pub use upstash::Upstash;
 
 /// Runs the Rust in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/reference/library.md")]
 struct LibraryPage;

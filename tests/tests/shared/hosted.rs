@@ -64,7 +64,7 @@ fn finding_no_state_on_a_redis_that_evicts_fails_that_tick() {
 #[test]
 fn the_documented_permissions_are_enough() {
     let Some(redis) = Redis::start() else { return };
-    let page = include_str!("../../../docs/state.md");
+    let page = include_str!("../../../docs/reference/state.md");
     let rule = page
         .lines()
         .find(|line| line.starts_with("ACL SETUSER"))
