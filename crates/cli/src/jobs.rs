@@ -68,7 +68,7 @@ impl Jobs<'_> {
     pub async fn peek(&self) -> Result<(Store, State), Error> {
         let store = Store::open_read_only(&self.location, self.scope(), self.store_timeout).await?;
         let mut state = State::read(&store, &self.lookups, &self.migrate).await?;
-        state.follow_renames(self.specs.iter().copied());
+        state.follow_renames(&self.specs, |_| false);
         Ok((store, state))
     }
 

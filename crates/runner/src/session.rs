@@ -183,7 +183,7 @@ impl Session {
     /// # Errors
     /// When a control is damaged.
     pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
-        self.follow_renames([spec]);
+        self.follow_renames(&[spec], |_| true);
         let state = self.state();
         let mut plan = state.plan_only(spec, tick)?;
         let is_first = state.previous.is_none();
@@ -295,8 +295,10 @@ impl Session {
         tick: &Tick,
         is_busy: impl Fn(&str) -> bool,
     ) -> Result<Vec<Plan>, Error> {
-        let is_idle = |spec: &&Arc<Spec>| !spec.formerly.as_deref().is_some_and(&is_busy);
-        self.follow_renames(specs.iter().copied().filter(is_idle));
+        let is_renamed_busy = |spec: &Spec| spec.formerly.as_deref().is_some_and(&is_busy);
+        // Such a job is left out until its run under the old name has ended.
+        let specs = &Vec::from_iter(specs.iter().copied().filter(|spec| !is_renamed_busy(spec)));
+        self.follow_renames(specs, &is_busy);
         let (mut plans, mut retired) = self.state().plan_idle(specs, tick, is_busy)?;
         for plan in plans.iter_mut().chain(&mut retired) {
             self.save(plan);
@@ -315,6 +317,7 @@ impl Session {
     pub(crate) async fn replan(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
         // The store may have recovered.
         self.fault().take();
+        self.follow_renames(&[spec], |_| true);
         let mut plan = self.state().plan_one(spec, tick)?;
         // The pause may have ended since the controls were read.
         if let Some(lease) = self.lease.as_ref().filter(|_| plan.tally().paused != 0) {
@@ -345,15 +348,19 @@ impl Session {
         }
     }
 
-    fn follow_renames<'a>(&self, specs: impl IntoIterator<Item = &'a Arc<Spec>>) {
+    fn follow_renames(&self, specs: &[&Arc<Spec>], stays: impl Fn(&str) -> bool) {
         let mut state = self.state();
-        for (old, new) in state.follow_renames(specs) {
-            if let Some(lease) = &self.lease {
-                lease.together(|| {
-                    lease.put(&format!("{JOB_PREFIX}{new}"), &state.record(new));
-                    lease.delete(&format!("{JOB_PREFIX}{old}"));
-                });
-            }
+        let changed = state.follow_renames(specs, stays);
+        if let Some(lease) = self.lease.as_ref().filter(|_| !changed.is_empty()) {
+            lease.together(|| {
+                for job in changed {
+                    let key = format!("{JOB_PREFIX}{job}");
+                    match state.record(&job) {
+                        Some(record) => lease.put(&key, record),
+                        None => lease.delete(&key),
+                    }
+                }
+            });
         }
     }
 

@@ -1,6 +1,6 @@
 //! What the store holds for a set of jobs, as one batched read finds it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -119,23 +119,54 @@ impl State {
         self.records.get(job)
     }
 
-    /// Gives each of `specs` that has no record that of its [former name](Spec::formerly). Returns
-    /// the old and new names of those that it moved.
-    pub fn follow_renames<'a>(
+    /// Gives each of `specs` that has no record that of its [former name](Spec::formerly), or the one
+    /// that it had before a rename that is now undone. `stays` tells of the jobs that go on though
+    /// they are not in `specs`. Returns the names whose records changed.
+    pub fn follow_renames(
         &mut self,
-        specs: impl IntoIterator<Item = &'a Arc<Spec>>,
-    ) -> Vec<(&'a str, &'a str)> {
-        let moved = specs.into_iter().filter_map(|spec| {
-            let (old, new) = (spec.formerly.as_deref()?, &spec.name);
-            if self.records.contains_key(new) {
-                return None;
-            }
-            let mut record = self.records.remove(old)?;
-            record.formerly = Some(old.to_owned());
-            self.records.insert(new.clone(), record);
-            Some((old, new.as_str()))
-        });
-        moved.collect()
+        specs: &[&Arc<Spec>],
+        stays: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let new = Vec::from_iter(
+            specs
+                .iter()
+                .filter(|spec| self.record(&spec.name).is_none()),
+        );
+        if new.is_empty() {
+            return Vec::new();
+        }
+        let renamed = self.records.iter();
+        let renamed =
+            renamed.filter_map(|(job, record)| Some((record.formerly.clone()?, job.clone())));
+        let heirs: HashMap<_, _> = renamed.collect();
+        let mut changed = Vec::new();
+        for spec in new {
+            let heir = heirs.get(&spec.name);
+            let is_gone =
+                |job: &&String| !stays(job) && specs.iter().all(|spec| spec.name != **job);
+            let mut olds = spec.formerly.iter().chain(heir.filter(is_gone));
+            let (other, record) =
+                if let Some((old, record)) = olds.find_map(|old| self.records.remove_entry(old)) {
+                    let formerly = Some(old.clone());
+                    (old, Record { formerly, ..record })
+                } else if let Some((heir, kept)) =
+                    heir.and_then(|heir| Some((heir, self.records.get_mut(heir)?)))
+                {
+                    // Another job takes the name. Its rows must not overwrite those that are under it.
+                    kept.formerly = None;
+                    let record = Record {
+                        rows: kept.rows,
+                        off: true,
+                        ..Record::new(self.previous.unwrap_or(kept.cursor))
+                    };
+                    (heir.clone(), record)
+                } else {
+                    continue;
+                };
+            self.records.insert(spec.name.clone(), record);
+            changed.extend([other, spec.name.clone()]);
+        }
+        changed
     }
 
     /// The name under which a job's earlier history is, unless another job has taken that since.

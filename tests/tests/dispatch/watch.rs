@@ -190,3 +190,21 @@ fn a_time_limit_still_catches_up_and_exits_as_a_tick_would() {
     rig.project.run("dispatch watch --for 0s").exits(1);
     assert_eq!(rig.called(), ["/a"]);
 }
+
+#[test]
+fn a_route_that_gets_an_id_during_its_call_goes_on_from_its_record() {
+    let config = EVERY_SECOND.replace("'@every 1s'", "{ schedule = '@every 1s' }");
+    let rig = Rig::answering(&config, |call| match call.earlier {
+        0 => Reply::ok("ok").after(std::time::Duration::from_millis(2500)),
+        _ => Reply::ok("ok"),
+    });
+    let watch = rig.project.command("dispatch watch").spawn();
+    assert_unbroken(&rig, 1);
+    rig.project
+        .write("dispatch.toml", config.replace(" }", ", id = 'sweep' }"));
+    watch.signal(Signal::HUP);
+    assert_unbroken(&rig, 4);
+    let history = rig.project.run("dispatch history --json").exits(0).json();
+    let runs = history["runs"].as_array().unwrap();
+    assert!(runs.iter().all(|run| run["job"] == "sweep"), "{history}");
+}

@@ -263,6 +263,14 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
         for blocked in self.order.pass(&name, now, next) {
             self.agenda.wake(blocked);
         }
+        if waking.is_none() {
+            let mut jobs = self.jobs.iter();
+            if let Some((renamed, _)) =
+                jobs.find(|(_, job)| job.spec().formerly.as_deref() == Some(&name))
+            {
+                self.agenda.set(Arc::clone(renamed), Some(Timestamp::MIN));
+            }
+        }
         self.agenda.set(name, waking.filter(|_| !self.is_closing));
         self.owner.ended(turn);
     }

@@ -23,7 +23,7 @@ pub struct Started {
     pub attempt: Attempt,
     /// When it should end early.
     pub stop: Stop,
-    /// The name that the job had before its present one.
+    /// The name that the job had before its present one, unless another has taken it since.
     pub formerly: Option<String>,
     reach: Reach,
     began: Instant,
@@ -116,7 +116,7 @@ impl Session {
             id: plan.record().rows,
             attempt,
             stop: self.stop().clone(),
-            formerly: plan.record().formerly.clone(),
+            formerly: self.state().formerly(&plan.spec().name).map(str::to_owned),
             reach: plan.reach(attempt),
             began: Instant::now(),
         })
