@@ -10,6 +10,7 @@ mod path;
 mod pattern;
 mod route;
 mod settle;
+mod syntax;
 mod url;
 
 use std::num::NonZero;
@@ -147,6 +148,7 @@ impl Config {
             mirror: mirror.as_ref().ok().and_then(Option::as_ref),
             base: (base_url.iter().flatten().next())
                 .and_then(|base| Some(base.origin().ok()?.to_string())),
+            names_base: !matches!(base_url, Ok(None)),
             now: Timestamp::now(),
         };
         let drafts = table.each_entry(

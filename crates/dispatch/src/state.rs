@@ -111,9 +111,8 @@ pub(crate) struct Hinted {
 impl Gap {
     pub(crate) fn of(config: &Config, state: &State) -> Self {
         let is_known = |route: &std::sync::Arc<Route>| {
-            [route.name(), route.plain_name()]
-                .iter()
-                .any(|name| state.record(name).is_some())
+            let mut names = route.spec.formerly.iter().chain([&route.spec.name]);
+            names.any(|name| state.record(name).is_some())
         };
         match (config.routes.iter().all(is_known), state.jobs().next()) {
             (true, _) => Self::None,

@@ -152,3 +152,61 @@ fn a_jittered_firing_is_sent_at_the_time_that_status_gives_and_is_not_overdue() 
     let simulated = &routes(&rig.project.run("dispatch simulate --json").exits(0))[0];
     assert_eq!(simulated["firings"], simulated["delivered"]);
 }
+
+#[test]
+fn a_route_that_takes_an_old_name_shares_no_key_and_overwrites_no_history() {
+    for newcomer in ["", "id = 'other'"] {
+        let rig = Rig::new(&daily("/a", ""));
+        let edit = |mail: &str, more: &str| {
+            let config = daily(mail, &format!("id = 'mail'\n{more}"));
+            rig.project.write("dispatch.toml", config);
+        };
+        let at_a = |keys| format!("[routes.'/a']\nschedule = '0 10 * * *'\n{keys}");
+        rig.tick("10:01").exits(0);
+        edit("/a", "");
+        rig.tick("11:00").exits(0);
+        for (time, keys) in [("07T10:01", ""), ("08T10:01", newcomer)] {
+            edit("/b", &at_a(keys));
+            rig.app.take_calls();
+            rig.tick(time).exits(0);
+            let calls = rig.app.calls();
+            assert_ne!(
+                calls[0].header("idempotency-key"),
+                calls[1].header("idempotency-key")
+            );
+        }
+        assert_eq!(history(&rig, "").len(), 5);
+    }
+}
+
+#[test]
+fn a_path_that_is_anothers_id_does_not_get_its_key() {
+    let other = "id = 'new'\n[routes.'/b']\nschedule = '0 10 * * *'\nid = '/a'";
+    let rig = Rig::new(&daily("/a", other));
+    rig.tick("10:01").exits(0);
+    let calls = rig.app.calls();
+    assert_ne!(
+        calls[0].header("idempotency-key"),
+        calls[1].header("idempotency-key")
+    );
+}
+
+#[test]
+fn taking_an_id_back_keeps_the_record_and_the_key() {
+    let (rig, plain) = (Rig::new(&daily("/a", "")), Rig::new(&daily("/a", "")));
+    let id = "id = 'mail'";
+    for (time, keys) in [
+        ("10:01", ""),
+        ("07T13:00", id),
+        ("08T13:00", ""),
+        ("09T13:00", id),
+    ] {
+        rig.project.write("dispatch.toml", daily("/a", keys));
+        let [sent, usual] = [&rig, &plain].map(|rig| {
+            rig.tick(time).exits(0);
+            rig.app.take_calls()[0].header("idempotency-key").to_owned()
+        });
+        assert_eq!(sent, usual);
+    }
+    assert_eq!(history(&rig, "mail"), vec![json!(["mail", "ok"]); 4]);
+}

@@ -294,3 +294,89 @@ fn check_refuses_what_could_not_be_sent_and_quotes_none_of_it() {
     check("url = 'https://a.test'\n[routes]\n'/a' = '@hourly'".into()).exits(2);
     check("url = 'https://a.test'\n[routes]\na = '@hourly'".into()).exits(0);
 }
+
+#[test]
+fn a_value_that_is_already_encoded_or_is_the_parameters_stays_so() {
+    let rig = Rig::new("[routes]\n'/a/${V}?v=${V}&${PAIRS}' = '@hourly'");
+    for (time, value, sent) in [
+        ("10:01", "a%2Fb%3d", "a%2Fb%3d"),
+        ("11:01", "100%", "100%25"),
+        ("12:01", "%41&", "%2541%26"),
+    ] {
+        let tick = rig.command(time).env("V", value).env("PAIRS", "a=1&b=#");
+        tick.output().exits(0);
+        assert_eq!(rig.called(), [format!("/a/{sent}?v={sent}&a=1&b=%23")]);
+    }
+}
+
+#[test]
+fn an_echo_of_the_request_shows_no_secret() {
+    let rig = Rig::answering(
+        r#"[routes]
+        whole = { schedule = '@hourly', url = '${WHERE}' }
+        '/json' = { schedule = '@hourly', json = { v = '${V}' } }
+        '/text' = { schedule = '@hourly', body = '{"token":"Zq81Xw47Lp09"}' }
+        '/query?v=${ENCODED}' = '@hourly'"#,
+        |call| {
+            let echo = json!([call.path.replace("%20", " "), call.body]);
+            Reply::status(500).body(echo.to_string())
+        },
+    );
+    let output = (rig.command("10:01").env("V", "tiger\"lily"))
+        .env("WHERE", format!("{}/open-sesame", rig.app.url()))
+        .env("ENCODED", "blue%20moon")
+        .output();
+    let all = output.exits(1).to_string() + &rig.project.read(".timewindow/state.db");
+    for secret in ["sesame", "tiger", "Xw47Lp09", "moon"] {
+        assert!(!all.contains(secret), "{secret}");
+    }
+}
+
+#[test]
+fn a_listed_status_is_no_success_if_the_host_gave_it() {
+    let rig = Rig::answering(
+        "expect_status = [302, 404]\n[routes]\n'/app' = '@hourly'\n'/login' = '@hourly'\n'/gone' = '@hourly'",
+        |call| match &*call.path {
+            "/login" => Reply::status(302).header("location", "https://vercel.com/sso-api?url=x"),
+            "/gone" => Reply::status(404).header("x-vercel-error", "DEPLOYMENT_NOT_FOUND"),
+            _ => Reply::status(404),
+        },
+    );
+    assert_eq!(with_status(&rig.tick("10:01").exits(1), "ok"), ["/app"]);
+}
+
+#[test]
+fn a_url_that_vercel_may_call_too_is_never_sent_on_a_guess() {
+    let rig = Rig::new("[routes]\na = { schedule = '0 10 * * *', url = '${WHERE}' }");
+    let crons = json!({ "crons": [{ "path": "/a", "schedule": "0 10 * * *" }] });
+    rig.project.write("vercel.json", crons.to_string());
+    let tick = |path| {
+        rig.command("10:01")
+            .env("WHERE", format!("{}{path}", rig.app.url()))
+    };
+    assert_eq!(
+        with_status(&tick("/a").output().exits(0), "mirrored"),
+        ["a"]
+    );
+    tick("/a").env("CRON_BASE_URL", "").output().exits(2);
+    tick("/b").env("CRON_BASE_URL", "").output().exits(0);
+    assert!(!rig.called().contains(&"/a".to_owned()));
+}
+
+#[test]
+fn a_url_may_be_plain_http_only_on_a_private_network() {
+    for (code, hosts) in [
+        (
+            0,
+            "app app.shop.svc app.shop.svc.cluster.local app.internal 172.31.0.1 [fd00::1]",
+        ),
+        (2, "a.test internal.test 172.32.0.1 [2001:db8::1]"),
+    ] {
+        for host in hosts.split(' ') {
+            let config =
+                format!("[routes]\na = {{ schedule = '@hourly', url = 'http://{host}/a' }}");
+            let project = Project::new(&[("dispatch.toml", &config)]);
+            project.run("dispatch check").exits(code);
+        }
+    }
+}

@@ -37,6 +37,8 @@ pub(super) struct Defaults<'a> {
     pub(super) mirror: Option<&'a Mirror>,
     /// The base URL's origin, if it is known.
     pub(super) base: Option<String>,
+    /// Whether there is a base URL, if perhaps with a variable unset.
+    pub(super) names_base: bool,
     pub(super) now: Timestamp,
 }
 
@@ -134,11 +136,19 @@ impl Draft {
         let (target, path_on_base) = match &address {
             Address::Path(path) => (Some(String::new()), Some(path.sketch())),
             Address::Url(url) => {
-                let origin = url.origin();
-                let is_on_base = origin.is_some() && origin == defaults.base;
+                let (origin, path) = url.locate().unzip();
+                if let Some((mirror, path)) = defaults.mirror.zip(path.as_ref())
+                    && !defaults.names_base
+                    && !mirror.schedules(path, &place)?.is_empty()
+                {
+                    return Err(place.report(
+                        "Vercel calls this path too, and nothing says whether the `url` is on its app",
+                        "set `base_url` to the app that Vercel calls, or write `mirror = false`",
+                    ));
+                }
                 // Even a host may be secret.
-                let target = origin.map(|origin| digest(&origin).to_string());
-                (target, is_on_base.then(|| url.path()))
+                let target = origin.as_ref().map(|origin| digest(origin).to_string());
+                (target, path.filter(|_| origin == defaults.base))
             }
         };
         let mirrored = match defaults.mirror.zip(path_on_base.as_ref()) {
@@ -166,6 +176,7 @@ impl Draft {
                 route: Route {
                     spec,
                     key: key.to_owned(),
+                    without_id: None,
                     suffix,
                     address: address.clone(),
                     message: own.message.clone()?,

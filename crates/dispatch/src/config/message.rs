@@ -4,11 +4,11 @@ use serde_json::Value as Json;
 use timewindow_cli::Failure;
 use timewindow_config::{Checked, HeaderError, Headers, Map, Node, Table, Value, Verbatim};
 use timewindow_http::{HeaderMap, HeaderName, HeaderValue, Method, header};
-use timewindow_output::env;
 use timewindow_output::secrets::{self, Secrets};
 
 use super::auth::Auth;
-use super::pattern::{Pattern, Syntax, Times};
+use super::pattern::{self, Pattern, Times};
+use super::syntax::Syntax;
 
 pub(crate) const SLOT: HeaderName = HeaderName::from_static("x-cron-slot");
 pub(crate) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -166,7 +166,7 @@ impl Message {
     /// Adds what an app might echo of its headers and body, and must not be shown.
     pub(crate) fn list_secrets(&self, found: &mut Secrets) {
         for (name, pattern) in &self.headers {
-            for value in pattern.variables().filter_map(env::var) {
+            for value in pattern.values() {
                 // A server may echo the credentials of `Bearer …` without their scheme.
                 found.add(&value).add_header("authorization", &value);
             }
@@ -174,9 +174,9 @@ impl Message {
             found.add_header(name.as_str(), &text.unwrap_or_default());
         }
         if let Some(Body::Text(pattern) | Body::Json(pattern)) = &self.body {
-            // A mask knows the other escapes by itself.
-            Syntax::Xml.list_secrets(pattern.variables(), found);
-            found.add_url(&format!("?{}", pattern.sample(Syntax::Plain)));
+            pattern::list_secrets(pattern.values(), found);
+            let text = pattern.sample(Syntax::Plain);
+            found.add_url(&format!("?{text}")).add_strays(&text);
         }
     }
 }

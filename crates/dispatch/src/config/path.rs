@@ -5,7 +5,8 @@ use timewindow_http::Url;
 use timewindow_output::secrets::{self, Secrets};
 
 use super::origin::Origin;
-use super::pattern::{Pattern, Syntax, Times};
+use super::pattern::{self, Pattern, Times};
+use super::syntax::Syntax;
 
 /// A route's path and query.
 #[derive(Clone, Debug)]
@@ -34,7 +35,7 @@ impl RoutePath {
     }
 
     pub(super) fn list_secrets(&self, found: &mut Secrets) {
-        Syntax::Url.list_secrets(self.0.variables(), found);
+        pattern::list_secrets(self.0.values(), found);
     }
 }
 

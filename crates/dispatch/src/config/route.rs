@@ -27,6 +27,8 @@ pub(crate) struct Route {
     pub(crate) spec: Arc<Spec>,
     /// As in the config, where it may hold a secret.
     pub(crate) key: String,
+    /// The name that it would have without its `id`, if it has one.
+    pub(super) without_id: Option<String>,
     /// Under `separate`, what tells it from the entry's other schedules.
     pub(super) suffix: String,
     pub(crate) address: Address,
@@ -53,7 +55,7 @@ impl Route {
 
     /// The name that it would have without an `id`.
     pub(crate) fn plain_name(&self) -> &str {
-        self.spec.formerly.as_deref().unwrap_or(self.name())
+        self.without_id.as_deref().unwrap_or(self.name())
     }
 
     /// Its plain name, with any secret left in.
@@ -71,9 +73,10 @@ impl Route {
 
     /// Apps store these, so the recipe must not change, nor the key when the route gets an `id`.
     pub(crate) fn idempotency_key(&self, slot: Timestamp, formerly: Option<&str>) -> Uuid {
-        match formerly.unwrap_or(self.name()) {
-            first if first == self.plain_name() => digest(&format!("{} {slot}", self.identity())),
-            first => digest(&format!("{first} {slot}")),
+        let first = formerly.unwrap_or(self.name());
+        match &self.without_id {
+            Some(plain) if plain != first => digest(&format!("{first} {slot}")),
+            _ => digest(&format!("{} {slot}", self.identity())),
         }
     }
 

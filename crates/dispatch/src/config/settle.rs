@@ -29,7 +29,8 @@ pub(super) fn names(drafts: &mut [Draft]) {
         if let Some(id) = draft.id.take() {
             let spec = Arc::make_mut(&mut draft.route.spec);
             let plain = std::mem::replace(&mut spec.name, id);
-            spec.formerly = Some(plain).filter(|plain| !taken.contains(plain));
+            spec.formerly = (!taken.contains(&plain)).then(|| plain.clone());
+            draft.route.without_id = Some(plain);
         }
     }
 }

@@ -1,12 +1,15 @@
 //! The `url` key: a route that is somewhere else than on the base URL.
 
+use std::net::IpAddr;
+
 use timewindow_cli::Failure;
 use timewindow_config::Template;
 use timewindow_http::{Url, keeps_secrets};
 use timewindow_output::secrets::Secrets;
 
 use super::path::check_path;
-use super::pattern::{ANY_TIME, Pattern, Syntax, Times, split_origin};
+use super::pattern::{self, ANY_TIME, Pattern, Times};
+use super::syntax::{Syntax, split_origin};
 
 /// A whole URL. Any of it may be secret, so only its origin is ever shown.
 #[derive(Clone, Debug)]
@@ -43,15 +46,15 @@ impl RouteUrl {
         &self.written_origin
     }
 
-    /// `None` while a variable in it is unset.
-    pub(super) fn origin(&self) -> Option<String> {
-        let text = Template::parse(&self.written_origin)?.expand_url().ok()?;
-        Some(Url::parse(&text).ok()?.origin().ascii_serialization())
-    }
-
-    /// Its path and query, as the mirror compares them.
-    pub(super) fn path(&self) -> String {
-        split_origin(&self.pattern.sketch()).1.to_owned()
+    /// Its origin, and its path and query as the mirror compares them. `None` while a variable in the
+    /// origin is unset.
+    pub(super) fn locate(&self) -> Option<(String, String)> {
+        let start = Template::parse(&self.written_origin)?.expand_url().ok()?;
+        let path = [&start, &self.pattern.sketch()].map(|text| split_origin(text).1.to_owned());
+        Some((
+            Url::parse(&start).ok()?.origin().ascii_serialization(),
+            path.concat(),
+        ))
     }
 
     pub(super) fn render(&self, times: &Times) -> Result<Url, Failure> {
@@ -60,8 +63,12 @@ impl RouteUrl {
 
     /// The path of a webhook is often all that it takes to get in.
     pub(super) fn list_secrets(&self, found: &mut Secrets) {
-        let is_in_path = |name: &&str| !self.written_origin.contains(&format!("${{{name}}}"));
-        Syntax::Url.list_secrets(self.pattern.variables().filter(is_in_path), found);
+        let in_origin = self.written_origin.matches("${").count();
+        pattern::list_secrets(self.pattern.values().skip(in_origin), found);
+        if !split_origin(&self.pattern.sketch()).1.starts_with('/') {
+            let paths = self.pattern.values().take(in_origin);
+            pattern::list_secrets(paths.map(|url| split_origin(&url).1.to_owned()), found);
+        }
         let url = self.pattern.render(Syntax::Url, &Times::SAMPLE);
         let url = url.unwrap_or_default();
         found.add_url(&url);
@@ -78,9 +85,9 @@ fn check_url(text: &str) -> Result<Url, &'static str> {
     let url = (Url::parse(text).ok())
         .filter(|url| ["http", "https"].contains(&url.scheme()) && text.contains("://"))
         .ok_or("the `url` is not an HTTP URL; write it as in https://example.com/hook")?;
-    if !keeps_secrets(&url) {
+    if !keeps_secrets(&url) && !is_internal(&url) {
         return Err(
-            "the `url` is plain HTTP, which would expose its secrets; use https:// (http:// is for loopback only)",
+            "the `url` is plain HTTP, which would expose its secrets; use https:// (http:// is for private networks only)",
         );
     } else if !url.username().is_empty() || url.password().is_some() {
         return Err(CREDENTIALS);
@@ -90,4 +97,14 @@ fn check_url(text: &str) -> Result<Url, &'static str> {
         split_origin(text).1.trim_start_matches('/')
     ))?;
     Ok(url)
+}
+
+/// Whether the host is one that only a private network has, such as a cluster's service.
+fn is_internal(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match (host.trim_matches(['[', ']']).parse(), host.rsplit_once('.')) {
+        (Ok(IpAddr::V4(address)), _) => address.is_private(),
+        (Ok(IpAddr::V6(address)), _) => address.is_unique_local(),
+        (Err(_), name) => name.is_none_or(|(_, last)| ["internal", "local", "svc"].contains(&last)),
+    }
 }

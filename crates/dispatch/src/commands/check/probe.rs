@@ -17,18 +17,10 @@ use timewindow_output::secrets::{self, Secrets};
 use timewindow_output::text;
 
 use crate::config::{Config, Times};
+use crate::job::is_protected;
 
 /// For each of the two steps. It allows for a cold start.
 const TIMEOUT: Duration = Duration::from_secs(15);
-
-/// Where the hosts' logins are, and how their pages and cookies name them.
-const LOGINS: [&str; 5] = [
-    "vercel.com/sso-api",
-    "_vercel_sso_nonce",
-    "_vercel_password",
-    "Protected deployment",
-    ".cloudflareaccess.com",
-];
 
 /// What was found at one origin.
 #[derive(Serialize)]
@@ -153,23 +145,4 @@ fn judge(root: &Url, response: &Response) -> (Finding, String) {
         return (Finding::Ok, format!("/ answers {status}"));
     };
     (finding, format!("/ answers {status}; {advice}"))
-}
-
-/// Whether the host, and not the app, turned the request away.
-fn is_protected(response: &Response) -> bool {
-    let headers = &response.headers;
-    let values = [header::LOCATION, header::SET_COOKIE]
-        .into_iter()
-        .flat_map(|name| headers.get_all(name));
-    let texts = values.map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let names_login = |text: &str| LOGINS.iter().any(|login| text.contains(login));
-    let is_challenge = |name| headers.contains_key(name);
-    !response.status.is_success()
-        && (["x-vercel-mitigated", "cf-mitigated"]
-            .into_iter()
-            .any(is_challenge)
-            || response.header("x-vercel-error") == Some("UNAUTHORIZED")
-            || texts
-                .chain([response.text()])
-                .any(|text| names_login(&text)))
 }
