@@ -210,3 +210,13 @@ fn taking_an_id_back_keeps_the_record_and_the_key() {
     }
     assert_eq!(history(&rig, "mail"), vec![json!(["mail", "ok"]); 4]);
 }
+
+#[test]
+fn the_probe_does_not_run_a_route_that_is_switched_off() {
+    let rig = Rig::new(&daily(
+        "/?a=${UNSET}",
+        "enabled = false\n[routes.'/a']\nschedule = '@hourly'",
+    ));
+    rig.project.run("dispatch check --probe").exits(0);
+    assert!(rig.called().is_empty());
+}

@@ -68,8 +68,8 @@ fn a_secret_goes_only_to_the_origin_that_it_was_written_for() {
         let other = App::ok();
         let rig = Rig::new(&format!(
             "{file_auth}\nheaders = {{ x-bypass = 'let-me-in' }}\nbody = 'private'\n[routes]\n'/home' = '@hourly'
-             plain = {{ schedule = '@hourly', url = '{0}/plain' }}
-             named = {{ schedule = '@hourly', url = '{0}/named', auth = {{ bearer = '${{CRON_SECRET}}' }} }}",
+             plain = {{ schedule = '@hourly', url = '{0}/plain', method = 'GET' }}
+             named = {{ schedule = '@hourly', url = '{0}/named', method = 'POST', auth = {{ bearer = '${{CRON_SECRET}}' }} }}",
             other.url()
         ));
         rig.project.run("dispatch check --probe").exits(0);
@@ -293,6 +293,14 @@ fn check_refuses_what_could_not_be_sent_and_quotes_none_of_it() {
     }
     check("url = 'https://a.test'\n[routes]\n'/a' = '@hourly'".into()).exits(2);
     check("url = 'https://a.test'\n[routes]\na = '@hourly'".into()).exits(0);
+    for (own, code) in [
+        ("auth = 'none'", 2),
+        ("body = 'b'", 0),
+        ("method = 'GET'", 0),
+    ] {
+        let far = format!("far = {{ schedule = '@hourly', url = 'https://a.test', {own} }}");
+        check(format!("body = 'a'\n[routes]\n'/a' = '@hourly'\n{far}")).exits(code);
+    }
 }
 
 #[test]

@@ -108,6 +108,11 @@ impl Message {
             || self.body.is_some()
     }
 
+    /// Whether it counts on the `file`'s body, having no word of its own on what to send.
+    pub(super) fn needs_body_of(&self, file: &Self) -> bool {
+        file.body.is_some() && self.body.is_none() && self.method.is_none()
+    }
+
     /// Fills in from the `file`'s keys. What may be secret goes only to the origin that it was written for.
     pub(super) fn inherit(&mut self, file: &Self, is_same_origin: bool) {
         if is_same_origin {

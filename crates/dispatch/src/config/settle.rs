@@ -72,7 +72,13 @@ pub(super) fn messages(drafts: &mut [Draft], file: &Message, url: Option<&RouteU
     };
     for draft in drafts {
         let is_home = origin(draft) == home;
-        if !is_home && file.is_private() && draft.route.message.auth.is_none() {
+        if !is_home && draft.route.message.needs_body_of(file) {
+            // Without it the call would be a GET, and might well succeed.
+            draft.place.report(
+                "the file's body does not go to this route's `url`",
+                "give it its own, or a `method` to send none",
+            );
+        } else if !is_home && file.is_private() && draft.route.message.auth.is_none() {
             draft.place.note(
                 "the file's `auth`, `headers` and body do not go to this route's `url`; give it its own, or `auth = \"none\"`",
             );

@@ -4,6 +4,7 @@
 //! asked for `/`, with the file's headers and no `Authorization`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -16,7 +17,7 @@ use timewindow_output::console::{Line, Tone};
 use timewindow_output::secrets::{self, Secrets};
 use timewindow_output::text;
 
-use crate::config::{Config, Times};
+use crate::config::{Config, Route, Times};
 use crate::job::is_protected;
 
 /// For each of the two steps. It allows for a cold start.
@@ -61,8 +62,14 @@ pub(super) async fn all(config: &Config) -> Result<Vec<Probe>, Failure> {
     config.message.list_secrets(&mut found);
     secrets::register_all(&found);
     let headers = config.message.headers(&Times::SAMPLE)?;
+    // It is a route even while it is switched off.
+    let is_root = |route: &Arc<Route>| route.key.split('?').next() == Some("/");
+    let has_root = config.routes.iter().any(is_root);
     let probes = stream::iter(roots).map(|(root, (has_paths, is_route))| {
-        Probe::of(root, (has_paths && !is_route).then_some(&headers))
+        Probe::of(
+            root,
+            (has_paths && !is_route && !has_root).then_some(&headers),
+        )
     });
     Ok(probes.buffered(config.concurrency).collect().await)
 }
