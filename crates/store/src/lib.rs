@@ -25,6 +25,46 @@
 //! assert_eq!(store.read(&[]).await?.records.get("runs")?, Some(1));
 //! # Ok(()) }
 //! ```
+//!
+//! # Layout
+//!
+//! A scope is `TOOL:NAME`; for `dispatch`, the base URL follows. Each `bundle run --only` under way
+//! also holds the lease of a scope `bundle:NAME@seatN`, which has no records. On a server, a lease is
+//! renewed every 5 s (on Upstash, 10 s), and ends by the server's clock.
+//!
+//! | PostgreSQL table | Holds |
+//! |---|---|
+//! | `version` | The schema's version |
+//! | `scopes` | Each scope's format, heartbeat, lease, room for history and note for other base URLs |
+//! | `records` | Its records and controls, as JSON by key |
+//! | `history`, `history_growth` | The entries with their output, and the bytes that pruning has yet to count |
+//! | `claims` | The replica that is collecting a slot, or how that ended |
+//!
+//! Names, JSON and output are `bytea` there, so that any text is kept as it is. Read them with
+//! `convert_from(json, 'UTF8')`. Commands that only read create nothing, and can use a standby.
+//!
+//! | Redis key, after `timewindow:{SCOPE}:` | Type | Holds |
+//! |---|---|---|
+//! | `records` | hash | `record:KEY` for each record; `controls`, `format`, `heartbeat`; `owner` and `sequence`, of the last write; `memo`, `cutoff` and `unpruned`, for pruning |
+//! | `lease` | string, expiring | The holder's token: a random id, its process, host and start |
+//! | `on-time` | string | Nothing; it expires when the holder passes its worst case |
+//! | `history` | sorted set | `ID:JOB` for each entry, in the order of storing |
+//! | `entries`, `outputs` | hashes | Each entry and its output, by `ID:JOB` |
+//! | `claim:KEY` | string, expiring | The replica that is collecting a slot, or how that ended |
+//! | `variants`, under `TOOL:NAME` alone | hash | What each base URL's ticks tell those of the others |
+//!
+//! The braces keep a scope's keys in one cluster slot.
+//!
+//! | SQLite table | Holds |
+//! |---|---|
+//! | `scopes` | Each scope's format, heartbeat and last holder |
+//! | `records` | Its records, as JSON by key |
+//! | `extras` | Its controls, its note for other base URLs, and the size and age of its history |
+//! | `history`, `latest` | The entries, each with a checksum, and where each job's latest is |
+//! | `checksums` | Sums over the first three tables, which each tick checks |
+//!
+//! Each lease there is a lock on an empty `.lock` file, and an empty `-created` file tells an emptied
+//! database from a new one.
 
 pub mod backend;
 mod error;

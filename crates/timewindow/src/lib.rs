@@ -30,6 +30,21 @@
 //!
 //! The `serde` feature serializes [`Schedule`], [`Zone`] and [`Window`], and makes [`duration`]
 //! usable in `#[serde(with = "timewindow::duration")]`.
+//!
+//! # How it works
+//!
+//! croner parses the fields, which become bitmasks: one for minutes, one for hours, and one for the
+//! days of each shape of month. A search is a few shifts, and a count a few `count_ones`. Each zone is
+//! cut once into spans of one UTC offset, which all its schedules share. The search runs on wall-clock
+//! time, and the span turns the result into an instant.
+//!
+//! # Limits
+//!
+//! - Time runs from the year -9999 to 9999, and past either end a search gives `None`. In a zone,
+//!   queries before 1970 or after 2106 are as exact, but slower.
+//! - Gaps with clock changes are those of the zone's rules from 2025 to 2054, not of its history.
+//! - Zone rules are compiled in, so a change of rules needs a rebuild.
+//! - Five fields have no seconds: use `@every`. Descriptions are in English only.
 
 #![forbid(unsafe_code)]
 

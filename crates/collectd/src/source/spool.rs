@@ -1,5 +1,6 @@
 //! Holding output as it arrives: in memory while all collections together are small, else on disk.
 //!
+//! What does not fit waits in unnamed files in the folder of `data`.
 //! Nothing here waits for room. A collection that did would use up its timeout, or its server's.
 
 use std::fs::File;
