@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use timewindow::{Zone, ZoneError};
+use timewindow::Zone;
 use timewindow_config::{MAX_FILE_BYTES, misreads_redirection};
 use timewindow_output::text;
 use toml_writer::{ToTomlKey, ToTomlValue};
@@ -20,7 +20,7 @@ use crate::{BLANKS, Import, Remark, Section, TooLarge};
 pub const POLICY: [&str; 3] = [
     "As under cron, each firing gets one attempt and no time limit.",
     "Unlike cron, bundle makes up for missed firings with one run, if it is at most an hour late (`cap`).",
-    "A job never overlaps itself, and inherits bundle's environment, with its PATH unless `env` sets one.",
+    "A job never overlaps itself, and inherits bundle's variables, but another `user` gets no secret that is not in `required_env`.",
 ];
 
 const SH: &str = "/bin/sh";
@@ -35,10 +35,12 @@ pub(crate) fn write(lines: &[Line], host_zone: &Zone) -> Result<Import, TooLarge
         import: Import::default(),
         names: Names::new(jobs.map(|job| &*job.command)),
         host_zone,
+        zone: Ok(host_zone.clone()),
         defaults: lines[..first_job].iter().filter_map(setting).collect(),
         later: BTreeMap::new(),
     };
     let last_job = lines.iter().rposition(|line| line.job().is_some());
+    writer.look_up_zone();
     let top = writer.scope();
     writer.header(&top);
     for (index, line) in lines.iter().enumerate() {
@@ -75,6 +77,8 @@ struct Writer<'a> {
     import: Import,
     names: Names<'a>,
     host_zone: &'a Zone,
+    /// What `CRON_TZ` says so far.
+    zone: Result<Zone, String>,
     defaults: Variables<'a>,
     later: Variables<'a>,
 }
@@ -83,21 +87,29 @@ struct Writer<'a> {
 struct Scope<'a> {
     shell: &'a str,
     cwd: &'a str,
-    zone: Result<Zone, ZoneError>,
+    zone: Result<Zone, String>,
 }
 
 impl<'a> Writer<'a> {
-    fn scope(&self) -> Scope<'a> {
-        let get = |name| {
-            let (_, value) = self.later.get(name).or(self.defaults.get(name))?;
-            Some(*value).filter(|value| !value.trim().is_empty())
+    fn get(&self, name: &str) -> Option<&'a str> {
+        let (_, value) = self.later.get(name).or(self.defaults.get(name))?;
+        Some(*value).filter(|value| !value.trim().is_empty())
+    }
+
+    /// Once for each setting, since an unknown name is compared with every zone's.
+    fn look_up_zone(&mut self) {
+        self.zone = match self.get("CRON_TZ") {
+            Some(name) => Zone::named(name).map_err(|error| error.to_string()),
+            None => Ok(self.host_zone.clone()),
         };
+    }
+
+    fn scope(&self) -> Scope<'a> {
+        let home = self.get("HOME").filter(|home| home.starts_with('/'));
         Scope {
-            shell: get("SHELL").unwrap_or(SH),
-            cwd: get("HOME")
-                .filter(|home| home.starts_with('/'))
-                .unwrap_or("~"),
-            zone: get("CRON_TZ").map_or_else(|| Ok(self.host_zone.clone()), Zone::named),
+            shell: self.get("SHELL").unwrap_or(SH),
+            cwd: home.unwrap_or("~"),
+            zone: self.zone.clone(),
         }
     }
 
@@ -131,7 +143,7 @@ impl<'a> Writer<'a> {
 
     fn variable(&mut self, line: &Line<'a>, variable: Variable<'a>, is_later: bool) {
         let Variable { name, value, .. } = variable;
-        let zone = self.scope().zone.unwrap_or_else(|_| Zone::utc());
+        let zone = self.zone.clone().unwrap_or_else(|_| Zone::utc());
         if let Some(remark) = variable.remark(&zone) {
             self.remark(line, remark);
         }
@@ -143,6 +155,9 @@ impl<'a> Writer<'a> {
         }
         if is_later {
             self.later.extend(setting(line));
+            if name == "CRON_TZ" {
+                self.look_up_zone();
+            }
         } else if self.defaults.get(name) == Some(&(line.number, value)) {
             self.env(name, value);
         } else {
