@@ -133,6 +133,9 @@ impl Job for Child<'_> {
         if outcome.held_pipes {
             tracing::warn!("`{name}` started a daemon, which lives on; its output is not relayed");
         }
+        if outcome.ending != process::Ending::Exited(0) {
+            launch::name_withheld(job, name);
+        }
         relay::catch_up(clock, stopper).await;
 
         let how = match outcome.ending {

@@ -26,9 +26,6 @@
 //! ```
 //!
 //! The program's other children are left alone, unless it calls [`reap_orphans`].
-//!
-//! While it starts a child in another folder, the whole process is in that folder. So give other
-//! threads absolute paths.
 
 mod ending;
 mod guardian;

@@ -16,7 +16,7 @@ pub struct User {
     /// Its home; `/`, if it has none.
     pub home: PathBuf,
     pub(crate) uid: u32,
-    gid: u32,
+    pub(crate) gid: u32,
     /// The group was asked for, and is not merely the account's own.
     insists_on_group: bool,
     groups: Vec<u32>,
@@ -85,37 +85,31 @@ impl User {
         })
     }
 
-    pub(crate) fn is_current(&self) -> bool {
+    /// Whether this process already runs as it.
+    pub fn is_current(&self) -> bool {
         self.uid == geteuid().as_raw() && (!self.insists_on_group || self.gid == getegid().as_raw())
     }
 
-    /// Does `work` as this user, on a thread that then ends: on Linux each thread has its own ids.
+    /// Readies this thread to fork a child with the user's ids. On Linux each thread has its own.
+    ///
+    /// The standard library cannot give a child groups, and clears them unless it lacks the right to.
+    /// The thread keeps its user id, or that user could signal this process.
     #[cfg(target_os = "linux")]
-    pub(crate) fn acting<T: Send>(
-        &self,
-        work: impl FnOnce() -> io::Result<T> + Send,
-    ) -> io::Result<T> {
-        use rustix::thread::{self, Gid, Uid};
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+    pub(crate) fn lend_groups_to_thread(&self) -> io::Result<()> {
+        use rustix::thread::{self, CapabilitySet, Gid};
         let groups = Vec::from_iter(self.groups.iter().copied().map(Gid::from_raw));
-        let act = || {
-            thread::set_thread_groups(&groups)
-                // The saved group keeps the user from tracing the thread. A child loses it at `exec`.
-                .and_then(|()| thread::set_thread_res_gid(gid, gid, None))
-                .and_then(|()| thread::set_thread_res_uid(uid, uid, uid))
-                .map_err(|error| {
-                    io::Error::other(format!("cannot become `{}`: {error}", self.name))
-                })?;
-            work()
+        let lend = || {
+            thread::set_thread_groups(&groups)?;
+            thread::set_thread_res_gid(Gid::from_raw(self.gid), None, None)?;
+            let mut rights = thread::capabilities(None)?;
+            rights.effective.remove(CapabilitySet::SETGID);
+            thread::set_capabilities(None, rights)
         };
-        std::thread::scope(|scope| {
-            let ended = std::thread::Builder::new().spawn_scoped(scope, act)?.join();
-            ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        lend().map_err(|error| io::Error::other(format!("cannot become `{}`: {error}", self.name)))
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub(crate) fn acting<T>(&self, _: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    pub(crate) fn lend_groups_to_thread(&self) -> io::Result<()> {
         Err(io::Error::other("a change of user needs Linux"))
     }
 }

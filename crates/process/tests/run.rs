@@ -139,6 +139,27 @@ async fn a_code_a_signal_and_a_failed_start_are_told_apart() {
 }
 
 #[tokio::test]
+async fn children_start_in_their_folders_while_this_process_stays_in_its_own() {
+    let here = std::env::current_dir().unwrap();
+    let (starting, done) = std::sync::mpsc::channel::<()>();
+    let watcher = std::thread::spawn(move || {
+        while done.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+            assert_eq!(std::env::current_dir().unwrap(), here);
+        }
+    });
+    for (folder, file) in [("src", "lib.rs"), ("tests", "run.rs"), (".", "src")].repeat(40) {
+        let mut command = Command::new("test");
+        command.args(["-e", file]).current_dir(folder);
+        let (deadline, stopper) = (Deadline::after(LONG, LONG), Stopper::new());
+        let mut output = Capture::new(0, 0);
+        let outcome = run(command, Leftovers::Wait, deadline, &stopper, &mut output).await;
+        assert_eq!(outcome.unwrap().ending, Ending::Exited(0));
+    }
+    drop(starting);
+    watcher.join().unwrap();
+}
+
+#[tokio::test]
 async fn the_streams_stay_apart_and_stdin_is_empty() {
     let (outcome, output) = capture("cat; echo out; echo error >&2", 100).await;
     assert_eq!(

@@ -86,11 +86,12 @@ fn an_env_file_is_read_as_people_save_it() {
     let lines = [
         "\u{feff}export A=two words  # it's a comment",
         "",
-        "  # another",
+        "  # A='unclosed",
         "B = 'p#ss$word'",
         "C=\"one",
         "two\\nthree\"",
         "D= # none",
+        "# E=\"don't",
         "E=first",
         r#"E={"a": 1}"#,
         "F=a$b=c",
@@ -112,8 +113,15 @@ fn an_env_file_that_cannot_be_used_fails_its_section_and_is_never_quoted() {
     );
     project.run("bundle check").exits(0).says(".env");
     tick(&project, "", 1, "failed job:failed other:ran");
-    for text in ["A=1\nhunter2", "A=1\nB='hunter2", "A=1\nB=hunter2#x"] {
-        project.write(".env", text);
+    for line in [
+        "hunter2",
+        "B='hunter2",
+        "B='a'hunter2",
+        "B=hunter2#x",
+        "B=hunter2\0",
+        "B C=hunter2",
+    ] {
+        project.write(".env", format!("A=1\n{line}"));
         tick(&project, "--dry-run", 1, "failed job:failed other:due");
         tick(&project, "", 1, "failed job:failed other:ran")
             .says("line 2")
@@ -174,6 +182,45 @@ fn root_runs_a_job_as_its_user_and_stays_root() {
         Vec::from_iter(project.read("ids").split_whitespace()).join(" "),
         "Uid: 4242 4242 4242 4242 Gid: 4343 4343 4343 4343 Groups: 4343 CapPrm: 0000000000000000"
     );
+}
+
+#[test]
+fn another_user_gets_none_of_the_runners_files_and_only_the_secrets_that_it_requires() {
+    let project = bundle(
+        "ping_url = '${PING}'\nstate = 'state.db'
+        [sections.own]\ncommand = 'env > own; cat <&7 >> own'
+        [sections.other]\ncommand = 'env > other; cat <&8 >> other; true'\nuser = 'nobody'
+        required_env = 'WANTED_TOKEN'\nenv = { GIVEN_TOKEN = 'given-value' }",
+    )
+    .env("PING", "http://127.0.0.1:1/hidden-1")
+    .env("API_TOKEN", "hidden-2")
+    .env("DATABASE_URL", "postgres://app:hidden-3@db/app")
+    .env("WANTED_TOKEN", "wanted-value")
+    .env("REGION", "plain-value");
+    if !open_to_all(&project) {
+        return;
+    }
+    project.write("private", "hidden-4");
+    let runner = project.program("sh");
+    let runner = runner.args(["-c", "exec $0 run 7<private 8<private"]);
+    runner.arg(binary("bundle")).output().exits(0);
+    let (own, other) = (project.read("own"), project.read("other"));
+    assert_eq!(own.matches("hidden").count(), 4, "{own}");
+    assert_eq!(other.matches("hidden").count(), 0, "{other}");
+    assert_eq!(other.matches("-value").count(), 3, "{other}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_runner_never_takes_on_a_users_ids() {
+    // The kernel gives the files of a process that did, even on one thread, to root's group.
+    let project =
+        bundle("[sections.job]\ncommand = 'stat -c %g /proc/$PPID/status > seen'\nuser = 'nobody'");
+    if open_to_all(&project) {
+        let mut runner = project.command("bundle run").into_command();
+        assert!(runner.gid(4343).output().unwrap().status.success());
+        assert_eq!(project.read("seen"), "4343\n");
+    }
 }
 
 #[test]

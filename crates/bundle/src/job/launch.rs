@@ -1,14 +1,15 @@
 //! What a child is given: its folder, user and variables. Their secrets are masked from then on.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::Path;
 
 use jiff::Timestamp;
 use timewindow_output::secrets::{self, Secrets};
-use timewindow_process::Launch;
+use timewindow_process::{Launch, User};
 use timewindow_runner::Started;
 
-use crate::config::{Config, Surroundings};
+use crate::config::{Command, Config, Surroundings};
 
 /// Masks the secrets of every section, since one job may print what was meant for another.
 pub(crate) fn mask_secrets(config: &Config) {
@@ -21,6 +22,22 @@ pub(crate) fn mask_secrets(config: &Config) {
         .into_iter()
         .flat_map(|source| source.read().unwrap_or_default());
     mask(config, variables, &config.common.folder);
+}
+
+/// The runner's secret variables that `job` is not given: another user gets only those it requires.
+fn withheld(job: &Command, user: Option<&User>) -> Vec<OsString> {
+    if user.is_none_or(User::is_current) {
+        return Vec::new();
+    }
+    let is_withheld = |(name, value): &(OsString, OsString)| {
+        let value = value.to_string_lossy();
+        // A short password may be part of a folder's name by chance.
+        name != "PATH"
+            && secrets::redact(&value) != value
+            && !job.required_env.iter().flatten().any(|own| name == &**own)
+    };
+    let withheld = std::env::vars_os().filter(is_withheld);
+    withheld.map(|(name, _)| name).collect()
 }
 
 /// The section's command for the run `started`, in a process that `began` then; or what to say.
@@ -38,6 +55,9 @@ pub(super) fn prepare(
     let Surroundings { user, variables } = job.surroundings()?;
     let folder = job.folder(&config.common.folder, user.as_ref())?;
     let mut command = job.program.command();
+    for name in withheld(job, user.as_ref()) {
+        command.env_remove(name);
+    }
     command
         .current_dir(&folder)
         .env("PWD", &folder)
@@ -60,6 +80,21 @@ pub(super) fn prepare(
         user,
         ..command.into()
     })
+}
+
+/// Says which secrets a section that failed did not get, since that may be why.
+pub(super) fn name_withheld(job: &Command, section: &str) {
+    let Ok(Surroundings { user, variables }) = job.surroundings() else {
+        return;
+    };
+    let mut names = withheld(job, user.as_ref());
+    names.retain(|name| !variables.contains_key(&*name.to_string_lossy()));
+    if !names.is_empty() {
+        tracing::warn!(
+            "`{section}` runs as another user, so it did not get {}; if it needs one, name that in `required_env`",
+            names.join(", ".as_ref()).display()
+        );
+    }
 }
 
 fn mask(config: &Config, variables: impl IntoIterator<Item = (String, String)>, folder: &Path) {
