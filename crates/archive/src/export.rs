@@ -86,7 +86,7 @@ impl Export {
         };
 
         let moment = reader.db.unchecked_transaction()?;
-        let newest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence";
+        let newest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'snapshots'";
         let newest = moment.query_one(newest, [], |row| row.get(0))?;
         let count = if filter.sources.is_empty() && filter.since.or(filter.until).is_none() {
             // The table itself, so that rows which a damaged index has lost are missed.
@@ -104,7 +104,7 @@ impl Export {
             (Ok(left), _) => (Stage::ByTime { index, left }, None),
         };
         Ok(Self {
-            unpacker: Unpacker::new(&reader, true),
+            unpacker: Unpacker::new(&reader.db, reader.largest, true),
             reader,
             wanted,
             after,

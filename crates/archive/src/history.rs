@@ -181,9 +181,10 @@ pub(crate) fn add_gap(db: &Connection, source: &str, gap: &Gap) -> rusqlite::Res
            AND NOT EXISTS (SELECT * FROM snapshots WHERE source = ?1 AND gaps.id < snapshots.id)",
     )?;
     if lengthen.execute(values)? == 0 {
-        (db.prepare_cached("UPDATE sqlite_sequence SET seq = seq + 1")?).execute([])?;
-        db.prepare_cached("INSERT INTO gaps SELECT seq, ?, ?, ?, ?, ? FROM sqlite_sequence")?
-            .execute(values)?;
+        let next = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'snapshots'";
+        db.prepare_cached(next)?.execute([])?;
+        let add = "INSERT INTO gaps SELECT seq, ?, ?, ?, ?, ? FROM sqlite_sequence WHERE name = 'snapshots'";
+        db.prepare_cached(add)?.execute(values)?;
     }
     Ok(())
 }

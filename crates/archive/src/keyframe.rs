@@ -1,7 +1,7 @@
 //! Keyframes: the texts that a source's snapshots are compressed against.
 //!
 //! A keyframe and the snapshots that use it are a group. It lies in tables of its own, so any
-//! snapshot can be pruned, and it goes with the last of them. No snapshot depends on another.
+//! snapshot can be pruned, and it goes with the last of them. No snapshot depends on another's row.
 //!
 //! Texts are cut into pieces of one zstd frame each. A snapshot's piece has for its prefix the same
 //! stretch of the keyframe and a margin, so that writing never holds a whole keyframe.
@@ -30,14 +30,16 @@ const RUN: u8 = 16;
 /// A step's number, and the checksum of its text, so that no other can pass for it.
 pub(crate) type Link = [u8; 5];
 
-/// A keyframe has the id of its group's first snapshot. `bytes` are its pieces' and steps'.
-/// `members` have joined the group, taking `spent` more bytes, and `users` are left.
+/// A keyframe's `bytes` are its pieces' and steps'. `members` have joined the group, taking `spent`
+/// more bytes, and `users` are left. The earliest that has gone started at `pruned`.
 pub(crate) fn schema() -> String {
     format!(
         "ALTER TABLE snapshots ADD COLUMN keyframe INTEGER;
          ALTER TABLE sources ADD COLUMN next_keyframe INTEGER;
          CREATE TABLE keyframes (
-             id INTEGER PRIMARY KEY,
+             id INTEGER PRIMARY KEY AUTOINCREMENT,
+             source INTEGER NOT NULL,
+             pruned INTEGER,
              bytes INTEGER NOT NULL,
              members INTEGER NOT NULL DEFAULT 0,
              spent INTEGER NOT NULL DEFAULT 0,
@@ -49,7 +51,8 @@ pub(crate) fn schema() -> String {
              WHERE id = new.keyframe;
          END;
          CREATE TRIGGER leaving AFTER DELETE ON snapshots WHEN old.keyframe NOT NULL BEGIN
-             UPDATE keyframes SET users = users - 1 WHERE id = old.keyframe;
+             UPDATE keyframes SET users = users - 1, pruned = min(coalesce(pruned, old.started_at), old.started_at)
+             WHERE id = old.keyframe;
              DELETE FROM keyframes WHERE id = old.keyframe AND users = 0;
          END;
          CREATE TRIGGER unused AFTER DELETE ON keyframes BEGIN

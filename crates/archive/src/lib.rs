@@ -15,6 +15,7 @@ mod pack;
 mod pause;
 mod prune;
 mod read;
+mod regroup;
 mod room;
 mod snapshot;
 mod unpack;

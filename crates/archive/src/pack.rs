@@ -39,14 +39,9 @@ impl<'a> Packer<'a> {
 
     /// Its source must have a row. It gets the next id, if it has none.
     pub(crate) fn insert(&mut self, Entry { snapshot, data }: Entry) -> Result<i64, Cause> {
-        let next_id = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence";
-        let id = match snapshot.id {
-            Some(id) => id,
-            None => (self.db.prepare_cached(next_id)?).query_one([], |row| row.get(0))?,
-        };
         let size = data.as_ref().map_or(0, String::len);
         // The text is freed here, before SQLite makes its copies.
-        let packed = data.map(|text| self.pack(id, &snapshot.source, text.as_bytes()));
+        let packed = data.map(|text| self.pack(&snapshot.source, text.as_bytes()));
         let (keyframe, frames) = packed.transpose()?.unzip();
         self.spend(frames.as_ref().map_or(0, Vec::len))?;
         self.db
@@ -55,7 +50,7 @@ impl<'a> Packer<'a> {
                  VALUES (?, (SELECT id FROM sources WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?
             .execute(params![
-                id,
+                snapshot.id,
                 snapshot.source,
                 snapshot.trigger.name(),
                 snapshot.slot.map(|slot| slot.as_microsecond()),
@@ -70,6 +65,7 @@ impl<'a> Packer<'a> {
                 keyframe.flatten(),
                 snapshot.attempt,
             ])?;
+        let id = self.db.last_insert_rowid();
         if snapshot.status == Status::Ok {
             (self.db)
                 .prepare_cached("UPDATE sources SET last_good = ?1 WHERE name = ?2 AND coalesce(last_good < ?1, 1)")?
@@ -78,13 +74,8 @@ impl<'a> Packer<'a> {
         Ok(id)
     }
 
-    /// The `keyframe` and `data` columns of snapshot `id`.
-    fn pack(
-        &mut self,
-        id: i64,
-        source: &str,
-        text: &[u8],
-    ) -> Result<(Option<i64>, Vec<u8>), Cause> {
+    /// The `keyframe` and `data` columns of a snapshot.
+    fn pack(&mut self, source: &str, text: &[u8]) -> Result<(Option<i64>, Vec<u8>), Cause> {
         if text.len() < SHORTEST {
             return Ok((None, self.compress(text, &[], Effort::Usual)?));
         }
@@ -95,7 +86,7 @@ impl<'a> Packer<'a> {
             // A damaged keyframe only ends its group.
             Ok(None) | Err(_) => {}
         }
-        self.add_keyframe(id, source, text)?;
+        let id = self.add_keyframe(source, text)?;
         let frames = match text.len() {
             ..=PIECE => self.add_step(id, 0, text, u64::MAX)?,
             _ => self.against(id, text, u64::MAX)?,
@@ -133,17 +124,13 @@ impl<'a> Packer<'a> {
         text: &[u8],
         most: u64,
     ) -> Result<Option<Vec<u8>>, Cause> {
-        let (db, mut keyframe) = (self.db, Keyframe::new(id));
-        let (_, prefix) = keyframe.step(db, number, &mut DCtx::create())?;
+        let mut keyframe = Keyframe::new(id);
+        let (_, prefix) = keyframe.step(self.db, number, &mut DCtx::create())?;
         let frame = self.compress(text, prefix, Effort::Thorough)?;
         if most < frame.len() as u64 {
             return Ok(None);
         }
-        self.spend(frame.len())?;
-        (db.prepare_cached("INSERT INTO pieces VALUES (?, ?)")?)
-            .execute((keyframe::step_id(id, number), &frame))?;
-        (db.prepare_cached("UPDATE keyframes SET bytes = bytes + ? WHERE id = ?")?)
-            .execute((frame.len(), id))?;
+        self.add_piece(id, keyframe::step_id(id, number), &frame)?;
         Ok(Some(keyframe::link(number, &frame).into()))
     }
 
@@ -161,19 +148,26 @@ impl<'a> Packer<'a> {
         Ok(Some(frames))
     }
 
-    fn add_keyframe(&mut self, id: i64, source: &str, text: &[u8]) -> Result<(), Cause> {
-        let (db, mut bytes) = (self.db, 0);
+    /// Begins the group that `source`'s next snapshots join, and gives its id.
+    fn add_keyframe(&mut self, source: &str, text: &[u8]) -> Result<i64, Cause> {
+        let db = self.db;
+        let add = "INSERT INTO keyframes (source, bytes) SELECT id, 0 FROM sources WHERE name = ?";
+        let id = db.prepare_cached(add)?.insert([source])?;
         for (number, piece) in text.chunks(PIECE).enumerate() {
             let frame = self.compress(piece, &[], Effort::Usual)?;
-            self.spend(frame.len())?;
-            bytes += frame.len();
-            (db.prepare_cached("INSERT INTO pieces VALUES (?, ?)")?)
-                .execute((keyframe::piece_id(id, number), frame))?;
+            self.add_piece(id, keyframe::piece_id(id, number), &frame)?;
         }
-        (db.prepare_cached("INSERT INTO keyframes (id, bytes) VALUES (?, ?)")?)
-            .execute((id, bytes))?;
         (db.prepare_cached("UPDATE sources SET next_keyframe = ? WHERE name = ?")?)
             .execute((id, source))?;
+        Ok(id)
+    }
+
+    fn add_piece(&mut self, keyframe: i64, id: i64, frame: &[u8]) -> Result<(), Cause> {
+        self.spend(frame.len())?;
+        let db = self.db;
+        (db.prepare_cached("INSERT INTO pieces VALUES (?, ?)")?).execute((id, frame))?;
+        (db.prepare_cached("UPDATE keyframes SET bytes = bytes + ? WHERE id = ?")?)
+            .execute((frame.len(), keyframe))?;
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use timewindow::timestamp;
 
 use crate::history;
 use crate::pause::Pause;
+use crate::regroup::regroup;
 
 /// What is kept. Each source's last good snapshot always is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub(crate) struct Pruner {
     ceiling: u64,
     /// Size has taken snapshots that age would have kept, and the log has said so.
     warned: bool,
+    /// Groups that have held pruned data for too long.
+    stale: Vec<i64>,
 }
 
 impl Pruner {
@@ -39,6 +42,7 @@ impl Pruner {
             aged_at: None,
             ceiling: retention.bytes,
             warned: false,
+            stale: Vec::new(),
         }
     }
 
@@ -52,6 +56,9 @@ impl Pruner {
             let expired = older_than(db, cutoff, good)?;
             remove(db, &expired)?;
             history::prune_gaps(db, cutoff)?;
+            // Most groups go whole before that, at no cost.
+            let overdue = timestamp::sub(cutoff, age / 16).as_microsecond();
+            self.stale = thinned(db, &format!("pruned < {overdue}"))?;
             self.aged_at = Some(now);
         }
 
@@ -60,11 +67,17 @@ impl Pruner {
         {
             let surplus = of_largest_users(db, used - bytes + slack, bytes)?;
             remove(db, &surplus)?;
-            self.ceiling = if surplus.is_empty() {
-                used + slack
-            } else {
-                bytes
-            };
+            let mut is_stuck = surplus.is_empty();
+            if bytes < Space::of(db)?.used() {
+                // Waiting for half of a group keeps the work within that of storing it.
+                for keyframe in thinned(db, "2 * users <= members")? {
+                    is_stuck &= !regroup(db, keyframe);
+                    if Space::of(db)?.used() + slack / 2 <= bytes {
+                        break;
+                    }
+                }
+            }
+            self.ceiling = if is_stuck { used + slack } else { bytes };
             if !std::mem::replace(&mut self.warned, true) {
                 tracing::warn!(
                     "the snapshots have reached their size limit, so the largest source's oldest go early"
@@ -72,6 +85,20 @@ impl Pruner {
             }
         }
         shrink(db, self.ceiling)
+    }
+
+    /// Whether [`tidy`](Self::tidy) has work to do.
+    pub(crate) fn is_untidy(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
+    /// Clears one group of pruned data. That is slow enough to be left until no snapshot waits.
+    pub(crate) fn tidy(&mut self, db: &mut Connection) {
+        match self.stale.pop() {
+            Some(keyframe) if regroup(db, keyframe) => _ = shrink(db, self.ceiling),
+            // The rest would fail too. They are found again when age is next judged.
+            _ => self.stale.clear(),
+        }
     }
 }
 
@@ -102,6 +129,12 @@ fn older_than(db: &Connection, cutoff: Timestamp, good: u32) -> rusqlite::Result
     }
     ids.sort_unstable();
     Ok(ids)
+}
+
+/// The groups that have lost a snapshot, and meet `condition`.
+fn thinned(db: &Connection, condition: &str) -> rusqlite::Result<Vec<i64>> {
+    let query = format!("SELECT id FROM keyframes WHERE pruned NOT NULL AND {condition}");
+    (db.prepare(&query)?.query_map([], |row| row.get(0))?).collect()
 }
 
 /// Snapshots worth about `excess` bytes, each the earliest of the source that then takes most.

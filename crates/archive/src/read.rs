@@ -8,10 +8,10 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Cause, Error};
-use crate::file::{self, Condition, JOIN};
+use crate::file::{self, Condition};
 use crate::lock;
 use crate::snapshot::Entry;
-use crate::unpack::Unpacker;
+use crate::unpack;
 
 /// A view of an archive. One that does not exist yet reads as empty.
 pub struct Reader {
@@ -133,14 +133,7 @@ impl Reader {
         self.if_whole(|db| {
             // The writer may be upgrading the tables.
             let _moment = db.unchecked_transaction()?;
-            let source = self.source_id(source)?;
-            let mut unpacker = Unpacker::new(self, false);
-            let columns = &unpacker.columns;
-            let query =
-                format!("SELECT {columns} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");
-            let mut query = db.prepare(&query)?;
-            let mut rows = query.query([source])?;
-            rows.next()?.map(|row| unpacker.unpack(db, row)).transpose()
+            unpack::one(db, self.largest, &id, self.source_id(source)?)
         })
     }
 

@@ -7,13 +7,27 @@ use rusqlite::{Connection, Row};
 use zstd::zstd_safe::{self, DCtx};
 
 use crate::error::Cause;
-use crate::file;
+use crate::file::{self, JOIN};
 use crate::keyframe::{self, Keyframe, Link};
-use crate::read::Reader;
 use crate::snapshot::Entry;
 
 /// For keyframes. Past it, a snapshot's is read again.
 const CACHE_BYTES: usize = 32 << 20;
+
+/// The snapshot whose id the SQL `id` gives, with `parameter` for `?1`.
+pub(crate) fn one(
+    db: &Connection,
+    largest: usize,
+    id: &str,
+    parameter: Option<i64>,
+) -> Result<Option<Entry>, Cause> {
+    let mut unpacker = Unpacker::new(db, largest, false);
+    let columns = &unpacker.columns;
+    let query = format!("SELECT {columns} FROM snapshots {JOIN} WHERE snapshots.id = ({id})");
+    let mut query = db.prepare_cached(&query)?;
+    let mut rows = query.query([parameter])?;
+    rows.next()?.map(|row| unpacker.unpack(db, row)).transpose()
+}
 
 /// Reads rows of its [`columns`](Self::columns), and keeps each source's latest keyframe.
 pub(crate) struct Unpacker {
@@ -30,13 +44,12 @@ impl Unpacker {
     /// How many `columns` there are.
     pub(crate) const WIDTH: usize = 14;
 
-    pub(crate) fn new(reader: &Reader, is_series: bool) -> Self {
-        let described = file::columns(&reader.db);
-        let [checksum, keyframe] =
-            ["checksum", "keyframe"].map(|it| file::if_present(&reader.db, it));
+    pub(crate) fn new(db: &Connection, largest: usize, is_series: bool) -> Self {
+        let described = file::columns(db);
+        let [checksum, keyframe] = ["checksum", "keyframe"].map(|it| file::if_present(db, it));
         Self {
             columns: format!("{described}, size, data, {checksum}, {keyframe}"),
-            largest: reader.largest,
+            largest,
             context: DCtx::create(),
             keyframes: HashMap::new(),
             cached: 0,

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::Timestamp;
@@ -175,7 +176,7 @@ impl<R: Record> Writer<R> {
     fn serve(mut self, queue: &mpsc::Receiver<Request<R>>) {
         let mut writes = Vec::new();
         loop {
-            let request = if writes.is_empty() {
+            let request = if writes.is_empty() && !self.pruner.is_untidy() {
                 queue.recv().ok()
             } else {
                 queue.try_recv().ok()
@@ -193,10 +194,16 @@ impl<R: Record> Writer<R> {
                 Some(Request::Retain(retention)) => self.pruner = Pruner::new(retention),
                 Some(Request::Close(reply)) => {
                     _ = self.save_records();
+                    // A writer that is only ever open for a moment is never idle.
+                    let until = Instant::now() + Duration::from_secs(1);
+                    while self.pruner.is_untidy() && Instant::now() < until {
+                        self.pruner.tidy(&mut self.db);
+                    }
                     drop(self);
                     _ = reply.send(Ok(()));
                     return;
                 }
+                None if was_idle && self.pruner.is_untidy() => self.pruner.tidy(&mut self.db),
                 None if was_idle => return,
                 None | Some(Request::Write(_)) => {}
             }

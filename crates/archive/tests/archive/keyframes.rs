@@ -63,15 +63,15 @@ async fn pruning_strands_no_snapshot_and_leaves_no_keyframe_behind() {
     rig.store(retention, alike(9000, 1..=20)).await;
     assert_eq!(rig.ids()[0], 14);
     assert_eq!(rig.texts()[0], statistics(9000, 14));
-    assert_eq!(rig.number("SELECT id FROM keyframes"), 1);
+    assert_eq!(rig.number(KEYFRAMES), 1);
 
     let other = noise(9000);
     let changes = (21..=30).map(|n| change("a", Status::Ok, day(n), &other));
     rig.store(retention, changes).await;
     assert_eq!(rig.texts()[0], other);
-    assert_eq!(rig.number("SELECT id FROM keyframes"), 21);
+    assert_eq!(rig.number(KEYFRAMES), 1);
     assert_eq!(
-        rig.number("SELECT count(*) FROM pieces WHERE id / 4096 != 21"),
+        rig.number("SELECT count(*) FROM pieces WHERE id / 4096 NOT IN (SELECT id FROM keyframes)"),
         0
     );
 }
@@ -121,5 +121,55 @@ async fn damage_costs_one_snapshot_or_one_group_and_collecting_goes_on() {
         let read = rig.export(&Filter::default()).map(|entry| entry.ok()?.data);
         let expected = (1..=141).map(|id| (!lost.contains(&id)).then(|| statistics(9000, id)));
         assert!(read.eq(expected), "{damage}");
+    }
+}
+
+/// Whether any keyframe, alone, has `word` in it.
+fn a_keyframe_has(rig: &Rig, word: &str) -> bool {
+    let db = Connection::open(rig.path()).unwrap();
+    let mut frames = db.prepare("SELECT frame FROM pieces").unwrap();
+    let frames = frames.query_map([], |row| row.get::<_, Vec<u8>>(0));
+    let mut texts = (frames.unwrap()).filter_map(|it| zstd::decode_all(&*it.unwrap()).ok());
+    texts.any(|text| String::from_utf8_lossy(&text).contains(word))
+}
+
+#[tokio::test]
+async fn what_is_pruned_soon_leaves_its_group_even_if_the_source_has_gone() {
+    for bytes in [9000, PIECE + 9000] {
+        let (rig, age) = (Rig::new(), DAY * 16);
+        let retention = Retention {
+            age,
+            good: 2,
+            ..ROOMY
+        };
+        let leak = format!("hunter2{}", statistics(bytes, 1));
+        let changes = [change("a", Status::Ok, day(1), leak)];
+        rig.store(retention, changes.into_iter().chain(alike(bytes, 2..=3)))
+            .await;
+        let other = |n| change("b", Status::Ok, day(n), "");
+        // One day is the pause between snapshots, and one a sixteenth of the age.
+        rig.store(retention, (4..=19).map(other)).await;
+        assert!(rig.ids()[0] == 2 && a_keyframe_has(&rig, "hunter2"));
+        let (before, mut overtaken) = (rig.texts(), rig.export(&Filter::default()));
+        overtaken.next();
+
+        rig.store(retention, [other(20)]).await;
+        assert!(!a_keyframe_has(&rig, "hunter2"));
+        assert!(rig.texts()[..before.len()] == before && rig.number(KEYFRAMES) == 1);
+        assert_eq!(ids(overtaken), Vec::from_iter(3..=19));
+    }
+}
+
+#[tokio::test]
+async fn the_limit_on_size_holds_when_one_group_would_pass_it() {
+    let (rig, bytes, same) = (Rig::new(), 300_000, noise(150_000));
+    let text = |_| format!("{same}{}", noise(20_000));
+    let texts = Vec::from_iter((0..40).map(text));
+    for (n, text) in (0..).zip(&texts) {
+        let changes = [change("a", Status::Ok, day(n), text)];
+        rig.store(Retention { bytes, ..ROOMY }, changes).await;
+        assert!(fs::metadata(rig.path()).unwrap().len() <= bytes, "{n}");
+        let kept = rig.texts();
+        assert!(texts[..=n as usize].ends_with(&kept) && n.min(5) as usize <= kept.len());
     }
 }
