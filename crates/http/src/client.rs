@@ -1,13 +1,10 @@
 //! Sending a request within its bounds.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use encoding_rs::{Encoding, UTF_8};
-use mime::Mime;
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::util::MapFutureLayer;
 
@@ -112,20 +109,15 @@ impl Client {
 
 /// A whole `body` in UTF-8, from the charset that `content_type` declares, with U+FFFD for what is
 /// not text.
-pub fn decode_text(content_type: &HeaderValue, body: Vec<u8>) -> String {
-    let mime = content_type
-        .to_str()
-        .ok()
-        .and_then(|it| it.parse::<Mime>().ok());
-    let charset = mime.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
-    let encoding = charset.and_then(|it| Encoding::for_label(it.as_str().as_bytes()));
-    match encoding.unwrap_or(UTF_8).decode(&body).0 {
-        // It was UTF-8 already, and may be too large to copy.
-        Cow::Borrowed(text) if text.len() == body.len() => {
-            String::from_utf8(body).unwrap_or_default()
-        }
-        text => text.into_owned(),
-    }
+///
+/// # Errors
+///
+/// Never in practice: the body is already there.
+pub async fn decode_text(content_type: HeaderValue, body: Vec<u8>) -> Result<String, Error> {
+    let mut whole = hyper::Response::new(body);
+    (whole.headers_mut()).insert(header::CONTENT_TYPE, content_type);
+    let text = reqwest::Response::from(whole).text().await;
+    text.map_err(Error::in_body)
 }
 
 /// Keeps the deadline representable.

@@ -7,12 +7,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::string::FromUtf8Error;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::thread;
 
+use bstr::ByteVec;
 use timewindow_http::HeaderValue;
 use timewindow_output::secrets::Secrets;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Limits;
@@ -110,10 +111,10 @@ impl Spool {
             read.map_err(|error| format!("the output could not be set aside: {error}"))?;
         }
         let Some(content_type) = self.content_type else {
-            let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
-            return Ok(String::from_utf8(bytes).unwrap_or_else(lossy));
+            return Ok(bytes.into_string_lossy());
         };
-        let text = timewindow_http::decode_text(&content_type, bytes);
+        let text = Handle::current().block_on(timewindow_http::decode_text(content_type, bytes));
+        let text = text.map_err(|error| error.to_string())?;
         let fits = text.len() <= self.limits.output_bytes();
         fits.then_some(text).ok_or_else(|| self.limits.too_large())
     }
