@@ -129,6 +129,10 @@ impl Planner {
         self.tracks.get(source)?.next
     }
 
+    pub(crate) fn slot_before(&self, source: &str, slot: Timestamp) -> Option<Timestamp> {
+        (self.tracks.get(source)?.slots).last_slot(timestamp::just_before(slot))
+    }
+
     /// The first collection of `source` from `until` on, if any comes before it.
     pub(crate) fn resumes(&self, source: &str, until: Timestamp) -> Option<Timestamp> {
         let track = self.tracks.get(source)?;

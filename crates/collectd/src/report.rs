@@ -242,7 +242,7 @@ impl SourceReport {
                 slots: record.backed_off,
             },
             pause,
-            recent: record.recent,
+            recent: record.recent.to_vec(),
             current: (record.last_success).filter(|_| health == Health::Ok && !record.is_outdated),
             news: record.news,
         }

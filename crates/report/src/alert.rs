@@ -17,6 +17,7 @@ use timewindow_runner::{Health, JobView, LastError};
 
 pub(crate) use self::local::Local;
 pub(crate) use self::message::message;
+use self::replicas::Sighting;
 
 /// Stands for the tick as a whole. No job's name is empty.
 const TICK: &str = "";
@@ -61,6 +62,10 @@ pub struct Look<'a> {
 pub struct News {
     /// When it was seen, which tells it from others.
     pub at: Timestamp,
+    /// When what it differs from was seen.
+    pub since: Timestamp,
+    /// Of the whole difference, so that a replica that finds the same need not tell it again.
+    pub digest: u64,
     /// The firing that saw it.
     pub slot: Option<Timestamp>,
     /// What changed.
@@ -90,6 +95,8 @@ struct Alert {
     /// Its job's recent recoveries, which tell it apart from a like event before it.
     #[serde(default)]
     recoveries: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sighting: Option<Sighting>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,7 +167,8 @@ impl Memory {
                 .rposition(|it| self.heard.get(job) == Some(&it.at));
             for news in &news[heard.map_or(0, |place| place + 1)..] {
                 let alert = Alert::new(Change::Changed, job, news.slot, Some(&news.text));
-                self.unsent.push(alert);
+                let sighting = Some(Sighting::of(news));
+                self.unsent.push(Alert { sighting, ..alert });
                 self.heard.insert(job.clone(), news.at);
             }
         }
@@ -278,6 +286,7 @@ impl Alert {
             slot,
             reason: reason.filter(|reason| !reason.is_empty()).map(excerpt),
             recoveries: 0,
+            sighting: None,
         }
     }
 }

@@ -337,3 +337,22 @@ fn an_error_inside_http_200_is_not_taken_for_another_replicas_claim() {
     );
     outlasts_a_fault(&project, || upstash.refuse(None));
 }
+
+#[test]
+fn one_replica_s_success_ends_the_back_off_of_all() {
+    let Some(redis) = Redis::start() else { return };
+    let shared = Project::new(&[]);
+    let lines = [
+        "schedule = '@every 250ms'\nbackoff = '15m'",
+        "sources.a = { command = '[ -e $WELL ] || sleep 60', timeout = '200ms' }",
+    ];
+    let projects = [(); 2].map(|()| replica(&redis.url(), &lines).env("WELL", shared.path("well")));
+    let daemons = projects.each_ref().map(Daemon::start);
+    (daemons.iter()).for_each(|daemon| daemon.until_said("backing off", 1));
+    shared.write("well", "");
+    wait_until("both are well", || {
+        projects[0].run("collectd now");
+        let it = status(&projects[1]);
+        it["health"] == "ok" && it["backoff"]["until"].is_null()
+    });
+}

@@ -1,7 +1,7 @@
 //! A source's gauges, and its alerts on a change.
 
 use serde_json::{Value, json};
-use timewindow_tests::{Project, wait_until};
+use timewindow_tests::{Project, Redis, wait_until};
 
 use crate::kit::*;
 
@@ -118,4 +118,45 @@ fn only_the_named_queries_count_and_the_order_of_rows_does_not() {
     }
     collect(&project, json!({ "user": [] }));
     assert!(show(&project, "a")["warning"].is_string());
+}
+
+#[test]
+fn replicas_tell_a_change_once_and_again_if_it_happens_again() {
+    let Some(redis) = Redis::start() else { return };
+    let shared = Project::new(&[]);
+    let [a, b] = [(); 2].map(|()| {
+        project(&[
+            NEVER,
+            "name = 'fleet'\nstate = '${STATE}'",
+            "notify.command = 'cat >> $ALERTS'",
+            FILE,
+            "sources.a.changed = true",
+        ])
+        .env("STATE", redis.url())
+        .env("ALERTS", shared.path("alerts"))
+    });
+    for (step, (replica, data, told)) in [
+        (&a, "one", 0),
+        (&b, "one", 0),
+        (&a, "two", 1),
+        (&b, "two", 1),
+        (&a, "one", 2),
+        (&a, "two", 3),
+        (&a, "six", 4),
+        (&a, "two", 5),
+        (&b, "six", 6),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        collect(replica, data);
+        assert_eq!(changes(&shared).len(), told, "{step}");
+    }
+}
+
+#[test]
+fn status_says_that_a_name_would_never_alert_also_on_an_interval() {
+    let project = project(&[NOTIFY, ONE, "sources.a.changed = 'typo'"]);
+    Daemon::start(&project).until_said("collected", 1);
+    assert!(status(&project)["warning"].is_string());
 }

@@ -1,6 +1,7 @@
 //! Noticing that a source's data has changed, for its `changed` alert.
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ impl Collector {
         let source = snapshot.source.clone();
         let before = self.read(move |reader| reader.snapshot(&source, Which::LastGood));
         let before = match before.await {
-            Ok(before) => before.and_then(|entry| entry.data),
+            Ok(before) => before.and_then(|it| Some((it.snapshot.started_at, it.data?))),
             Err(failure) => {
                 return (
                     None,
@@ -35,25 +36,29 @@ impl Collector {
             }
         };
         let after = Arc::new(data.take().unwrap_or_default());
-        let shared = Arc::clone(&after);
+        let (shared, at, slot) = (Arc::clone(&after), snapshot.started_at, snapshot.slot);
         let comparing = tokio::task::spawn_blocking(move || {
-            let text = before.and_then(|before| describe(&before, &shared, &counted));
-            (text, absent(&shared, &counted))
+            let news = before.and_then(|(since, before)| {
+                let lines = differences(&before, &shared, &counted)?;
+                Some(News {
+                    at,
+                    since,
+                    slot,
+                    digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(&lines),
+                    text: text::excerpt(lines.as_bytes(), false, CHARACTERS),
+                })
+            });
+            (news, absent(&shared, &counted))
         });
-        let (text, warning) =
+        let (news, warning) =
             (comparing.await).unwrap_or_else(|error| (None, Some(error.to_string())));
         *data = Some(Arc::unwrap_or_clone(after));
-        let news = text.map(|text| News {
-            at: snapshot.started_at,
-            slot: snapshot.slot,
-            text,
-        });
         (news, warning)
     }
 }
 
 /// In one line, if anything differs. Of the built-in queries, counters and sizes do not count.
-fn describe(old: &str, new: &str, counted: &[String]) -> Option<String> {
+fn differences(old: &str, new: &str, counted: &[String]) -> Option<String> {
     let [old, new] = [old, new].map(|data| match counted {
         [] => Cow::Borrowed(data),
         _ => (Json::parse(data).ok().and_then(|it| narrow(it, counted)))
@@ -67,8 +72,8 @@ fn describe(old: &str, new: &str, counted: &[String]) -> Option<String> {
         Some(report) => report.news(),
         None => Diff::new(old, new).lines(),
     };
-    let lines = Vec::from_iter(lines.iter().take(CHARACTERS).map(ToString::to_string));
-    (!lines.is_empty()).then(|| text::excerpt(lines.join(" ").as_bytes(), false, CHARACTERS))
+    let lines = Vec::from_iter(lines.iter().map(ToString::to_string));
+    (!lines.is_empty()).then(|| lines.join(" "))
 }
 
 /// A name that is mistyped would never alert.

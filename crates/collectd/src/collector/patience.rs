@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use timewindow::{duration, timestamp};
 use timewindow_archive::{Fate, Gap, Snapshot, Status};
 use timewindow_output::secrets;
+use timewindow_runner::Outcome;
 
 use super::collect::Held;
 use super::jobs::Job;
@@ -72,6 +73,12 @@ impl Collector {
         if self.pause(source, &self.state.pauses().await).is_some() {
             return false;
         }
+        if self.is_well_elsewhere(source, slot).await {
+            _ = self
+                .store(Vec::from_iter(self.count_timeouts(job, Status::Ok)))
+                .await;
+            return false;
+        }
         let reason = format!("backing off after {} timeouts", timeouts.count);
         tracing::warn!(%source, slot = format!("{slot:.3}"), status = "skipped", until = format!("{until:.0}"), "{reason}");
         (self.inner().pings.as_ref()).inspect(|pings| pings.ended(source, Some(&reason)));
@@ -83,6 +90,15 @@ impl Collector {
         };
         self.record(source, |next| Event::Gap { gap, next }).await;
         true
+    }
+
+    /// Whether another replica collected the slot before `slot`.
+    async fn is_well_elsewhere(&self, source: &str, slot: Timestamp) -> bool {
+        let before = self.inner().planner.slot_before(source, slot);
+        let Some((claims, before)) = self.state.claims.as_ref().zip(before) else {
+            return false;
+        };
+        claims.slot(source, before).outcome().await == Some(Outcome::Ok)
     }
 
     /// Takes in a collection's end, here or on another replica, and gives what to store of it.

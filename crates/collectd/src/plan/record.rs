@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use timewindow::timestamp;
 use timewindow_archive::{Fate, Gap, Snapshot, Status, Trigger};
 use timewindow_report::News;
-use timewindow_runner::{Controls, Outcome};
+use timewindow_runner::{Controls, Outcome, Recent};
 
 use super::{Due, Timeouts};
 use crate::snapshot;
@@ -47,7 +47,7 @@ pub(crate) struct Record {
     /// them, so that no kill loses an alert.
     pub news: Vec<News>,
     /// Its latest outcomes, oldest first. A stretch of paused slots is one.
-    pub recent: Vec<Outcome>,
+    pub recent: Recent,
 }
 
 /// What became of a source's slots and demands, since its database was made.
@@ -234,12 +234,6 @@ impl Record {
     fn remember(&mut self, outcome: Outcome) {
         if outcome != Outcome::Paused || self.recent.last() != Some(&outcome) {
             self.recent.push(outcome);
-            self.recent.drain(
-                ..self
-                    .recent
-                    .len()
-                    .saturating_sub(timewindow_runner::Recent::MOST),
-            );
         }
     }
 
@@ -254,6 +248,8 @@ impl Record {
         } = *snapshot;
         if snapshot.trigger == Trigger::Schedule {
             self.latest_slot = self.latest_slot.max(snapshot.slot);
+        }
+        if snapshot.slot.is_some() {
             self.warning.clone_from(&snapshot.warning);
         }
         match status {

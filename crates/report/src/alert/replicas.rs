@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
 use timewindow_runner::store::{Claim, Store};
 use tokio::time::timeout;
 
-use super::{Alert, Change, Memory};
+use super::{Alert, Memory, News};
 use crate::PATIENCE;
 
 /// Outlasts an attempt to send.
@@ -14,6 +15,17 @@ const HOLD: Duration = PATIENCE.saturating_mul(2);
 
 /// Outlasts the pause between another replica's attempts.
 const KEEP: Duration = Duration::from_mins(2);
+
+/// Another replica sees a change only when it next wins a slot, which may be a month away.
+const KEEP_CHANGE: Duration = Duration::from_hours(40 * 24);
+
+/// A change that happened between two instants, in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Sighting {
+    digest: u64,
+    since: i64,
+    until: i64,
+}
 
 impl Memory {
     /// Takes out the events that this replica should send, and drops those that another has sent.
@@ -29,10 +41,14 @@ impl Memory {
             ..Self::default()
         };
         for (alert, claim) in std::mem::take(&mut self.unsent).into_iter().zip(claims) {
-            match claim {
-                None | Some(Claim::Won) => ours.unsent.push(alert),
+            // After this replica's own word on a change, another's is no longer the last.
+            let is_superseded = || ours.unsent.iter().any(|it| it.key() == alert.key());
+            let is_news =
+                |told| (alert.sighting).is_some_and(|it| !it.repeats(told) || is_superseded());
+            match &claim {
                 Some(Claim::Held { .. }) => self.unsent.push(alert),
-                Some(Claim::Done(_)) => {}
+                Some(Claim::Done(told)) if !is_news(told) => {}
+                _ => ours.unsent.push(alert),
             }
         }
         ours
@@ -40,16 +56,37 @@ impl Memory {
 
     /// Tells the other replicas that these events are sent.
     pub(crate) async fn settle(&self, store: &Store, within: Duration) {
-        let keys = Vec::from_iter(self.unsent.iter().filter_map(Alert::key));
-        let settled = keys.iter().map(|key| store.settle(key, "", KEEP));
+        let settled = self.unsent.iter().map(async |alert| {
+            let (note, keep) = match alert.sighting {
+                Some(it) => (format!("{}:{}", it.digest, it.until), KEEP_CHANGE),
+                None => (String::new(), KEEP),
+            };
+            store.settle(&alert.key()?, &note, keep).await.ok()
+        });
         _ = timeout(within, join_all(settled)).await;
     }
 }
 
+impl Sighting {
+    pub(super) fn of(news: &News) -> Self {
+        Self {
+            digest: news.digest,
+            since: news.since.as_microsecond(),
+            until: news.at.as_microsecond(),
+        }
+    }
+
+    /// Whether the job's last change that was `told` is the same, and came after this one's start.
+    fn repeats(self, told: &str) -> bool {
+        let until = told.strip_prefix(&format!("{}:", self.digest));
+        (until.and_then(|it| it.parse().ok())).is_some_and(|until: i64| self.since < until)
+    }
+}
+
 impl Alert {
-    /// `None` for a replica's own trouble, or a change between its own snapshots.
+    /// `None` for a replica's own trouble.
     fn key(&self) -> Option<String> {
-        let job = (self.job.as_ref()).filter(|_| self.event != Change::Changed)?;
+        let job = self.job.as_ref()?;
         Some(format!("alert {:?} {} {job}", self.event, self.recoveries))
     }
 }

@@ -168,15 +168,7 @@ fn a_record_sums_up_its_events() {
         last_error: Some((at("06:30"), "it failed".into())),
         warning: None,
         failures_in_a_row: 2,
-        recent: vec![
-            Outcome::Ok,
-            Outcome::Ok,
-            Outcome::Missed,
-            Outcome::Missed,
-            Outcome::Skipped,
-            Outcome::TimedOut,
-            Outcome::Failed,
-        ],
+        recent: serde_json::from_str(r#""oommstf""#).unwrap(),
         counts: Counts {
             ok: 1,
             failed: 1,
