@@ -26,5 +26,10 @@ pub use upstash::Upstash;
 
 /// Runs the Rust in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/reference/library.md")]
-struct LibraryPage;
+mod manual {
+    #[doc = include_str!("../../docs/start/library.md")]
+    struct Start;
+
+    #[doc = include_str!("../../docs/reference/library.md")]
+    struct Reference;
+}

@@ -33,7 +33,7 @@ fn fates(rig: &Rig) -> Vec<(String, u64)> {
         .collect()
 }
 
-/// The recipe in `docs/dispatch/commands.md`, at the first and the last moment that it allows.
+/// The recipe in `docs/recipes/leave-vercel.md`, at the first and the last moment that it allows.
 #[test]
 fn the_recipe_leaves_each_firing_to_exactly_one_of_the_two() {
     for (before, after) in [("09:00", "09:01"), ("07T07:00", "07T07:59")] {
