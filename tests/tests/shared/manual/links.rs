@@ -23,7 +23,7 @@ fn each_link_leads_somewhere() {
 fn each_page_is_linked_to() {
     let targets = |page: Page| Vec::from_iter(links(&page).flat_map(|it| it.0.canonicalize()));
     let linked: HashSet<_> = pages().flat_map(targets).collect();
-    for page in pages().filter(|page| page.name() != "README.md") {
+    for page in pages().filter(|page| !page.path.ends_with("README.md")) {
         let path = page.path.canonicalize().unwrap();
         assert!(linked.contains(&path), "nothing links to {}", page.name());
     }

@@ -17,9 +17,12 @@ pub enum Part<'a> {
     Clock(&'a str),
 }
 
-/// The README, and every page under `docs/`.
+/// The README, each crate's, and every page under `docs/`.
 pub fn pages() -> impl Iterator<Item = Page> {
-    iter::once(repository().join("README.md"))
+    let crates = fs::read_dir(repository().join("crates")).unwrap();
+    iter::once(repository().to_owned())
+        .chain(crates.map(|entry| entry.unwrap().path()))
+        .map(|folder| folder.join("README.md"))
         .chain(files_under(&repository().join("docs")))
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
         .map(Page::read)
