@@ -9,7 +9,7 @@
 //!
 //! let old = Json::parse(r#"[{"status":"new","count":4},{"status":"paid","count":9}]"#)?;
 //! let new = Json::parse(r#"[{"status":"paid","count":12},{"status":"new","count":4}]"#)?;
-//! let lines = Diff::new(old, new).lines();
+//! let lines = Vec::from_iter(Diff::new(old, new).lines());
 //! assert_eq!(lines[0].to_string(), r#"~ .[status="paid"].count: 9 → 12 (+3)"#);
 //! # Ok::<(), serde_json::Error>(())
 //! ```
@@ -99,16 +99,13 @@ impl<'a> Diff<'a> {
     }
 
     /// For people.
-    pub fn lines(&self) -> Vec<Line> {
+    pub fn lines(&self) -> Box<dyn Iterator<Item = Line> + '_> {
         match self {
-            Self::Text { hunks } => hunks.iter().flat_map(Hunk::show).collect(),
+            Self::Text { hunks } => Box::new(hunks.iter().flat_map(Hunk::show)),
             Self::Json {
                 changes,
                 not_compared,
-            } => {
-                let omissions = omission::show(not_compared);
-                changes.iter().map(Change::show).chain(omissions).collect()
-            }
+            } => Box::new((changes.iter().map(Change::show)).chain(omission::show(not_compared))),
         }
     }
 }

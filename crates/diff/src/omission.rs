@@ -44,7 +44,7 @@ pub(crate) fn show(omissions: &[Omission]) -> impl Iterator<Item = Line> {
         let reason = match reason {
             Reason::Failed => "failed in a snapshot",
             Reason::Absent => "in one snapshot only",
-            Reason::Partial => "not whole, so new and dropped rows may be missed",
+            Reason::Partial => "not whole (see `left_out`), so new and dropped rows may be missed",
         };
         signed("?", &format!(" {reason}: {}", queries.join(", ")))
     })

@@ -1,19 +1,21 @@
 //! What an administrator would report of two readings of a PostgreSQL server.
 
 mod counters;
+mod events;
 mod reading;
+mod renames;
 mod show;
 
-use std::collections::HashSet;
-use std::mem::discriminant;
 use std::time::Duration;
 
 use serde::Serialize;
 use timewindow_postgres::{Kind, Shape, shape};
 
 use self::counters::{Growth, Rates, Statement};
-use self::reading::{Listing, Reading, text};
+use self::events::Event;
+use self::reading::{Listing, Reading};
 pub use self::reading::{narrow, queries};
+use self::renames::Renames;
 use crate::json::{Fields, Json, object};
 use crate::omission::{Omission, Reason};
 use crate::paths::{Change, Walk};
@@ -50,36 +52,6 @@ struct Subject<'a> {
     key: Fields<'a>,
 }
 
-/// A row that came or went, or a change in one of its columns.
-#[derive(Debug, Serialize)]
-struct Event<'a> {
-    #[serde(flatten)]
-    subject: Subject<'a>,
-    #[serde(flatten)]
-    what: What<'a>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(tag = "change", rename_all = "snake_case")]
-enum What<'a> {
-    Added {
-        #[serde(serialize_with = "object")]
-        row: Fields<'a>,
-    },
-    Removed {
-        #[serde(serialize_with = "object")]
-        row: Fields<'a>,
-    },
-    Changed {
-        column: &'static str,
-        from: Json<'a>,
-        to: Json<'a>,
-        /// Of a setting.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        unit: Option<Json<'a>>,
-    },
-}
-
 /// A built-in query, in both readings.
 struct Pair<'a, 'q> {
     query: &'q str,
@@ -98,16 +70,17 @@ impl<'a> Report<'a> {
             restarted: differs(&old.server, &new.server, "started_at"),
             ..Self::default()
         };
+        let renames = Renames::find(&old, &new, report.restarted);
         let gone = old
             .queries
             .keys()
             .filter(|it| !new.queries.contains_key(*it));
         for query in new.queries.keys().chain(gone) {
-            if let Err(reason) = report.add(query, &old, &new, elapsed) {
+            if let Err(reason) = report.add(query, [&old, &new], &renames, elapsed) {
                 report.not_compared.push(Omission::new(query, reason));
             }
         }
-        report.fold_parts();
+        events::fold_parts(&mut report.objects);
         let larger_first = |a: f64, b: f64| b.total_cmp(&a);
         (report.growth).sort_by(|a, b| larger_first(a.delta.approximate(), b.delta.approximate()));
         (report.statements).sort_by(|a, b| larger_first(a.time_ms, b.time_ms));
@@ -123,8 +96,8 @@ impl<'a> Report<'a> {
     fn add(
         &mut self,
         query: &str,
-        old: &Reading<'a>,
-        new: &Reading<'a>,
+        [old, new]: [&Reading<'a>; 2],
+        renames: &Renames<'a>,
         elapsed: Duration,
     ) -> Result<(), Reason> {
         let own_key = new.own_key(query).or_else(|| old.own_key(query));
@@ -132,14 +105,12 @@ impl<'a> Report<'a> {
         if shape.is_some_and(|shape| matches!(shape.kind, Kind::Activity)) {
             return Ok(());
         }
-        let [before, after] = [old, new].map(|it| it.queries.get(query).ok_or(Reason::Absent));
-        let (before, after) = (*before?, *after?);
         let is_whole = if let Some(shape) = shape {
             let mut pair = Pair {
                 query,
                 shape,
-                old: old.listing(query, shape, before.rows().ok_or(Reason::Failed)?),
-                new: new.listing(query, shape, after.rows().ok_or(Reason::Failed)?),
+                old: old.listing(query, shape)?,
+                new: new.listing(query, shape)?,
                 elapsed,
             };
             if ["settings", "database_sizes"].contains(&query) && old.is_early != new.is_early {
@@ -147,12 +118,13 @@ impl<'a> Report<'a> {
                     .rows
                     .retain(|key, _| pair.old.rows.contains_key(key));
             }
+            renames.apply(shape, &mut pair.old);
             self.add_builtin(&pair);
-            pair.old.is_whole_beside(&pair.new)
+            (pair.old).is_whole_beside(&pair.new, |name| old.lacks(name) || new.lacks(name))
         } else {
             let gaps = [old, new].map(|it| it.gaps(query, true));
-            let [before, after] = [before, after].map(|rows| {
-                let mut rows = rows.items().ok_or(Reason::Failed)?;
+            let [before, after] = [old, new].map(|reading| {
+                let mut rows = reading.items(query)?;
                 let database = |row: &Json<'a>| row.get("database").unwrap_or(Json::NULL).cell();
                 rows.retain(|row| !gaps.iter().any(|it| it.cover(database(row))));
                 Ok(rows)
@@ -169,26 +141,6 @@ impl<'a> Report<'a> {
             gaps[0].hide_nothing_beside(&gaps[1])
         };
         is_whole.then_some(()).ok_or(Reason::Partial)
-    }
-
-    /// A table that came or went stands for its columns and constraints.
-    fn fold_parts(&mut self) {
-        let relation = |it: &Event<'a>| {
-            let name =
-                ["database", "schemaname", "relname"].map(|name| text(&it.subject.key, name));
-            (discriminant(&it.what), name)
-        };
-        let is_of = |it: &Event, queries: [&str; 2]| {
-            queries.contains(&&*it.subject.query) && !matches!(it.what, What::Changed { .. })
-        };
-        let wholes = self
-            .objects
-            .iter()
-            .filter(|it| is_of(it, ["tables", "views"]));
-        let wholes: HashSet<_> = wholes.map(relation).collect();
-        (self.objects).retain(|it| {
-            !(is_of(it, ["columns", "constraints"]) && wholes.contains(&relation(it)))
-        });
     }
 
     fn add_builtin(&mut self, pair: &Pair<'a, '_>) {
@@ -213,53 +165,6 @@ impl<'a> Report<'a> {
 }
 
 impl<'a> Pair<'a, '_> {
-    fn comings_and_goings(&self) -> impl Iterator<Item = Event<'a>> {
-        // Each library and version brings settings of its own, which nobody has set.
-        let is_news = |row: &&Fields| {
-            self.query != "settings" || text(row, "source").is_some_and(|it| it != "default")
-        };
-        let event = |row: &Fields<'a>, what| Event {
-            subject: self.subject(row),
-            what,
-        };
-        let removed = self
-            .old
-            .rows
-            .iter()
-            .filter(|(key, _)| self.new.rules_out(key));
-        let added = self
-            .new
-            .rows
-            .iter()
-            .filter(|(key, _)| self.old.rules_out(key));
-        let removed = (removed.map(|(_, row)| row).filter(is_news))
-            .map(move |row| event(row, What::Removed { row: row.clone() }));
-        let added = (added.map(|(_, row)| row).filter(is_news))
-            .map(move |row| event(row, What::Added { row: row.clone() }));
-        removed.chain(added)
-    }
-
-    fn redefinitions(&self) -> impl Iterator<Item = Event<'a>> {
-        self.new.rows.iter().flat_map(move |(key, new)| {
-            let old = self.old.rows.get(key);
-            self.shape.watched.iter().filter_map(move |&column| {
-                let (from, to) = (*old?.get(column)?, *new.get(column)?);
-                let unit = new
-                    .get("unit")
-                    .filter(|it| column == "setting" && !it.is_null());
-                (!from.same(to)).then(|| Event {
-                    subject: self.subject(new),
-                    what: What::Changed {
-                        column,
-                        from,
-                        to,
-                        unit: unit.copied(),
-                    },
-                })
-            })
-        })
-    }
-
     fn subject(&self, row: &Fields<'a>) -> Subject<'a> {
         let cell = |&column: &&'static str| Some((column.into(), *row.get(column)?));
         Subject {

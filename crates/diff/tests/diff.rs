@@ -13,8 +13,8 @@ fn parse(text: &str) -> Json<'_> {
 }
 
 fn shown(old: &str, new: &str) -> Vec<String> {
-    let lines = Diff::new(parse(old), parse(new)).lines();
-    lines.iter().map(ToString::to_string).collect()
+    let diff = Diff::new(parse(old), parse(new));
+    diff.lines().map(|line| line.to_string()).collect()
 }
 
 fn csv(data: &str) -> String {

@@ -215,3 +215,91 @@ fn narrowing_keeps_the_notes_on_that_query_and_no_other() {
     );
     assert_eq!(narrow("c"), None);
 }
+
+fn table(id: u32, name: &str, inserts: u32) -> Value {
+    json!({"relid": id, "schemaname": "public", "relname": name, "n_tup_ins": inserts})
+}
+
+/// Such as `removed tables a`.
+fn news(report: &Value) -> Vec<String> {
+    let events = report["objects"].as_array().into_iter().flatten();
+    let describe =
+        |it: &Value| format!("{} {} {}", it["change"], it["query"], it["key"]["relname"]);
+    events.map(|it| describe(it).replace('"', "")).collect()
+}
+
+#[test]
+fn a_renamed_table_or_index_is_the_same_one() {
+    let data = |name: &str, index: &str, inserts: u32, started: &str| {
+        json!({
+            "server": [{"started_at": started}],
+            "tables": [table(1, name, inserts)],
+            "table_sizes": [{"schemaname": "public", "relname": name, "table_bytes": 9}],
+            "indexes": [{"indexrelid": 2, "schemaname": "public", "relname": name, "indexrelname": index}],
+        })
+    };
+    let found = report(data("a", "i", 100, "t"), data("b", "i", 110, "u"));
+    assert_eq!(news(&found), ["changed tables b"]);
+    assert_eq!(found["objects"][0]["from"], "a");
+    assert_eq!(found["growth"], json!([]));
+    assert_eq!(found["rates"][0]["counters"]["n_tup_ins"]["delta"], 10);
+    let found = report(data("a", "i", 100, "t"), data("a", "j", 100, "t"));
+    assert_eq!(news(&found), ["changed indexes a"]);
+
+    let old = json!({"tables": [table(2, "next", 5), table(1, "live", 100)]});
+    let found = report(old, json!({"tables": [table(2, "live", 5)]}));
+    assert_eq!(news(&found), ["removed tables live", "changed tables live"]);
+    assert_eq!(found["resets"], json!([]));
+}
+
+#[test]
+fn a_restored_table_is_not_renamed_and_counts_from_zero() {
+    let data = |started: &str, a, b, inserts| json!({"server": [{"started_at": started}], "tables": [table(a, "a", inserts), table(b, "b", 0)]});
+    let found = report(data("t", 1, 2, 100), data("u", 2, 1, 150));
+    assert_eq!(found["objects"], json!([]));
+    assert_eq!(found["rates"][0]["counters"]["n_tup_ins"]["delta"], 150);
+}
+
+#[test]
+fn a_table_stands_for_its_parts_and_a_temporary_one_is_no_news() {
+    let temporary = json!({"schemaname": "pg_temp_3", "relname": "scratch"});
+    let sequence = |name: &str, table: Value| json!({"schemaname": "public", "relname": name, "table_name": table});
+    let found = report(
+        json!({
+            "tables": [table(1, "t", 0)],
+            "indexes": [index("a")],
+            "replication": [],
+            "sequences": [sequence("t_id_seq", json!("t")), sequence("free", Value::Null)],
+        }),
+        json!({"tables": [temporary], "indexes": [], "sequences": [], "replication": [{"application_name": "pg_basebackup"}]}),
+    );
+    assert_eq!(news(&found), ["removed tables t", "removed sequences free"]);
+}
+
+#[test]
+fn a_database_that_came_or_went_hides_nothing() {
+    let data = |existing: &[&str], read: &[&str]| {
+        let rows =
+            |key: &str, names: &[&str]| Value::from_iter(names.iter().map(|it| json!({key: it})));
+        json!({"databases": rows("datname", existing), "extensions": rows("database", read)})
+    };
+    let both = || data(&["x", "y"], &["x", "y"]);
+    let omitted = |new| report(both(), new)["not_compared"].take();
+    assert_eq!(omitted(data(&["x", "z"], &["x", "z"])), json!([]));
+    assert_eq!(omitted(data(&["x", "y"], &["x"]))[0]["reason"], "partial");
+}
+
+#[test]
+fn a_new_subscription_has_not_received_all_of_the_wal() {
+    let [old, new] = [json!([]), json!([{"subid": 1, "received_bytes": 1 << 30}])]
+        .map(|rows| json!({"subscription_progress": rows}));
+    assert_eq!(report(old, new)["rates"], json!([]));
+}
+
+#[test]
+fn counters_that_start_for_the_first_time_were_not_reset() {
+    let [old, new] = [(0, Value::Null), (5, json!("t"))].map(
+        |(n, at)| json!({"databases": [{"datname": "x", "xact_commit": n, "stats_reset": at}]}),
+    );
+    assert_eq!(report(old, new)["resets"], json!([]));
+}

@@ -70,7 +70,7 @@ fn differences(old: &str, new: &str, counted: &[String]) -> Option<String> {
     let (old, new) = (Json::parse(&old).ok()?, Json::parse(&new).ok()?);
     let lines = match Report::new(old, new, Duration::ZERO) {
         Some(report) => report.news(),
-        None => Diff::new(old, new).lines(),
+        None => Diff::new(old, new).lines().take(CHARACTERS).collect(),
     };
     let lines = Vec::from_iter(lines.iter().map(ToString::to_string));
     (!lines.is_empty()).then(|| lines.join(" "))

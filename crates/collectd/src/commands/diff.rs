@@ -42,11 +42,11 @@ struct Ends<'a> {
 }
 
 impl Ends<'_> {
-    fn say(
+    fn say<L: IntoIterator<Item = Line>>(
         &self,
         difference: &impl Serialize,
         changed: bool,
-        lines: impl FnOnce() -> Vec<Line>,
+        lines: impl FnOnce() -> L,
     ) -> Result<Exit, Failure> {
         #[derive(Serialize)]
         struct Document<'a, T> {

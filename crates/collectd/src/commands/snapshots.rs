@@ -36,7 +36,7 @@ pub(super) fn find(reader: &Reader, source: &str, which: Which) -> Result<Entry,
         let (take, list) = ("`collectd now` takes one", "`collectd history` lists them");
         let lack = match which {
             Which::Latest => format!("snapshot yet; {take}"),
-            Which::LastGood => format!("good snapshot yet; {take}"),
+            Which::LastGood => format!("good snapshot yet; {list}, with their ids"),
             Which::Id(id) => format!("snapshot {id}; {list}"),
             Which::At(time) => format!("snapshot as early as {time:.0}; {list}"),
             Which::GoodAt(time) => format!("good snapshot as early as {time:.0}; {list}"),

@@ -130,7 +130,10 @@ impl<'a> Pair<'a, '_> {
     /// from zero.
     fn gains(&self, key: &Key<'a>, new: &Fields<'a>) -> Option<Rates<'a>> {
         let old = self.old.rows.get(key);
-        if self.shape.counters.is_empty() || (old.is_none() && !self.old.rules_out(key)) {
+        // A position in the WAL may step back, but never starts from zero.
+        let is_position = ["server", "subscription_progress"].contains(&self.query);
+        let is_unknown = old.is_none() && (is_position || !self.old.rules_out(key));
+        if self.shape.counters.is_empty() || is_unknown {
             return None;
         }
         let since = |old: &Fields<'a>, column: &str| new.get(column)?.minus(*old.get(column)?);
@@ -139,10 +142,18 @@ impl<'a> Pair<'a, '_> {
             old.and_then(|old| since(old, it))
                 .is_some_and(Decimal::is_negative)
         });
-        let marked = (old.zip(self.shape.reset)).is_some_and(|(old, mark)| differs(old, new, mark));
+        let has_counted = |old: &&Fields| {
+            let mut counts = self
+                .shape
+                .counters
+                .iter()
+                .filter_map(|it| old.get(*it)?.number());
+            counts.any(|count| !count.is_zero())
+        };
+        let marked = (old.filter(has_counted).zip(self.shape.reset))
+            .is_some_and(|(old, mark)| differs(old, new, mark));
         let from_zero = match self.query {
-            // A position in the WAL may step back, but never to the start.
-            "server" | "subscription_progress" => false,
+            _ if is_position => false,
             // Resetting one table marks its database too, whose counters go on.
             "databases" => fell,
             _ => fell || marked,

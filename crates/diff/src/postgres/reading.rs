@@ -8,6 +8,7 @@ use serde_json::Value;
 use timewindow_postgres::{BOOKKEEPING, Shape};
 
 use crate::json::{Fields, Json};
+use crate::omission::Reason;
 
 /// `data` with only these of its fields, and what its bookkeeping says of them. `None` if it has
 /// none of them.
@@ -69,6 +70,8 @@ pub(super) struct Reading<'a> {
     own: Vec<Fields<'a>>,
     /// Every database has an extension, so these name all that were read.
     extensions: Vec<Fields<'a>>,
+    /// All that there were, read or not.
+    databases: Vec<Fields<'a>>,
 }
 
 /// A built-in query's rows.
@@ -85,7 +88,7 @@ pub(super) struct Gaps<'a> {
     not_applicable: HashSet<Option<Cow<'a, str>>>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key<'a> {
     /// The one that the row was read in.
     pub database: Cow<'a, str>,
@@ -106,7 +109,7 @@ impl<'a> Reading<'a> {
             text(note, "error").is_some() || note.get("rows").is_some_and(|it| it.raw() != "0")
         });
         let (server, own) = (rows("server").pop(), rows("query_keys"));
-        let extensions = rows("extensions");
+        let (extensions, databases) = (rows("extensions"), rows("databases"));
         let is_early = !queries.contains_key("not_applicable");
         queries.retain(|name, _| !BOOKKEEPING.contains(&&**name));
         Some(Self {
@@ -117,6 +120,7 @@ impl<'a> Reading<'a> {
             not_applicable,
             own,
             extensions,
+            databases,
         })
     }
 
@@ -138,7 +142,20 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub(super) fn listing(&self, query: &str, shape: &Shape, rows: Vec<Fields<'a>>) -> Listing<'a> {
+    /// Whether it is known that there was no such database.
+    pub(super) fn lacks(&self, database: &str) -> bool {
+        let is_other = |row| text(row, "datname").is_some_and(|name| name != database);
+        !self.databases.is_empty() && self.databases.iter().all(is_other)
+    }
+
+    pub(super) fn items(&self, query: &str) -> Result<Vec<Json<'a>>, Reason> {
+        let result = self.queries.get(query).ok_or(Reason::Absent)?;
+        result.items().ok_or(Reason::Failed)
+    }
+
+    pub(super) fn listing(&self, query: &str, shape: &Shape) -> Result<Listing<'a>, Reason> {
+        let rows = self.items(query)?.into_iter().filter_map(Json::fields);
+        let rows = Vec::from_iter(rows.filter(is_lasting));
         // Rows name their database only if several are read.
         let home = text(&self.server, "database").unwrap_or_default();
         let database = |row: &Fields<'a>| match text(row, "database") {
@@ -158,11 +175,11 @@ impl<'a> Reading<'a> {
                 cells: columns.map(cell).collect(),
             }
         };
-        Listing {
+        Ok(Listing {
             rows: rows.into_iter().map(|row| (key(&row), row)).collect(),
             gaps: self.gaps(query, shape.per_database),
             visited,
-        }
+        })
     }
 }
 
@@ -174,9 +191,15 @@ impl<'a> Listing<'a> {
             && (self.visited.as_ref()).is_none_or(|visited| visited.contains(&key.database))
     }
 
-    /// Whether both have all their rows, from the same databases.
-    pub(super) fn is_whole_beside(&self, other: &Self) -> bool {
-        self.gaps.hide_nothing_beside(&other.gaps) && self.visited == other.visited
+    /// Whether both have all their rows, from the same databases, but for those that came or went.
+    pub(super) fn is_whole_beside(
+        &self,
+        other: &Self,
+        came_or_went: impl Fn(&str) -> bool,
+    ) -> bool {
+        let visited = self.visited.as_ref().zip(other.visited.as_ref());
+        self.gaps.hide_nothing_beside(&other.gaps)
+            && visited.is_none_or(|(a, b)| a.symmetric_difference(b).all(|it| came_or_went(it)))
     }
 }
 
@@ -196,4 +219,15 @@ impl<'a> Gaps<'a> {
 
 pub(super) fn text<'a>(row: &Fields<'a>, column: &str) -> Option<Cow<'a, str>> {
     row.get(column)?.string()
+}
+
+/// Temporary tables and backups come and go with a session.
+fn is_lasting(row: &Fields<'_>) -> bool {
+    let passing = [
+        ("schemaname", "pg_temp_"),
+        ("application_name", "pg_basebackup"),
+        ("slot_name", "pg_basebackup_"),
+    ];
+    !(passing.iter())
+        .any(|(column, start)| text(row, column).is_some_and(|it| it.starts_with(start)))
 }

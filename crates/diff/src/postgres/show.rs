@@ -4,7 +4,8 @@ use bytesize::ByteSize;
 use timewindow_output::console::{Grid, Line, Tone};
 
 use super::counters::{Growth, Rates, Statement};
-use super::{Event, Report, Subject, What};
+use super::events::{Event, What};
+use super::{Report, Subject};
 use crate::json::Fields;
 use crate::omission;
 use crate::paths::Change;
@@ -19,7 +20,9 @@ const MOST_RATES: usize = 3;
 impl Report<'_> {
     /// What somebody did, or should know of: all but sizes and counters. No lines mean no news.
     pub fn news(&self) -> Vec<Line> {
-        let restart = self.restarted.then(|| Tone::Warn.line("it was restarted"));
+        let restart = self
+            .restarted
+            .then(|| Tone::Warn.line("it was restarted, or is another server"));
         sections([
             (
                 "Server",
