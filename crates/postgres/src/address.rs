@@ -54,7 +54,7 @@ impl Address {
     }
 
     /// Like [`parse`](Self::parse), but `PGHOST`, `PGPASSWORD`, `PGSERVICE` and the rest fill its gaps.
-    /// Unlike in libpq, a password that is set beside one host is not used for another.
+    /// Unlike in libpq, those that are set beside one host are not used for another.
     ///
     /// # Errors
     ///

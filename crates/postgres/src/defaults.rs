@@ -98,13 +98,12 @@ pub(crate) fn complete(
         ambient.push(from_variables(&DIRECTING));
     }
     for mut layer in ambient {
-        // libpq would send one server's password to another, or connect to the one in the other's name.
-        if host(&layer).zip(host(&given)).is_some_and(|(a, b)| a != b) {
-            layer.retain(|key, _| key != "password" && key != "hostaddr");
-        }
+        // These describe another server. libpq would take its port, and send its password.
+        let is_foreign = host(&layer).zip(host(&given)).is_some_and(|(a, b)| a != b);
         // An empty value in the string switches a variable off, unless that protects.
         let is_directing = |key: &str| DIRECTING.iter().any(|(it, _)| *it == key);
-        layer.retain(|key, _| !is_directing(key) || written.iter().all(|(it, _)| it != key));
+        let is_wanted = |key: &str| !is_foreign && written.iter().all(|(it, _)| it != key);
+        layer.retain(|key, _| !is_directing(key) || is_wanted(key));
         fill(&mut given, layer);
     }
     fill(&mut given, from_variables(&PROTECTIVE));

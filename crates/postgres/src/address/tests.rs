@@ -139,14 +139,8 @@ fn variables_direct_only_where_asked_and_a_password_stays_with_its_host() {
             "192.0.2.1:6432/shop",
             true,
         ),
-        (All, &[prod, address], "host=db", "db:6432/shop", false),
-        (
-            All,
-            &[prod],
-            "host=prod,db",
-            "db:6432,prod:6432/shop",
-            false,
-        ),
+        (All, &[prod, address], "host=db", "db:5432/", false),
+        (All, &[prod], "host=prod,db", "db:5432,prod:5432/", false),
     ] {
         let always = [
             ("PGPORT", "6432"),
