@@ -130,7 +130,7 @@ impl<'a> Answers<'a> {
     /// How many times its bytes count when rows are left out; `None` if it may lose none.
     fn weight(&self, query: usize) -> Option<usize> {
         let builtin = self.queries[query].as_builtin().filter(|it| it.is_ranked)?;
-        Some(if builtin.is_detail { 16 } else { 1 })
+        Some(if builtin.is_detail { 256 } else { 1 })
     }
 
     /// Leaves rows out until `more` bytes fit too, and says whether it left any. The longest gives way first.
@@ -179,7 +179,7 @@ impl<'a> Answers<'a> {
             let Statement::Own { name, key, .. } = &query.0 else {
                 return None;
             };
-            let is_placed = self.has_databases && query.is_per_database() && !key.is_empty();
+            let is_placed = self.has_databases && !key.is_empty();
             let database = is_placed.then_some("database");
             let key = database.into_iter().chain(key.iter().map(String::as_str));
             Some(json!({ "query": name, "key": Value::from_iter(key) }))

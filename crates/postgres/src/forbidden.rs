@@ -42,9 +42,9 @@ pub(crate) async fn recover<F: Future<Output = Result<Rows, Error>>>(
     Ok((rows, forbidden))
 }
 
-/// Trouble with the connection, a conflict, resources, a lock, a timeout or the disk is a failure.
+/// Trouble with the connection, the data, a conflict, resources, a lock, a timeout or the disk is a failure.
 pub(crate) fn may_be_forbidden(error: &Error) -> bool {
-    let troubles = ["08", "40", "53", "55P03", "57", "58"];
+    let troubles = ["08", "22", "40", "53", "55P03", "57", "58"];
     matches!(error, Error::Server(code, _) if !troubles.iter().any(|it| code.code().starts_with(it)))
 }
 

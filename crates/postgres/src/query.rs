@@ -19,7 +19,6 @@ pub(crate) enum Statement {
         name: String,
         sql: String,
         key: Vec<String>,
-        is_per_database: bool,
     },
 }
 
@@ -70,7 +69,6 @@ impl Query {
             name: name.into(),
             sql: sql.into(),
             key: Vec::new(),
-            is_per_database: true,
         })
     }
 
@@ -79,18 +77,6 @@ impl Query {
     pub fn with_key(mut self, columns: Vec<String>) -> Self {
         if let Statement::Own { key, .. } = &mut self.0 {
             *key = columns;
-        }
-        self
-    }
-
-    /// Whether a [`new`](Self::new) query runs in each of the [`Databases`], as by default, or once.
-    #[must_use]
-    pub fn per_database(mut self, each: bool) -> Self {
-        if let Statement::Own {
-            is_per_database, ..
-        } = &mut self.0
-        {
-            *is_per_database = each;
         }
         self
     }
@@ -120,11 +106,6 @@ impl Query {
     }
 
     pub(crate) fn is_per_database(&self) -> bool {
-        match self.0 {
-            Statement::Builtin { builtin, .. } => builtin.shape.per_database,
-            Statement::Own {
-                is_per_database, ..
-            } => is_per_database,
-        }
+        self.as_builtin().is_none_or(|it| it.shape.per_database)
     }
 }

@@ -1,5 +1,6 @@
 //! Running statements: read-only, under the server's own timeouts, and in bounded memory.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value};
 use tokio::time::{Instant, timeout_at};
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{FromSql, Type};
 use tokio_postgres::{RowStream, SimpleQueryMessage};
 
 use crate::error::Error;
@@ -29,9 +30,11 @@ pub(crate) struct Runner<'a> {
 /// A statement that the server has been sent. Answers must be received in order.
 pub(crate) type Sent<'a> = BoxFuture<'a, Result<RowStream, Error>>;
 
-/// Our own statements take one process, compile nothing, and call only the server's own functions.
-const PLAIN: &str = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off; \
-    SET LOCAL max_parallel_workers_per_gather = 0";
+/// Our own statements take one process, compile nothing, call only the server's own functions, and get
+/// names in no known encoding as they are.
+const PLAIN: &str = "SET LOCAL jit = off; \
+    SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL max_parallel_workers_per_gather = 0; \
+    SELECT set_config('client_encoding', 'SQL_ASCII', true) WHERE getdatabaseencoding() = 'SQL_ASCII'";
 
 impl<'a> Runner<'a> {
     /// Runs a statement of the user's, which is not sent until its transaction is known to be read-only.
@@ -43,7 +46,7 @@ impl<'a> Runner<'a> {
                 (None, true) => return Err(Error::NotShow),
                 (None, false) => {}
             }
-            client.batch_execute(&self.begin()).await?;
+            client.batch_execute(&self.begin("")).await?;
             let rows = self.receive(self.select(sql), rows).await;
             // If this fails the connection is gone, which the next query reports.
             _ = client.batch_execute("ROLLBACK").await;
@@ -52,17 +55,22 @@ impl<'a> Runner<'a> {
         .await
     }
 
-    /// Sends statements of our own in one round trip. Each has its own transaction, so that it keeps no
-    /// lock past its end, and its failure stops no other.
+    /// Sends statements of our own in one round trip, and one transaction, in which the server gathers its
+    /// statistics only once. A savepoint frees each one's locks, and keeps its failure from the others.
     pub(crate) fn send<'s>(self, statements: impl Iterator<Item = &'s str>) -> Vec<Sent<'a>> {
         let client = self.session.client();
         let send = |(index, sql)| {
             if self.deadline <= Instant::now() {
                 return async { Err(Error::TimedOut) }.boxed();
             }
-            // In one message, or a pooler might hand the connection on between the two.
-            let end = if index == 0 { "" } else { "ROLLBACK; " };
-            let begin = format!("{end}{}; {PLAIN}", self.begin());
+            let begin = match index {
+                0 => {
+                    // At a higher level, one snapshot would hold vacuum back until the last of them.
+                    let begin = self.begin("ISOLATION LEVEL READ COMMITTED");
+                    format!("{begin}; {PLAIN}; SAVEPOINT start")
+                }
+                _ => format!("ROLLBACK TO start; {}", self.timeout()),
+            };
             let begun = started(async move { client.batch_execute(&begin).await });
             let rows = started(self.select(sql));
             async {
@@ -73,7 +81,8 @@ impl<'a> Runner<'a> {
         };
         let sent = Vec::from_iter(statements.enumerate().map(send));
         if !sent.is_empty() {
-            client.batch_execute("ROLLBACK").now_or_never();
+            // A rollback would count among the database's.
+            client.batch_execute("COMMIT").now_or_never();
         }
         sent
     }
@@ -83,7 +92,8 @@ impl<'a> Runner<'a> {
         until(self.deadline, async {
             let mut stream = pin!(sent.await?);
             while let Some(row) = stream.try_next().await? {
-                rows.add(row.try_get(0)?)?;
+                let line = row.try_get::<_, Option<Lossy>>(0)?;
+                rows.add(line.as_ref().map(|line| &*line.0))?;
             }
             Ok(rows)
         })
@@ -106,20 +116,23 @@ impl<'a> Runner<'a> {
     }
 
     /// Local settings pass through a connection pooler, and leave nothing behind in it.
-    fn begin(self) -> String {
-        // The server must give up by the deadline too, or its work would outlive the reading.
+    fn begin(self, mode: &str) -> String {
+        let (lock, timeout) = (milliseconds(self.bounds.lock_timeout), self.timeout());
+        format!("BEGIN READ ONLY {mode}; SET LOCAL lock_timeout = {lock}; {timeout}")
+    }
+
+    /// The server must give up by the deadline too, or its work would outlive the reading.
+    fn timeout(self) -> String {
         let left = self.deadline.saturating_duration_since(Instant::now());
         let most = milliseconds(self.bounds.statement_timeout.min(left));
-        let timeout = match self.server_deadline {
+        match self.server_deadline {
             None => format!("SET LOCAL statement_timeout = {most}"),
             // Only the server knows when it comes to a statement that was sent ahead.
             Some(end) => format!(
                 "SELECT pg_catalog.set_config('statement_timeout', least({most}, greatest(1,
                      {end} - extract(epoch FROM pg_catalog.clock_timestamp()) * 1000))::int::text, true)"
             ),
-        };
-        let lock = milliseconds(self.bounds.lock_timeout);
-        format!("BEGIN READ ONLY; SET LOCAL lock_timeout = {lock}; {timeout}")
+        }
     }
 
     fn select(self, sql: &str) -> Sent<'a> {
@@ -155,6 +168,20 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(rows)
+    }
+}
+
+/// Text from the server. The names of roles and the text of statements keep the encoding of the
+/// database that they came from.
+struct Lossy<'a>(Cow<'a, str>);
+
+impl<'a> FromSql<'a> for Lossy<'a> {
+    fn from_sql(_: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
+        Ok(Self(String::from_utf8_lossy(raw)))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
     }
 }
 

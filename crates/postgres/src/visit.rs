@@ -144,7 +144,6 @@ impl<'a> Tour<'a> {
         }
         for (index, query) in chosen {
             if let Statement::Own { sql, .. } = &query.0 {
-                let database = database.filter(|_| query.is_per_database());
                 let rows = runner.run(sql, self.answers.rows_for(index, database));
                 let outcome = (rows.await)
                     .map_or_else(Outcome::Failed, |rows| Outcome::Rows(rows, Vec::new()));

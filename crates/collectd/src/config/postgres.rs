@@ -30,7 +30,6 @@ pub(super) struct PostgresConfig {
 struct QueryKeys {
     own: Setting<Map<(String, Place)>>,
     keys: Setting<Map<(OneOrMany<String>, Place)>>,
-    once: Setting<Vec<(String, Place)>>,
     builtin: Setting<bool>,
     without: Setting<Vec<(String, Place)>>,
     query_text: Setting<bool>,
@@ -117,19 +116,9 @@ impl PostgresConfig {
 
 impl QueryKeys {
     fn read(table: &mut Table, is_used: bool) -> Self {
-        fn get<T: Value>(
-            table: &mut Table,
-            is_used: bool,
-            key: &'static str,
-            help: &str,
-        ) -> Setting<T> {
-            only_if(is_used, table.get(key, help))
-        }
-        let own = get(
-            table,
+        let own = only_if(
             is_used,
-            "queries",
-            "SELECT or SHOW statements by name.",
+            table.get("queries", "SELECT or SHOW statements by name."),
         );
         Self {
             own: own.try_map(|own: Map<_>| {
@@ -137,37 +126,37 @@ impl QueryKeys {
                     .filter(|own| !own.0.is_empty())
                     .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
             }),
-            keys: get(
-                table,
+            keys: only_if(
                 is_used,
-                "query_keys",
-                "For each of `queries`, the columns that tell its rows apart.",
+                table.get(
+                    "query_keys",
+                    "For each of `queries`, the columns that tell its rows apart.",
+                ),
             ),
-            once: get(
-                table,
+            builtin: only_if(
                 is_used,
-                "once",
-                "Those of `queries` that run once, not in each database.",
+                table.get(
+                    "builtin",
+                    "Whether to run the built-in set. Default: only without `queries`.",
+                ),
             ),
-            builtin: get(
-                table,
+            without: only_if(
                 is_used,
-                "builtin",
-                "Whether to run the built-in set. Default: only without `queries`.",
+                table.get("without", "Built-in queries to leave out."),
             ),
-            without: get(table, is_used, "without", "Built-in queries to leave out."),
-            query_text: get(
-                table,
+            query_text: only_if(
                 is_used,
-                "query_text",
-                "Whether built-in queries keep the text of statements. Default: false.",
+                table.get(
+                    "query_text",
+                    "Whether built-in queries keep the text of statements. Default: false.",
+                ),
             ),
         }
     }
 
     fn resolve(self, has_databases: bool, source: &Place) -> Checked<Vec<Query>> {
         let Map(own) = self.own.or(Map(Vec::new()))?;
-        let (Map(keys), once) = (self.keys.or(Map(Vec::new()))?, self.once.or(Vec::new())?);
+        let Map(keys) = self.keys.or(Map(Vec::new()))?;
         let has_builtin = self.builtin.or(own.is_empty())?;
         let mut problems = Vec::new();
         let for_builtin = [
@@ -182,17 +171,15 @@ impl QueryKeys {
         for (_, place) in without.iter().filter(|(name, _)| shape(name).is_none()) {
             problems.push(place.report("no built-in query has this name", "correct or remove it"));
         }
-        let mentions = keys.iter().map(|(name, (_, place))| (name, place));
-        for (name, place) in mentions.chain(once.iter().map(|(name, place)| (name, place))) {
+        for (name, (_, place)) in &keys {
             if own.iter().all(|(known, _)| known != name) {
                 let cause = format_args!("`queries` has no `{name}`");
                 problems.push(place.report(cause, "correct or remove it"));
             }
         }
 
-        let lists = |list: &[(String, Place)], name: &str| list.iter().any(|(it, _)| it == name);
         let mut queries = if has_builtin { builtin() } else { Vec::new() };
-        queries.retain(|query| !lists(&without, query.name()));
+        queries.retain(|query| without.iter().all(|(name, _)| name != query.name()));
         let has_bookkeeping = has_builtin || has_databases || !keys.is_empty();
         for (name, (sql, place)) in own {
             if queries.iter().any(|query| query.name() == name) {
@@ -203,8 +190,7 @@ impl QueryKeys {
             }
             let key = keys.iter().find(|(known, _)| *known == name);
             let key = key.map_or(Vec::new(), |(_, (columns, _))| columns.0.clone());
-            let query = Query::new(&name, sql).with_key(key);
-            queries.push(query.per_database(!lists(&once, &name)));
+            queries.push(Query::new(name, sql).with_key(key));
         }
         if queries.is_empty() {
             problems.push(source.report("this source has no query to run", "add `queries`"));

@@ -39,7 +39,7 @@ ORDER BY xact_start, pid;
 -- kind: findings
 -- key: gid
 SELECT gid, database, owner AS role, prepared AS prepared_at, age(transaction) AS xid_age,
-       extract(epoch FROM now() - prepared) AS seconds
+       extract(epoch FROM clock_timestamp() - prepared) AS seconds
 FROM pg_prepared_xacts
 ORDER BY prepared, gid;
 
@@ -95,6 +95,18 @@ SELECT * FROM pg_stat_progress_analyze ORDER BY pid;
 -- marks: monitor
 -- key: pid
 SELECT * FROM pg_stat_progress_create_index ORDER BY pid;
+
+-- name: invalid_indexes
+-- kind: findings
+-- marks: per_database monitor
+-- when: primary
+-- key: schemaname relname indexrelname
+-- One that is being built is invalid too. A standby knows of no build, and nor would this query if it came late.
+SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, indisready AS slows_writes
+FROM {user_indexes}
+WHERE NOT indisvalid
+  AND NOT EXISTS (SELECT FROM pg_stat_progress_create_index WHERE relid = indrelid AND datname = current_database())
+ORDER BY 1, 2, 3;
 
 -- name: table_rewrites
 -- kind: activity

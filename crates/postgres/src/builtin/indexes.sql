@@ -5,8 +5,7 @@
 -- marks: per_database
 -- key: schemaname relname indexrelname
 -- counters: idx_scan idx_tup_read idx_tup_fetch
--- sizes: estimated_bytes
--- watched: is_unique is_valid
+-- watched: indexrelname is_unique is_valid
 SELECT stat.*, indisunique AS is_unique, indisvalid AS is_valid,
        relpages * current_setting('block_size')::bigint AS estimated_bytes
 FROM pg_stat_user_indexes AS stat
@@ -25,16 +24,6 @@ SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, amna
        indpred IS NOT NULL AS is_partial
 FROM {user_indexes} JOIN pg_am ON pg_am.oid = index.relam
 WHERE NOT index.relispartition
-ORDER BY 1, 2, 3;
-
--- name: invalid_indexes
--- kind: findings
--- marks: per_database monitor
--- key: schemaname relname indexrelname
-SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, indisready AS slows_writes
-FROM {user_indexes}
-WHERE NOT indisvalid
-  AND NOT EXISTS (SELECT FROM pg_stat_progress_create_index WHERE relid = indrelid AND datname = current_database())
 ORDER BY 1, 2, 3;
 
 -- name: unused_indexes

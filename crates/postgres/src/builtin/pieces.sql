@@ -5,7 +5,9 @@
 (vartype <> 'string' OR name IN (
     'cluster_name', 'server_encoding', 'shared_preload_libraries', 'session_preload_libraries', 'search_path',
     'synchronous_standby_names', 'primary_slot_name', 'TimeZone', 'default_tablespace', 'temp_tablespaces',
-    'listen_addresses', 'log_destination'))
+    'listen_addresses', 'log_destination', 'log_line_prefix', 'log_directory', 'log_filename', 'log_timezone',
+    'DateStyle', 'default_table_access_method', 'default_text_search_config', 'local_preload_libraries',
+    'synchronized_standby_slots', 'ssl_ciphers'))
 
 -- name: query
 -- Statements that set a password, a connection string or a setting are kept by the server as they were typed.

@@ -33,7 +33,7 @@ ORDER BY slot_name;
 -- watched: status timeline
 SELECT sender_host, sender_port, status, slot_name, received_tli AS timeline,
        latest_end_lsn - pg_last_wal_replay_lsn() AS replay_lag_bytes,
-       extract(epoch FROM now() - last_msg_receipt_time) AS seconds_since_message
+       extract(epoch FROM clock_timestamp() - last_msg_receipt_time) AS seconds_since_message
 FROM pg_stat_wal_receiver;
 
 -- name: recovery_conflicts
@@ -84,12 +84,12 @@ ORDER BY subname;
 -- kind: measures
 -- marks: monitor optional
 -- when: primary
--- key: subid
+-- key: name subid
 -- counters: received_bytes
 -- watched: is_running
 SELECT subid, subname AS name, 0 < count(pid) AS is_running, count(relid) AS tables_being_copied,
        max(received_lsn - '0/0') AS received_bytes,
-       extract(epoch FROM now() - max(last_msg_receipt_time)) AS seconds_since_message
+       extract(epoch FROM clock_timestamp() - max(last_msg_receipt_time)) AS seconds_since_message
 FROM pg_stat_subscription
 GROUP BY subid, subname
 ORDER BY subid;
@@ -98,7 +98,7 @@ ORDER BY subid;
 -- kind: measures
 -- marks: optional
 -- when: 15+, primary
--- key: subid
+-- key: subname subid
 -- counters: apply_error_count sync_error_count confl_insert_exists confl_update_origin_differs confl_update_exists
 -- counters: confl_update_missing confl_delete_origin_differs confl_delete_missing confl_multiple_unique_conflicts
 -- reset: stats_reset

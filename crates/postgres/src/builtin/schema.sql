@@ -36,7 +36,7 @@ ORDER BY 1, 2;
 
 -- name: views
 -- kind: objects
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname
 -- watched: owner grants
 SELECT nspname AS schemaname, relname, relkind = 'f' AS is_foreign_table, pg_get_userbyid(relowner) AS owner, relacl AS grants
@@ -75,7 +75,7 @@ ORDER BY convalidated, 1, 2, 3;
 
 -- name: triggers
 -- kind: objects
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname relname name
 -- watched: function is_enabled
 SELECT nspname AS schemaname, relname, tgname AS name, tgfoid::regproc AS function, tgenabled <> 'D' AS is_enabled
@@ -87,7 +87,7 @@ ORDER BY 1, 2, 3;
 
 -- name: functions
 -- kind: objects
--- marks: per_database
+-- marks: per_database detail
 -- key: schemaname name arguments
 -- watched: owner language is_security_definer
 SELECT nspname AS schemaname, proname AS name, oidvectortypes(proargtypes) AS arguments,
@@ -98,3 +98,39 @@ JOIN pg_language ON pg_language.oid = prolang
 WHERE 16384 <= pg_proc.oid AND nspname !~ '^pg_temp'
   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass, pg_proc.oid, 'e'))
 ORDER BY 1, 2, 3;
+
+-- name: sequences
+-- kind: objects
+-- marks: per_database detail
+-- key: schemaname relname
+-- A sequence ends where it or its column does. Reading one keeps a lock until the transaction ends, so this is the
+-- last query, and only the likeliest are read. For the rest, and those that the role may not read, the
+-- table's rows stand in.
+WITH ends AS MATERIALIZED (
+    SELECT seqrelid, nspname, class.relname, owner.relname AS table_name, attname, seqstart, seqincrement, seqcycle,
+           CASE WHEN 0 < seqincrement THEN least(seqmax, largest) ELSE greatest(seqmin, -largest - 1) END AS end_value,
+           greatest(pg_stat_get_tuples_inserted(owner.oid), owner.reltuples::bigint, 0) AS rows,
+           (class.relpersistence = 'p' OR NOT pg_is_in_recovery())
+               AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+               AND seqrelid NOT IN (SELECT relation FROM pg_locks WHERE locktype = 'relation' AND mode ~ '^(Share(Row.*)?|(Access)?Exclusive)Lock')
+               AS is_readable
+    FROM pg_sequence
+    JOIN pg_class AS class ON class.oid = seqrelid
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    LEFT JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
+                       AND deptype IN ('a', 'i')
+    LEFT JOIN pg_class AS owner ON owner.oid = refobjid
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid),
+    LATERAL (SELECT CASE atttypid WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647 END AS largest) AS type
+    WHERE class.relpersistence <> 't'
+), read AS MATERIALIZED (
+    SELECT *, CASE WHEN is_readable AND row_number() OVER likeliest <= 1000
+                   THEN coalesce(pg_sequence_last_value(seqrelid)::bigint, seqstart) END AS last_value
+    FROM ends
+    WINDOW likeliest AS (ORDER BY is_readable DESC, (rows + 1.0) / (abs(end_value::numeric - seqstart) + 1) DESC, seqrelid)
+)
+SELECT nspname AS schemaname, relname, table_name, attname AS column_name, last_value, end_value, seqcycle AS cycles,
+       round(100 * coalesce(last_value::numeric - seqstart, rows::numeric * seqincrement)
+                 / nullif(end_value::numeric - seqstart, 0), 2) AS percent_used
+FROM read
+ORDER BY percent_used DESC, 1, 2;

@@ -73,15 +73,6 @@ ORDER BY rolsuper DESC, rolname;
 -- reset: stats_reset
 SELECT * FROM pg_stat_database WHERE datname IS NOT NULL ORDER BY datname;
 
--- name: database_sizes
--- kind: measures
--- marks: monitor
--- key: database
--- sizes: bytes
-SELECT datname AS database, pg_database_size(oid)::bigint AS bytes
-FROM pg_database
-ORDER BY datname;
-
 -- name: wraparound
 -- kind: measures
 -- key: database
@@ -108,11 +99,19 @@ SELECT coalesce(datname, dbid::text) AS database, coalesce(rolname, userid::text
            (SELECT stats_reset FROM {pg_stat_statements}.pg_stat_statements_info), -- when: pg_stat_statements 1.9
            NULL) AS stats_since
        , {query} -- when: query_text
-FROM {pg_stat_statements}.pg_stat_statements(true) AS stat
+FROM {pg_stat_statements}.pg_stat_statements(
+    true OR -- when: query_text
+    false) AS stat
 LEFT JOIN pg_database ON pg_database.oid = dbid
 LEFT JOIN pg_roles ON pg_roles.oid = userid
--- This tool's own queries would be most of what changes from one snapshot to the next.
-WHERE starts_with(stat.query, 'SELECT CASE WHEN octet_length(line) <= ') IS NOT TRUE
+-- This tool's own statements would be most of what changes from one snapshot to the next. To know them by their
+-- text would have the server read all texts from disk, so they are known by a role that can do nothing but monitor.
+WHERE userid <> ALL (ARRAY(
+    SELECT own.oid FROM pg_roles AS own
+    WHERE own.rolname = current_user AND NOT own.rolsuper
+      AND NOT EXISTS (SELECT FROM pg_auth_members WHERE member = own.oid AND NOT pg_has_role('pg_monitor', roleid, 'MEMBER'))
+      AND NOT EXISTS (SELECT FROM pg_shdepend WHERE (refclassid, refobjid) = ('pg_authid'::regclass, own.oid)
+                                                AND classid IN ('pg_class'::regclass, 'pg_proc'::regclass))))
 -- By order of magnitude, so that rows seldom change places.
 ORDER BY floor(log(stat.total_exec_time + 1)) DESC, 1, 2, 3, 4;
 
@@ -148,9 +147,10 @@ SELECT * FROM pg_stat_archiver;
 
 -- name: checkpoints
 -- kind: measures
--- counters: num_timed num_requested write_time sync_time buffers_written
+-- counters: num_timed num_requested restartpoints_done write_time sync_time buffers_written
 -- reset: stats_reset
-SELECT num_timed, num_requested, write_time, sync_time, buffers_written, stats_reset FROM pg_stat_checkpointer -- when: 17+
+SELECT num_timed, num_requested, restartpoints_done, write_time, sync_time, buffers_written, stats_reset -- when: 17+
+FROM pg_stat_checkpointer -- when: 17+
 SELECT checkpoints_timed AS num_timed, checkpoints_req AS num_requested, checkpoint_write_time AS write_time, -- when: <17
        checkpoint_sync_time AS sync_time, buffers_checkpoint AS buffers_written, stats_reset FROM pg_stat_bgwriter -- when: <17
 ;

@@ -1,4 +1,4 @@
--- The use, size and health of tables.
+-- The use, size and health of tables. What takes longest comes here, after what describes a moment.
 
 -- name: tables
 -- kind: objects
@@ -8,9 +8,20 @@
 -- counters: vacuum_count autovacuum_count analyze_count autoanalyze_count
 -- counters: total_vacuum_time total_autovacuum_time total_analyze_time total_autoanalyze_time
 -- counters: heap_blks_read heap_blks_hit idx_blks_read idx_blks_hit
+-- reset: relid
+-- watched: schemaname relname
 SELECT stat.*, io.heap_blks_read, io.heap_blks_hit, io.idx_blks_read, io.idx_blks_hit
 FROM pg_stat_user_tables AS stat JOIN pg_statio_user_tables AS io USING (relid)
 ORDER BY (SELECT relpages FROM pg_class WHERE oid = relid) DESC, stat.schemaname, stat.relname;
+
+-- name: database_sizes
+-- kind: measures
+-- marks: monitor
+-- key: database
+-- sizes: bytes
+SELECT datname AS database, pg_database_size(oid)::bigint AS bytes
+FROM pg_database
+ORDER BY datname;
 
 -- name: table_sizes
 -- kind: measures
@@ -91,44 +102,9 @@ WHERE relkind IN ('r', 'm', 't') AND relfrozenxid <> '0'
 ORDER BY xid_age DESC, 1, 2
 LIMIT 20;
 
--- name: sequences
--- kind: measures
--- marks: per_database detail
--- key: schemaname relname
--- A sequence ends where it or its column does. Reading one keeps a lock until the end of the query, so only
--- the likeliest are read. For the rest, and those that the role may not read, the table's rows stand in.
-WITH ends AS MATERIALIZED (
-    SELECT seqrelid, nspname, class.relname, owner.relname AS table_name, attname, seqstart, seqincrement, seqcycle,
-           CASE WHEN 0 < seqincrement THEN least(seqmax, largest) ELSE greatest(seqmin, -largest - 1) END AS end_value,
-           greatest(pg_stat_get_tuples_inserted(owner.oid), owner.reltuples::bigint, 0) AS rows,
-           (class.relpersistence = 'p' OR NOT pg_is_in_recovery())
-               AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
-               AND seqrelid NOT IN (SELECT relation FROM pg_locks WHERE locktype = 'relation' AND mode ~ '^(Share(Row.*)?|(Access)?Exclusive)Lock')
-               AS is_readable
-    FROM pg_sequence
-    JOIN pg_class AS class ON class.oid = seqrelid
-    JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    LEFT JOIN pg_depend ON (classid, objid, refclassid) = ('pg_class'::regclass, seqrelid, 'pg_class'::regclass)
-                       AND deptype IN ('a', 'i')
-    LEFT JOIN pg_class AS owner ON owner.oid = refobjid
-    LEFT JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid),
-    LATERAL (SELECT CASE atttypid WHEN 'int2'::regtype THEN 32767 WHEN 'int4'::regtype THEN 2147483647 END AS largest) AS type
-    WHERE class.relpersistence <> 't'
-), read AS MATERIALIZED (
-    SELECT *, CASE WHEN is_readable AND row_number() OVER likeliest <= 1000
-                   THEN coalesce(pg_sequence_last_value(seqrelid)::bigint, seqstart) END AS last_value
-    FROM ends
-    WINDOW likeliest AS (ORDER BY is_readable DESC, (rows + 1.0) / (abs(end_value::numeric - seqstart) + 1) DESC, seqrelid)
-)
-SELECT nspname AS schemaname, relname, table_name, attname AS column_name, last_value, end_value, seqcycle AS cycles,
-       round(100 * coalesce(last_value::numeric - seqstart, rows::numeric * seqincrement)
-                 / nullif(end_value::numeric - seqstart, 0), 2) AS percent_used
-FROM read
-ORDER BY percent_used DESC, 1, 2;
-
 -- name: function_calls
 -- kind: measures
 -- marks: per_database
--- key: funcid
+-- key: schemaname funcname funcid
 -- counters: calls total_time self_time
 SELECT * FROM pg_stat_user_functions ORDER BY schemaname, funcname, funcid;

@@ -179,3 +179,64 @@ fn too_many_tables_fit_with_the_largest_kept_and_the_rest_counted() {
     }
     assert_eq!(data["settings"], whole["settings"]);
 }
+
+#[test]
+fn the_schema_gives_way_before_a_table_does() {
+    let Some(server) = server() else { return };
+    server.run("DO $$BEGIN FOR n IN 1..400 LOOP EXECUTE format('CREATE TABLE t%s (id int PRIMARY KEY)', n); END LOOP; END$$");
+    let url = server.url("monitor");
+    let mut data = collect(&url, &[], 0)["data"].take();
+    for detail in [
+        "columns",
+        "constraints",
+        "table_definitions",
+        "index_definitions",
+    ] {
+        data[detail] = json!([]);
+    }
+    let limit = format!("max_output = '{}B'", data.to_string().len() + 10_000);
+    let data = &collect(&url, &[&limit], 0)["data"];
+    let cut = column(&data["left_out"], "query");
+    assert!(
+        cut.contains(&"columns") && !cut.contains(&"tables"),
+        "{cut:?}"
+    );
+}
+
+#[test]
+fn it_adds_no_rollback_and_hides_only_the_statements_of_a_mere_monitor() {
+    let Some(mut server) = server() else { return };
+    server.preload_statements();
+    server.run("CREATE TABLE orders (); GRANT SELECT ON orders TO plain");
+    for (role, is_listed) in [("monitor", false), ("plain", true), ("postgres", true)] {
+        let data = &collect(&server.url(role), &[], 0)["data"];
+        let roles = column(&data["statements"], "role");
+        assert_eq!(roles.contains(&role), is_listed, "{role}");
+    }
+    // A clean shutdown has every session report.
+    server.restart();
+    let rollbacks = "SELECT sum(xact_rollback) FROM pg_stat_database";
+    assert_eq!(server.run(rollbacks), "0");
+}
+
+#[test]
+fn a_name_that_is_not_utf8_fails_nothing() {
+    let Some(server) = server() else { return };
+    for (name, encoding) in [("latin", "LATIN1"), ("raw", "SQL_ASCII")] {
+        server.run(&format!(
+            "CREATE DATABASE {name} ENCODING {encoding} TEMPLATE template0"
+        ));
+        // Roles are shared, so every database sees these bytes.
+        let sql = format!(
+            r"DO $$BEGIN EXECUTE format('CREATE TABLE %1$I (); CREATE ROLE %1$I', E'{name}\xe9'); END$$"
+        );
+        let psql = server.program("psql");
+        psql.args(["-Xq", "-d", name, "-c", &sql]).output().exits(0);
+    }
+    let data = &collect(&server.url("monitor"), &["databases = 'all'"], 0)["data"];
+    assert_eq!(
+        column(&data["tables"], "relname"),
+        ["latiné", "raw\u{fffd}"]
+    );
+    assert!(column(&data["roles"], "role").contains(&"latin\u{fffd}"));
+}

@@ -42,12 +42,11 @@ fn each_database_is_visited_and_the_server_is_read_once() {
     assert!(!column(&data["not_applicable"], "query").contains(&"statements"));
 
     let own = [
-        "queries = { here = 'SELECT 1 AS database', one = 'SELECT 1 AS n', orders = 'TABLE orders' }",
-        "once = ['one']\nquery_keys.orders = 'id'",
+        "queries = { here = 'SELECT 1 AS database', orders = 'TABLE orders' }",
+        "query_keys.orders = 'id'",
         "databases = ['shop', 'closed', 'absent', \"it's \\\"odd\\\"\"]",
     ];
     let data = &collect(&url, &own, 1)["data"];
-    assert_eq!(data["one"], json!([{ "n": 1 }]));
     assert_eq!(data["orders"], json!([{ "database": "shop", "id": 1 }]));
     assert_eq!(
         data["here"][1],
@@ -92,7 +91,6 @@ fn own_queries_join_the_set_and_built_ins_leave_it() {
         &[own, "builtin = true"][..],
         &[own, "without = ['roles']"],
         &[own, "query_keys.lock = 'n'"],
-        &[own, "once = ['lock']"],
         &["without = ['role']"],
         &["builtin = false"],
         &["builtin = true", "queries.left_out = 'SELECT 1'"],

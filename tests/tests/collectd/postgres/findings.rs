@@ -170,11 +170,12 @@ fn a_query_that_does_not_apply_is_listed_and_fails_nothing() {
             ("wal_files", true),
             ("io", is_before_16),
             ("unused_indexes", is_standby),
+            ("invalid_indexes", is_standby),
             ("wal_receiver", !is_standby),
         ] {
             assert_eq!(listed.contains(&query), is_listed, "{query}");
         }
-        assert!(listed.len() <= 12, "{listed:?}");
+        assert!(listed.len() <= 13, "{listed:?}");
         let peer = if is_standby {
             "wal_receiver"
         } else {

@@ -20,7 +20,7 @@ fn counters_are_no_change_and_its_own_queries_are_no_statements() {
     }
     assert!(!project.path("alerts").exists());
     let statements = show(&project, "db")["data"]["statements"].to_string();
-    assert!(statements.contains("ROLLBACK") && !statements.contains("octet_length(line)"));
+    assert!(statements.contains("CREATE EXTENSION") && !statements.contains("octet_length(line)"));
 
     server.run("CREATE TABLE fresh ()");
     project.run("collectd now").exits(0);
