@@ -26,6 +26,7 @@ mod command;
 mod headers;
 mod place;
 mod problem;
+mod redirection;
 mod setting;
 mod syntax;
 mod table;
@@ -38,10 +39,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-pub use self::command::{CommandKeys, misreads_redirection};
+pub use self::command::CommandKeys;
 pub use self::headers::{HeaderError, Headers};
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};
+pub use self::redirection::misreads_redirection;
 pub use self::setting::Setting;
 pub use self::table::Table;
 pub use self::template::{Part, Template, Unset, VariableName};

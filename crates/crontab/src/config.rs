@@ -166,12 +166,8 @@ impl<'a> Writer<'a> {
     }
 
     fn job(&mut self, line: &Line, job: &Job, title: Option<&str>, top: &Scope) {
-        let Scope {
-            mut shell,
-            cwd,
-            zone,
-        } = self.scope();
-        let zone = match zone {
+        let Scope { mut shell, cwd, .. } = self.scope();
+        let zone = match self.zone.clone() {
             Ok(zone) => zone,
             Err(error) => {
                 return self.leave_out(line, &format!("in the `CRON_TZ` above it, {error}"));
@@ -244,18 +240,18 @@ impl<'a> Writer<'a> {
     fn leave_out(&mut self, line: &Line, why: &str) {
         self.comment(&format!(" LEFT OUT, line {}: {why}", line.number));
         self.quote(line);
-        self.import.remarks.push(Remark {
-            line: line.number,
-            left_out: true,
-            message: why.to_owned(),
-        });
+        self.record(line, true, why.to_owned());
     }
 
     fn remark(&mut self, line: &Line, message: String) {
         self.comment(&format!(" Line {}: {message}", line.number));
+        self.record(line, false, message);
+    }
+
+    fn record(&mut self, line: &Line, left_out: bool, message: String) {
         self.import.remarks.push(Remark {
             line: line.number,
-            left_out: false,
+            left_out,
             message,
         });
     }

@@ -29,7 +29,7 @@ pub(crate) fn run(file: &Path, flags: &InitFlags) -> Result<Exit, Failure> {
     };
     let refuse =
         |why: &dyn std::fmt::Display| Failure::usage(format_args!("cannot import {shown}: {why}"));
-    let (bytes, mut readers) = read(source).map_err(|error| refuse(&error))?;
+    let (bytes, is_public) = read(source).map_err(|error| refuse(&error))?;
     let format = if flags.system {
         Format::System
     } else {
@@ -42,13 +42,8 @@ pub(crate) fn run(file: &Path, flags: &InitFlags) -> Result<Exit, Failure> {
         .map_err(|error| refuse(&error))?;
 
     secrets::register_all(&import.secrets);
-    for Remark {
-        line,
-        left_out,
-        message,
-    } in &import.remarks
-    {
-        if *left_out {
+    for remark @ Remark { line, message, .. } in &import.remarks {
+        if remark.left_out {
             tracing::error!("{shown}: line {line} is left out: {message}");
         } else {
             tracing::warn!("{shown}: line {line}: {message}");
@@ -59,15 +54,17 @@ pub(crate) fn run(file: &Path, flags: &InitFlags) -> Result<Exit, Failure> {
             &"it has no job that can be used, so nothing was written",
         ));
     }
-    if import.secrets != Secrets::default() {
-        readers = Readers::Owner;
-    }
+    let readers = if is_public && import.secrets == Secrets::default() {
+        Readers::Anyone
+    } else {
+        Readers::Owner
+    };
     scaffold::write(&[(file, &import.config)], readers)?;
     Ok(report(file, &import, readers, host_zone))
 }
 
-/// Up to one byte over the limit, and who may read it: its commands may hold passwords.
-fn read(source: &Path) -> io::Result<(Vec<u8>, Readers)> {
+/// Up to one byte over the limit, and whether anyone may read it: its commands may hold passwords.
+fn read(source: &Path) -> io::Result<(Vec<u8>, bool)> {
     let file = if source == "-" {
         File::from(io::stdin().as_fd().try_clone_to_owned()?)
     } else {
@@ -77,26 +74,13 @@ fn read(source: &Path) -> io::Result<(Vec<u8>, Readers)> {
     let mut bytes = Vec::new();
     file.take(crontab::MAX_BYTES as u64 + 1)
         .read_to_end(&mut bytes)?;
-    Ok((
-        bytes,
-        if is_public {
-            Readers::Anyone
-        } else {
-            Readers::Owner
-        },
-    ))
+    Ok((bytes, is_public))
 }
 
 fn report(file: &Path, import: &Import, readers: Readers, host_zone: Option<Zone>) -> Exit {
-    let left_out = import
-        .remarks
-        .iter()
-        .filter(|remark| remark.left_out)
-        .count();
-    let (jobs, lines) = (
-        text::counted(import.sections.len(), "job"),
-        text::counted(left_out, "line"),
-    );
+    let left_out = import.remarks.iter().filter(|it| it.left_out).count();
+    let jobs = text::counted(import.sections.len(), "job");
+    let lines = text::counted(left_out, "line");
     console::say(format!("imported {jobs}, and left out {lines}"));
     let sections = import.sections.iter();
     console::say_all(sections.map(|job| format!("  line {}: {}", job.line, job.name).into()));

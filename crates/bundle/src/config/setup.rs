@@ -110,10 +110,9 @@ impl Variables {
 fn read_env(Map(variables): Map<Verbatim>, place: &Place) -> Checked<Variables> {
     let variables = Vec::from_iter(variables.into_iter().map(|(name, value)| (name, value.0)));
     note_references(&variables, place);
-    let names = variables
-        .iter()
-        .map(|(name, _)| Variable::check(name, place));
-    Vec::from_iter(names).into_iter().collect::<Checked<()>>()?;
+    for (name, _) in &variables {
+        Variable::check(name, place)?;
+    }
     Ok(Variables::Written(variables.into()))
 }
 

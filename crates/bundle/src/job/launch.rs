@@ -48,10 +48,8 @@ pub(super) fn prepare(
     began: Timestamp,
 ) -> Result<Launch, String> {
     const COMPLETION_KEY: &str = "BUNDLE_COMPLETION_KEY";
-    let (job, keys) = (
-        &config.commands[section],
-        &config.bundle.sections[section].keys,
-    );
+    let job = &config.commands[section];
+    let keys = &config.bundle.sections[section].keys;
     let Surroundings { user, variables } = job.surroundings()?;
     let folder = job.folder(&config.common.folder, user.as_ref())?;
     let mut command = job.program.command();
