@@ -19,7 +19,7 @@ use crate::{BLANKS, Import, Remark, Section, TooLarge};
 /// How imported jobs are run, in sentences. The config starts with them too.
 pub const POLICY: [&str; 3] = [
     "As under cron, each firing gets one attempt and no time limit.",
-    "Unlike cron, bundle makes up for missed firings with one run, if it is at most an hour late (`cap`).",
+    "Unlike cron, bundle makes up for missed firings with one run. Give a job a `cap` if late is useless to it.",
     "A job never overlaps itself, and inherits bundle's variables, but another `user` gets no secret that is not in `required_env`.",
 ];
 
@@ -200,7 +200,6 @@ impl<'a> Writer<'a> {
         self.key("timeout", "none");
         if !job.is_at_reboot() {
             self.key("attempts", 1);
-            self.key("cap", "1h");
             if top.zone.as_ref().unwrap_or(&Zone::utc()).name() != zone.name() {
                 self.key("timezone", zone.name());
             }

@@ -112,7 +112,7 @@ fn a_job_has_one_attempt_no_timeout_and_needs_no_home() {
 }
 
 #[test]
-fn a_missed_firing_is_made_up_for_within_an_hour_and_not_later() {
+fn a_missed_firing_is_made_up_for_once_however_late() {
     let Some(faketime) = require("faketime", "apt-get install faketime") else {
         return;
     };
@@ -123,7 +123,9 @@ fn a_missed_firing_is_made_up_for_within_an_hour_and_not_later() {
     let ticks = [
         ("01 02:02", "skipped"),
         ("02 02:59", "ran"),
-        ("03 03:01", "skipped"),
+        ("03 04:00", "ran"),
+        ("06 01:00", "ran"),
+        ("06 01:01", "skipped"),
     ];
     for (at, status) in ticks {
         let run = project.program(&faketime).arg(format!("2025-01-{at}"));
