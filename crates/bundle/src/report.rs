@@ -5,6 +5,7 @@ mod monitor;
 pub(crate) mod words;
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -27,7 +28,7 @@ pub(crate) struct Report<'a> {
     pub(crate) jobs: &'a Jobs<'a>,
     began: Timestamp,
     /// Empty if the tick never reached its sections.
-    sections: Vec<(&'a Section, Outcome, Known)>,
+    sections: Vec<(&'a Section, Arc<(Outcome, Known)>)>,
     pub(crate) signal: Option<i32>,
     pub(crate) errors: Errors,
     pub(crate) facts: Facts,
@@ -71,29 +72,25 @@ impl<'a> Report<'a> {
     /// Takes the outcomes of a tick that is over.
     pub(crate) fn add(&mut self, tick: Tick) {
         let outcomes = tick.outcomes.into_iter().flatten().zip(tick.known);
-        let sections = self.config.bundle.sections.iter().zip(outcomes);
-        self.extend(sections.map(|(section, (outcome, known))| (section, outcome, known)));
+        self.extend((self.config.bundle.sections.iter()).zip(outcomes.map(Arc::new)));
     }
 
     /// Takes the outcomes of some sections, in the order of the file.
     pub(crate) fn extend(
         &mut self,
-        sections: impl IntoIterator<Item = (&'a Section, Outcome, Known)>,
+        sections: impl IntoIterator<Item = (&'a Section, Arc<(Outcome, Known)>)>,
     ) {
-        for (section, outcome, known) in sections {
+        for (section, result) in sections {
+            let (outcome, _) = &*result;
             self.facts.stopped |= outcome.is_stopped();
             if let Reason::Held(fault @ (Obstacle::LeaseLost | Obstacle::Store(_))) =
                 &outcome.reason
             {
                 self.errors.add(fault);
             }
-            self.sections.push((section, outcome, known));
+            self.sections.push((section, result));
         }
-        self.facts.tally = self
-            .sections
-            .iter()
-            .map(|(_, outcome, _)| outcome)
-            .collect();
+        self.facts.tally = self.rows().map(|(_, outcome, _)| outcome).collect();
     }
 
     pub(crate) fn log_alarms(&self) {
@@ -107,7 +104,7 @@ impl<'a> Report<'a> {
     /// Prints what needs attention, then the last line.
     pub(crate) fn print(&self) -> Exit {
         if self.dry_run {
-            console::say_all(self.sections.iter().map(|(section, outcome, _)| {
+            console::say_all(self.rows().map(|(section, outcome, _)| {
                 let (status, reason) = self.status(outcome);
                 event(status.line(), &section.spec.name, reason)
             }));
@@ -116,7 +113,7 @@ impl<'a> Report<'a> {
             let bytes = self.dropped_bytes;
             tracing::warn!("dropped {bytes} bytes of output that the reader did not take in time");
         }
-        for (section, _, known) in &self.sections {
+        for (section, _, known) in self.rows() {
             let name = &section.spec.name;
             if let Some(pause) = known.plan.pause.as_ref().map(describe_pause) {
                 let remedy = self.jobs.remedy_for_pause(Some(name));
@@ -129,6 +126,10 @@ impl<'a> Report<'a> {
             console::json(&self.document());
         }
         self.exit()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&Section, &Outcome, &Known)> {
+        (self.sections.iter()).map(|(section, result)| (*section, &result.0, &result.1))
     }
 
     fn ruling(&self) -> Ruling {
@@ -147,7 +148,7 @@ impl<'a> Report<'a> {
 
     /// What is wrong with each section. It is repeated at the end, where a reader looks first.
     fn alarms(&self) -> impl Iterator<Item = String> {
-        self.sections.iter().flat_map(|(section, outcome, Known { plan, note, .. })| {
+        self.rows().flat_map(|(section, outcome, Known { plan, note, .. })| {
             let name = &section.spec.name;
             let see = |alarm, verb| format!("{alarm}; see {}", self.jobs.command(verb, name));
             let failed = match &outcome.reason {
@@ -201,7 +202,7 @@ impl<'a> Report<'a> {
     }
 
     fn document(&self) -> Value {
-        let sections = self.sections.iter().map(|(section, outcome, _)| {
+        let sections = self.rows().map(|(section, outcome, _)| {
             let (status, reason) = self.status(outcome);
             let run = outcome.run().filter(|_| !self.dry_run);
             json!({

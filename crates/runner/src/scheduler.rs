@@ -2,6 +2,7 @@
 
 mod agenda;
 mod order;
+mod recurring;
 mod request;
 mod tick;
 mod turn;
@@ -10,16 +11,17 @@ mod watch;
 use std::future::pending;
 use std::ops::Range;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use timewindow_clock::Clock;
 
 pub use self::agenda::Agenda;
+pub use self::recurring::{Again, Recurring};
 pub use self::request::serve;
 pub use self::tick::tick;
 pub use self::turn::{Limits, Turn};
-pub use self::watch::{Again, Recurring, Watch, Watcher};
+pub use self::watch::{Watch, Watcher};
 use crate::Stop;
 
 /// What [`drive`] carries out: a policy that says what starts next, and takes in how it went.
@@ -60,6 +62,10 @@ pub async fn drive(work: &mut impl Work, clock: &Clock, stop: &Stop) {
             && let Some(task) = work.next(clock.now())
         {
             tasks.push(task);
+            // Most turns find nothing to do. Thousands of them must not be in memory at once.
+            if let Some(Some(done)) = tasks.next().now_or_never() {
+                work.finish(done, clock.now());
+            }
         }
         let quiet = work.quiet().filter(|_| !stop.draining().is_cancelled());
         if tasks.is_empty() && quiet.is_none() {

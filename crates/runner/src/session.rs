@@ -1,22 +1,23 @@
 //! The store, opened: the lease, one batched read, and batched writes.
 
 mod bid;
+mod planning;
 mod start;
 
 use std::fmt;
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timewindow::duration::{self, DAY};
+use timewindow::duration::DAY;
 use timewindow_clock::Clock;
 use timewindow_store::{Acquired, Entry, Error, Holder, Lease, Lookup, Store};
 
 pub use self::start::{Obstacle, Started};
 use crate::state::{JOB_PREFIX, NOTE_PREFIX, TICK_KEY};
-use crate::{Event, Migrate, Plan, Row, Spec, State, Stop, Tick};
+use crate::{Event, Migrate, Plan, Row, State, Stop};
 
 /// The right to run a set of jobs and to write their records. End it with [`close`](Self::close).
 pub struct Session {
@@ -145,56 +146,6 @@ impl Session {
         state
     }
 
-    /// Judges the jobs at `tick`, and saves what that settles. From then on, what they owe outlives
-    /// this process. A tick that is only just too early for a slot first waits for it.
-    ///
-    /// # Errors
-    /// When a control is damaged.
-    pub async fn plan(&self, specs: &[&Arc<Spec>], tick: &Tick) -> Result<Vec<Plan>, Error> {
-        self.plan_around(specs, tick, |_| false).await
-    }
-
-    /// The same, but it makes no plan for a job that `is_busy`, and leaves its record as it is.
-    ///
-    /// # Errors
-    /// When a control is damaged.
-    pub async fn plan_around(
-        &self,
-        specs: &[&Arc<Spec>],
-        tick: &Tick,
-        is_busy: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Plan>, Error> {
-        let mut tick = *tick;
-        let enabled = specs.iter().filter(|spec| spec.enabled);
-        if let Some(slot) = enabled
-            .filter_map(|spec| spec.timetable.imminent(tick.now))
-            .max()
-        {
-            let wait = self.clock().sleep_while(tick.clock..slot.max(tick.clock));
-            if let Some(clock) = self.stop().draining().run_until_cancelled(wait).await {
-                (tick.clock, tick.now) = (clock, slot.min(clock).max(tick.now));
-            }
-        }
-        self.plan_idle(specs, &tick, is_busy)
-    }
-
-    /// Judges one job, and leaves the others, and the time of the last tick, as they are.
-    ///
-    /// # Errors
-    /// When a control is damaged.
-    pub fn plan_only(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
-        self.follow_renames(&[spec], |_| true);
-        let state = self.state();
-        let mut plan = state.plan_only(spec, tick)?;
-        let is_first = state.previous.is_none();
-        drop(state);
-        self.save(&mut plan);
-        if is_first {
-            self.put(TICK_KEY, "", &None::<Timestamp>);
-        }
-        Ok(plan)
-    }
-
     /// Queues a plan's record and its rows, for one batch. The write is made in the background.
     pub fn save(&self, plan: &mut Plan) {
         let rows = plan.take_rows();
@@ -258,6 +209,14 @@ impl Session {
         self.lease.as_ref().is_none_or(Lease::is_held)
     }
 
+    /// Completes when [`is_held`](Self::is_held) turns false.
+    pub async fn lost(&self) {
+        match &self.lease {
+            Some(lease) => lease.lost().await,
+            None => pending().await,
+        }
+    }
+
     /// Waits until all that is queued is durable. `false` if this session has no store.
     ///
     /// # Errors
@@ -289,44 +248,6 @@ impl Session {
         faults
     }
 
-    pub(crate) fn plan_idle(
-        &self,
-        specs: &[&Arc<Spec>],
-        tick: &Tick,
-        is_busy: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Plan>, Error> {
-        let is_renamed_busy = |spec: &Spec| spec.formerly.as_deref().is_some_and(&is_busy);
-        // Such a job is left out until its run under the old name has ended.
-        let specs = &Vec::from_iter(specs.iter().copied().filter(|spec| !is_renamed_busy(spec)));
-        self.follow_renames(specs, &is_busy);
-        let (mut plans, mut retired) = self.state().plan_idle(specs, tick, is_busy)?;
-        for plan in plans.iter_mut().chain(&mut retired) {
-            self.save(plan);
-        }
-        self.mark_tick(tick.now);
-        if let Some(ahead) = plans.iter().filter_map(|plan| plan.ahead).max() {
-            tracing::warn!(
-                "the state is {} ahead of the clock; slots that were run are not repeated, and the others run as they come",
-                duration::approximate(ahead)
-            );
-        }
-        Ok(plans)
-    }
-
-    /// Judges one job again, for a session that stays up.
-    pub(crate) async fn replan(&self, spec: &Arc<Spec>, tick: &Tick) -> Result<Plan, Error> {
-        // The store may have recovered.
-        self.fault().take();
-        self.follow_renames(&[spec], |_| true);
-        let mut plan = self.state().plan_one(spec, tick)?;
-        // The pause may have ended since the controls were read.
-        if let Some(lease) = self.lease.as_ref().filter(|_| plan.tally().paused != 0) {
-            let _ = lease.refresh().await;
-            plan = self.state().plan_one(spec, tick)?;
-        }
-        Ok(plan)
-    }
-
     /// The store, once it has all that was saved.
     pub(crate) async fn flushed(&self) -> Result<&Store, Error> {
         let held = self.lease.as_ref().zip(self.store.as_ref());
@@ -334,33 +255,10 @@ impl Session {
         lease.flush().await.map(|()| store)
     }
 
-    pub(crate) async fn lost(&self) {
-        match &self.lease {
-            Some(lease) => lease.lost().await,
-            None => pending().await,
-        }
-    }
-
     pub(crate) async fn controls_changed(&self) {
         match &self.lease {
             Some(lease) => lease.controls_changed().await,
             None => pending().await,
-        }
-    }
-
-    fn follow_renames(&self, specs: &[&Arc<Spec>], stays: impl Fn(&str) -> bool) {
-        let mut state = self.state();
-        let changed = state.follow_renames(specs, stays);
-        if let Some(lease) = self.lease.as_ref().filter(|_| !changed.is_empty()) {
-            lease.together(|| {
-                for job in changed {
-                    let key = format!("{JOB_PREFIX}{job}");
-                    match state.record(&job) {
-                        Some(record) => lease.put(&key, record),
-                        None => lease.delete(&key),
-                    }
-                }
-            });
         }
     }
 

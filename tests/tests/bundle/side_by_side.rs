@@ -1,6 +1,6 @@
 //! Ticks that `--only` gives different sections, at the same time.
 
-use timewindow_tests::{Project, Redis, Signal};
+use timewindow_tests::{Ca, Postgres, Project, Redis, Signal, Upstash};
 
 use crate::{bundle, held, outcomes, pid_in, summary, tick};
 
@@ -13,14 +13,30 @@ fn project(top: &str) -> Project {
     ))
 }
 
+/// Runs `test` on each kind of store at once, and tells it which is the local one.
+fn on_each_store(test: impl Fn(Project, bool) + Sync) {
+    let (redis, postgres) = (Redis::start(), Postgres::start(&Ca::for_loopback()));
+    let upstash = redis.as_ref().map(Upstash::start);
+    let state = |url| vec![("TIMEWINDOW_STATE", url)];
+    let stores = [
+        Some(Vec::new()),
+        redis.as_ref().map(|redis| state(redis.url())),
+        (postgres.as_ref()).map(|server| state(server.url("postgres"))),
+        (upstash.as_ref()).map(|front| Upstash::variables_at(front.app.port())),
+    ];
+    std::thread::scope(|scope| {
+        for (number, variables) in stores.into_iter().flatten().enumerate() {
+            let (project, test) = (project(&format!("name = 'app{number}'")), &test);
+            let set = |project: Project, (name, value)| project.env(name, value);
+            let project = variables.into_iter().fold(project, set);
+            scope.spawn(move || test(project, number == 0));
+        }
+    });
+}
+
 #[test]
 fn other_sections_run_meanwhile_and_none_runs_twice() {
-    let redis = Redis::start();
-    let on_redis = redis
-        .iter()
-        .map(|redis| format!("name = 'app'\nstate = '{}'", redis.url()));
-    for top in on_redis.chain([String::new()]) {
-        let project = project(&top);
+    on_each_store(|project, is_local| {
         let slow = project.command("bundle run --only slow --json").spawn();
         pid_in(&project, "slow.started");
         tick(
@@ -35,7 +51,7 @@ fn other_sections_run_meanwhile_and_none_runs_twice() {
             0,
             "ok slow:disabled quick:ran consumer:blocked",
         );
-        if top.is_empty() {
+        if is_local {
             tick(&project, "--only slow", 0, "locked");
             tick(&project, "--only slow --force", 1, "failed");
         }
@@ -52,7 +68,7 @@ fn other_sections_run_meanwhile_and_none_runs_twice() {
             [outcomes(&project, "slow"), outcomes(&project, "quick")],
             ["ok", "ok ok ok"]
         );
-    }
+    });
 }
 
 #[test]
@@ -75,10 +91,15 @@ fn a_watch_stands_by_until_such_a_tick_ends_or_dies() {
     let project = project("");
     let slow = project.command("bundle run --only slow").spawn();
     pid_in(&project, "slow.started");
-    project.run("bundle watch --for 0s").exits(1);
+    project.run("bundle watch --for 300ms").exits(1);
+    let beside = "ok slow:disabled quick:ran consumer:disabled";
+    tick(&project, "--only quick", 0, beside);
     let mut watch = project.command("bundle watch").spawn();
     watch.wait_for("standing by");
     assert_eq!(outcomes(&project, "slow"), "running");
+    // Or ticks that always overlap would keep it standing by for ever.
+    tick(&project, "--only quick", 0, "locked");
+    tick(&project, "--only quick --force", 1, "failed");
 
     slow.signal(Signal::KILL);
     watch.wait_for("watching");

@@ -4,7 +4,9 @@ use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use timewindow_tests::{App, Project, Redis, Running, Signal, free_port, wait_until};
+use timewindow_tests::{
+    App, Project, Redis, Running, Signal, binary, free_port, require, wait_until,
+};
 
 use crate::{bundle, held, history, is_alive, outcomes, pid_in, summary, tick};
 
@@ -25,6 +27,12 @@ fn stop(watch: Running) {
 fn lines(project: &Project, file: &str, count: usize) -> Vec<String> {
     wait_until(file, || count <= project.read(file).lines().count());
     project.read(file).lines().map(str::to_owned).collect()
+}
+
+fn is_red(project: &Project) -> bool {
+    let metrics = project.read("metrics");
+    (metrics.lines())
+        .any(|line| line.starts_with("timewindow_last_exit_code") && line.ends_with(" 1"))
 }
 
 fn times(project: &Project, section: &str, key: &str) -> Vec<Timestamp> {
@@ -313,4 +321,108 @@ fn systemd_hears_of_readiness_reloads_and_the_stop() {
     hear("READY=1\n");
     stop(watch);
     hear("STOPPING=1\n");
+}
+
+#[test]
+fn a_section_that_is_renamed_in_a_run_does_not_run_beside_itself() {
+    let config = |name: &str| {
+        format!(
+            "tick = '50ms'\n[sections.{name}]\n{}\n[sections.{name}-clock]\ncommand = 'echo >> {name}'",
+            held("job")
+        )
+    };
+    let project = bundle(&config("old"));
+    let watch = watch(&project);
+    pid_in(&project, "job.started");
+    project.write("bundle.toml", config("new"));
+    watch.signal(Signal::HUP);
+    lines(&project, "new", 4);
+    assert_eq!(lines(&project, "job.started", 1).len(), 1);
+    project.write("job.go", "");
+    lines(&project, "job.started", 2);
+    stop(watch);
+}
+
+#[test]
+fn a_reboot_section_that_did_nothing_is_tried_again() {
+    let project = bundle(
+        "tick = '100ms'
+        [sections.boot]\nschedule = '@reboot'\ncommand = 'test -e tried || { touch tried; exit 75; }'
+        [sections.later]\ncommand = 'echo >> later'\ndepends_on = 'boot'",
+    );
+    let watch = watch(&project);
+    lines(&project, "later", 3);
+    stop(watch);
+    assert_eq!(history(&project, "boot").len(), 2);
+}
+
+#[test]
+fn a_watch_that_loses_its_lease_ends_its_runs_and_exits() {
+    let Some(redis) = Redis::start() else { return };
+    let project = bundle(&format!(
+        "name = 'app'\nstate = '{}'\ntick = '100ms'\n[sections.a]\n{}\ntimeout = 'none'",
+        redis.url(),
+        held("a")
+    ));
+    let watch = watch(&project);
+    let child = pid_in(&project, "a.started");
+    let leases: Vec<String> = redis.run(&["KEYS", "*lease*"]);
+    redis.run::<()>(&["SET", &leases[0], "a successor", "EX", "600"]);
+    watch.wait().exits(1);
+    assert!(!is_alive(child));
+}
+
+#[test]
+fn a_log_reader_that_holds_up_a_section_turns_it_red() {
+    let project = bundle(
+        "tick = '10ms'\nkill_grace = '100ms'\nstore_timeout = '1s'\nmetrics_file = 'metrics'
+        [sections.a]\ncommand = 'yes | head -c 50000'\ntimeout = '2s'",
+    );
+    let (unread, log) = std::io::pipe().unwrap();
+    let mut watch = project.command("bundle watch").into_command();
+    let mut watch = watch
+        .stdout(log.try_clone().unwrap())
+        .stderr(log)
+        .spawn()
+        .unwrap();
+    wait_until("it is red", || is_red(&project));
+    watch.kill().unwrap();
+    watch.wait().unwrap();
+    drop(unread);
+}
+
+#[test]
+fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_drain() {
+    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+        return;
+    };
+    let project = bundle(&format!(
+        "tick = '200ms'\nstore_timeout = '1h'\nmetrics_file = 'metrics'
+        [sections.a]\n{}\ntimeout = 'none'",
+        held("a")
+    ));
+    let shifted = |words: &str| {
+        let run = project.program(&faketime);
+        let run = run.args(["-f", "+0", "env", "-u", "FAKETIME"]);
+        let run = run.env("FAKETIME_TIMESTAMP_FILE", project.path("shift"));
+        let run = run.env("FAKETIME_NO_CACHE", "1");
+        run.arg(binary("bundle")).args(words.split(' '))
+    };
+    let shift = |to: &str| {
+        project.write("next", to);
+        std::fs::rename(project.path("next"), project.path("shift")).unwrap();
+    };
+    shift("+0");
+    let watch = shifted("watch --for 0s").spawn();
+    pid_in(&project, "a.started");
+    shift("+23h");
+    wait_until("it is trusted", || {
+        summary(&shifted("run --json").output()) == "locked"
+    });
+    assert!(!is_red(&project));
+    shift("+27h");
+    wait_until("it is red", || is_red(&project));
+    shifted("run").output().exits(1);
+    project.write("a.go", "");
+    watch.wait();
 }

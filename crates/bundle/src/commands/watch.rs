@@ -125,7 +125,7 @@ impl Watched for Sections {
         let mut report = self.latest(jobs).for_monitor();
         for member in self.members.iter().filter(|member| member.is_stuck()) {
             report.exit = Exit::Failed;
-            report.headline += &format!("; {}: stalled in a run for a day", member.spec().name);
+            report.headline += &format!("; {}: stalled in a run", member.spec().name);
         }
         report
     }
@@ -137,6 +137,10 @@ impl Watched for Sections {
                 (view.health, view.waiting_since) = (Health::Stalled, view.running_since);
             }
         }
+    }
+
+    fn end_runs(&self) {
+        self.shared.stopper.stop(Signal::TERM);
     }
 
     fn finish(&self, (): &mut (), errors: &Errors, stood_by: bool, exit: Exit) {

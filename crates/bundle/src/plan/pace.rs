@@ -73,6 +73,9 @@ impl Pace<'_> {
         let next = match outcome.reason {
             // To see that it has published.
             Reason::Ran(_) if known.note.promised.is_some() => Some(now),
+            Reason::Ran(ref run) if section.at_start && run.how.end().is_free() => {
+                Some(after(self.retry()))
+            }
             Reason::Ran(_) if keeps_time => rest.or(Some(now)),
             Reason::NotDue { .. } if keeps_time => {
                 rest.or_else(|| section.cadence.due_at(known.note.made_at(section)?))

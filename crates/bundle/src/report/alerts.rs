@@ -21,7 +21,7 @@ impl Report<'_> {
 
     /// The sections that failed in a way that the engine did not see, and why.
     pub(crate) fn failures_without_a_run(&self) -> impl Iterator<Item = (&str, String)> {
-        self.sections.iter().filter_map(|(section, outcome, _)| {
+        self.rows().filter_map(|(section, outcome, _)| {
             Some((&*section.spec.name, failure_without_a_run(outcome)?))
         })
     }
@@ -29,7 +29,7 @@ impl Report<'_> {
     /// Adds what the outcomes say to `views`, which has every section.
     pub(crate) fn amend(&self, views: &mut [JobView], now: Timestamp) {
         let mut views = views.iter_mut();
-        for (section, outcome, known) in &self.sections {
+        for (section, outcome, known) in self.rows() {
             let Some(view) = views.find(|view| view.name == section.spec.name) else {
                 return;
             };

@@ -15,7 +15,7 @@ impl Report<'_> {
         metrics.gauge("bundle_verdict", help, &[("verdict", &verdict)], 1.0);
         let (help, took) = ("How long the last tick took.", self.took.as_secs_f64());
         metrics.gauge("bundle_tick_duration_seconds", help, &[], took);
-        for (section, outcome, Known { plan, note, .. }) in &self.sections {
+        for (section, outcome, Known { plan, note, .. }) in self.rows() {
             let (name, status) = (("section", &*section.spec.name), outcome.status());
             let detail = outcome.complaint().unwrap_or(outcome.reason.to_string());
             grid.push([name.1.into(), status.line(), detail.into()]);

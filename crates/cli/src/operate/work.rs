@@ -126,10 +126,11 @@ impl<'a> Work<'a> {
         };
         let mut known = None;
         while !self.stop.draining().is_cancelled() {
-            let Holder { description, life } = match jobs.open_alone(store, &options).await? {
-                Opened::Ours(session) => return Ok(Some(session)),
-                Opened::Theirs(holder) => holder,
-            };
+            let Holder { description, life } =
+                match jobs.open_alone(store, &options, async |_| {}).await? {
+                    Opened::Ours(session) => return Ok(Some(session)),
+                    Opened::Theirs(holder) => holder,
+                };
             let state = State::read(store, &[], &jobs.migrate).await?;
             if self.follow(&state)? {
                 return Ok(None);

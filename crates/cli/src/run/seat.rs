@@ -18,6 +18,9 @@ use crate::Jobs;
 /// The note that lists each seat's jobs. No job's name starts with a space.
 const SEATS: &str = " seats";
 
+/// The seat of a watch that waits for the others to be left. It has no jobs.
+const QUEUE: u32 = 0;
+
 /// Longer than a dead holder's lease lasts.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
@@ -47,11 +50,10 @@ impl Jobs<'_> {
         wanted: impl Fn(&str) -> bool,
         patience: Duration,
     ) -> Result<Neighbours, Error> {
-        let listed: Option<BTreeMap<u32, Vec<String>>> = session.state().note(SEATS)?;
-        let (listed, mut found) = (listed.unwrap_or_default(), Neighbours::default());
+        let (listed, mut found) = (listed(session)?, Neighbours::default());
         let count = listed.len();
         for (number, jobs) in listed {
-            let matters = jobs.iter().any(|job| wanted(job));
+            let matters = number == QUEUE || jobs.iter().any(|job| wanted(job));
             let patience = if matters { patience } else { Duration::ZERO };
             match self.bid(number, None, patience).await? {
                 Acquired::Won(lease) => lease.release().await?,
@@ -64,30 +66,43 @@ impl Jobs<'_> {
         Ok(found)
     }
 
-    /// Asks for the lease, for one who may touch any job. A tick in a seat counts as a holder.
+    /// Asks for the lease, for one who may touch any job. A tick in a seat counts as a holder; the
+    /// lease is then given back after `otherwise`.
     pub(crate) async fn open_alone(
         &self,
         store: &Store,
         options: &Options,
+        otherwise: impl AsyncFnOnce(&Session),
     ) -> Result<Opened, Error> {
         match Session::open(store, options, &self.migrate).await? {
-            Opened::Ours(session) => self.keep_if_alone(session).await,
+            Opened::Ours(session) => self.keep_if_alone(session, otherwise).await,
             theirs => Ok(theirs),
         }
     }
 
-    pub(super) async fn keep_if_alone(&self, session: Box<Session>) -> Result<Opened, Error> {
+    pub(super) async fn keep_if_alone(
+        &self,
+        session: Box<Session>,
+        otherwise: impl AsyncFnOnce(&Session),
+    ) -> Result<Opened, Error> {
         let found = self.neighbours(&session, |_| false, Duration::ZERO).await;
-        let holders = found.map(|found| found.0.into_values().map(|(holder, _)| holder));
-        let theirs = match holders
-            .map(|holders| holders.max_by_key(|holder| holder.life == Life::Overdue))
-        {
-            Ok(None) => return Ok(Opened::Ours(session)),
-            Ok(Some(holder)) => Ok(Opened::Theirs(holder)),
-            Err(error) => Err(error),
+        let Some(theirs) = found.map(|found| found.worst().cloned()).transpose() else {
+            return Ok(Opened::Ours(session));
         };
+        otherwise(&session).await;
         session.close().await;
-        theirs
+        theirs.map(Opened::Theirs)
+    }
+
+    /// Has new ticks leave their work to a watch, unless another watch has done so.
+    pub(super) async fn queue(&self, session: &Session) -> Result<Option<Lease>, Error> {
+        let mut list = listed(session)?;
+        let Acquired::Won(lease) = self.bid(QUEUE, None, Duration::ZERO).await? else {
+            return Ok(None);
+        };
+        list.insert(QUEUE, Vec::new());
+        session.save_note(SEATS, &list);
+        Ok(Some(lease))
     }
 
     async fn bid(
@@ -106,11 +121,27 @@ impl Jobs<'_> {
     }
 }
 
+fn listed(session: &Session) -> Result<BTreeMap<u32, Vec<String>>, Error> {
+    Ok(session.state().note(SEATS)?.unwrap_or_default())
+}
+
 impl Neighbours {
+    /// The watch that will have every job once the seats are left, if they can be expected to be.
+    pub fn waiting_watch(&self) -> Option<&Holder> {
+        let (watch, _) = self.0.get(&QUEUE)?;
+        (self.worst().is_none_or(|tick| tick.life != Life::Overdue)).then_some(watch)
+    }
+
     /// Who has each job that is taken.
     pub fn by_job(&self) -> BTreeMap<&str, &Holder> {
         let seats = self.0.values();
         (seats.flat_map(|(holder, jobs)| jobs.iter().map(move |job| (&**job, holder)))).collect()
+    }
+
+    /// One of the ticks; one that is overdue, if any is.
+    fn worst(&self) -> Option<&Holder> {
+        let ticks = self.0.range(QUEUE + 1..).map(|(_, (holder, _))| holder);
+        ticks.max_by_key(|holder| holder.life == Life::Overdue)
     }
 
     fn list(&self) -> BTreeMap<u32, &[String]> {
@@ -133,7 +164,7 @@ impl<'a> Seat<'a> {
         names: &[String],
         options: &Options,
     ) -> Result<Self, Error> {
-        let (jobs, mut list, mut number) = (reporter.jobs, neighbours.list(), 0);
+        let (jobs, mut list, mut number) = (reporter.jobs, neighbours.list(), QUEUE + 1);
         let lease = loop {
             // One that died before it was listed keeps its seat until the lease runs out.
             if !list.contains_key(&number)

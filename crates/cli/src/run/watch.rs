@@ -63,6 +63,9 @@ pub trait Watched: Served + Sized {
     /// Adds to the jobs' views, for the alerts, what only the tool knows.
     fn amend(&self, _: &Jobs, _: &mut [JobView]) {}
 
+    /// Ends the runs under way, if it can: another holder is about to repeat them.
+    fn end_runs(&self) {}
+
     /// Prints the closing line. A watch that only `stood_by` never had the lease.
     fn finish(&self, news: &mut Self::News, errors: &Errors, stood_by: bool, exit: Exit);
 }

@@ -1,7 +1,7 @@
 //! Staying up: each job is judged at its next firing, when its backoff ends, and when an operator
 //! asks for something. What it still owes is tried again once a period.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +12,9 @@ use timewindow_store::Error;
 use tokio::time::{Instant, sleep_until};
 
 use super::order::Order;
-use super::{Agenda, Turn, Work, drive, serve};
-use crate::{Job, Plan, Session, Spec, Tick, Verdict};
+use super::recurring::take_turn;
+use super::{Again, Agenda, Recurring, Turn, Work, drive};
+use crate::{Job, Plan, Session, Spec, Tick};
 
 /// The jobs of a watch, and how they are run.
 #[derive(Debug)]
@@ -24,37 +25,6 @@ pub struct Watch<J> {
     pub period: Duration,
     /// The most jobs that run at once.
     pub concurrency: usize,
-}
-
-impl<J> Clone for Watch<J> {
-    fn clone(&self) -> Self {
-        Self {
-            jobs: self.jobs.clone(),
-            ..*self
-        }
-    }
-}
-
-/// A job that a [`Watch`] can keep. By default it needs no other, and does what its plan owes.
-pub trait Recurring: Job + Sized {
-    /// The jobs that go first, if they are running or due when it is. They must form no cycle.
-    fn follows(&self) -> &[String] {
-        &[]
-    }
-
-    /// Does what is due.
-    fn take(turn: Turn<Self>, session: &Session) -> impl Future<Output = (Turn<Self>, Again)> {
-        async { (turn.take(session, None).await, Again::default()) }
-    }
-}
-
-/// When a job needs its next turn, besides those that its plan calls for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Again {
-    /// At this time.
-    pub at: Option<Timestamp>,
-    /// After a turn of any job that it [follows](Recurring::follows).
-    pub is_blocked: bool,
 }
 
 /// The owner of a [`Watch`].
@@ -93,7 +63,8 @@ impl<J: Recurring> Watch<J> {
             jobs: HashMap::new(),
             agenda: Agenda::default(),
             planned: HashMap::new(),
-            running: HashSet::new(),
+            running: HashMap::new(),
+            heirs: HashMap::new(),
             order: Order::default(),
             is_closing: false,
             fault: None,
@@ -112,8 +83,10 @@ struct Watching<'a, J, O> {
     jobs: HashMap<Arc<str>, Arc<J>>,
     agenda: Agenda<Arc<str>>,
     /// Plans that were made as the jobs were loaded, and wait for their turn.
-    planned: HashMap<Arc<str>, Plan>,
-    running: HashSet<Arc<str>>,
+    planned: HashMap<Arc<str>, Box<Plan>>,
+    running: HashMap<Arc<str>, Arc<J>>,
+    /// Jobs that wait for a turn under their old name, with that name.
+    heirs: HashMap<Arc<str>, Arc<str>>,
     order: Order,
     /// The time is up, so the agenda's clock stands still.
     is_closing: bool,
@@ -126,8 +99,8 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
         let named = |job: &Arc<J>| (job.spec().name.as_str().into(), Arc::clone(job));
         self.jobs = watch.jobs.iter().map(named).collect();
         let specs = Vec::from_iter(watch.jobs.iter().map(|job| job.spec()));
-        let is_busy = |name: &str| self.running.contains(name);
-        let plans = self.session.plan_idle(&specs, tick, is_busy);
+        self.heirs = self.find_heirs(&watch.jobs);
+        let plans = (self.session).plan_idle(&specs, tick, |name| self.is_busy(name));
         let mut plans = plans
             .map_err(|fault| self.fault = Some(fault))
             .unwrap_or_default();
@@ -137,8 +110,46 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
             let name = Arc::<str>::from(plan.spec().name.as_str());
             let in_order = timestamp::add(Timestamp::MIN, Duration::from_nanos(place));
             self.agenda.set(Arc::clone(&name), Some(in_order));
-            self.planned.insert(name, plan);
+            self.planned.insert(name, Box::new(plan));
         }
+    }
+
+    fn find_heirs(&self, jobs: &[Arc<J>]) -> HashMap<Arc<str>, Arc<str>> {
+        let state = self.session.state();
+        let is_new = |job: &J| (state.record(&job.spec().name)).is_none_or(|record| record.off);
+        let gone = (self.running.iter()).filter(|(name, _)| !self.jobs.contains_key(*name));
+        let heirs = gone.filter_map(|(name, old)| {
+            let heir = jobs.iter().find(|job| job.replaces(old) && is_new(job))?;
+            Some((heir.spec().name.as_str().into(), Arc::clone(name)))
+        });
+        heirs.collect()
+    }
+
+    /// Does for a job that left during its turn what the reload could not: passes its record on, or
+    /// marks it as owing nothing more.
+    fn see_off(&mut self, gone: &Spec, now: Timestamp) {
+        if let Some((heir, _)) = self.heirs.extract_if(|_, old| **old == gone.name).next() {
+            let renamed = Spec {
+                name: heir.to_string(),
+                formerly: Some(gone.name.clone()),
+                ..gone.clone()
+            };
+            self.session.follow_renames(&[&Arc::new(renamed)], |_| true);
+            self.agenda.set(heir, Some(Timestamp::MIN));
+        }
+        if self.session.state().record(&gone.name).is_some() {
+            let off = Arc::new(Spec {
+                enabled: false,
+                ..gone.clone()
+            });
+            if let Err(fault) = self.session.plan_only(&off, &Tick::at(now, self.period)) {
+                self.fault = Some(fault);
+            }
+        }
+    }
+
+    fn is_busy(&self, name: &str) -> bool {
+        self.running.contains_key(name) || self.heirs.contains_key(name)
     }
 
     fn is_over(&self) -> bool {
@@ -158,7 +169,7 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
                 self.jobs
                     .get_key_value(other.as_str())
                     .is_some_and(|(other, job)| {
-                        self.running.contains(other)
+                        self.is_busy(other)
                             || self.order.holds(other)
                             || self.agenda.is_due(other)
                             || coming_slot(job.spec(), now) <= now
@@ -180,45 +191,6 @@ fn coming_slot(spec: &Spec, now: Timestamp) -> Timestamp {
     coming.fold(Timestamp::MAX, |first, next| first.min(next.slot))
 }
 
-/// One job's turn at `tick`: what an operator has asked for, or else what is due.
-async fn take_turn<J: Recurring>(
-    session: &Session,
-    job: Arc<J>,
-    planned: Option<Plan>,
-    tick: Tick,
-) -> Result<(Turn<J>, Again), Error> {
-    let spec = job.spec();
-    let mut plan = match planned {
-        Some(plan) => plan,
-        None => session.replan(spec, &tick).await?,
-    };
-    let controls = session.state().controls(&spec.name)?;
-    let mut taken_up = None;
-    if let Some(served) = &mut plan.record_mut().served {
-        // If an earlier holder left it unfinished, whoever still waits for it can ask again.
-        served.verdict.get_or_insert(Verdict::Dropped);
-        taken_up = Some(served.request);
-    }
-    session.save(&mut plan);
-    let at_once = Again {
-        at: Some(tick.clock),
-        is_blocked: false,
-    };
-    let request = controls.request(tick.clock);
-    if let Some(request) = request.filter(|(asked, _)| Some(*asked) != taken_up) {
-        let is_wanted = || {
-            let latest = session.state().controls(&spec.name);
-            latest.is_ok_and(|latest| latest.request == controls.request)
-        };
-        // Boxed, so that every other turn stays small.
-        let turn = Box::pin(serve(session, Arc::clone(&job), plan, request, is_wanted)).await;
-        return Ok((turn, at_once));
-    }
-    let (turn, again) = J::take(Turn::new(Arc::clone(&job), plan), session).await;
-    let has_news = session.state().controls(&spec.name)? != controls;
-    Ok((turn, if has_news { at_once } else { again }))
-}
-
 impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
     type Done = (Arc<str>, Result<(Turn<J>, Again), Error>);
 
@@ -237,7 +209,7 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
         let (name, now) = self.pop(now)?;
         let job = Arc::clone(self.jobs.get(&name)?);
         let (planned, tick) = (self.planned.remove(&name), Tick::at(now, self.period));
-        self.running.insert(Arc::clone(&name));
+        self.running.insert(Arc::clone(&name), Arc::clone(&job));
         Some(async move { (name, take_turn(session, job, planned, tick).await) })
     }
 
@@ -258,18 +230,13 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
             // Even one with nothing ahead must be woken by a change of the controls.
             (planned.into_iter().chain(again.at)).fold(Timestamp::MAX, Timestamp::min)
         });
+        if waking.is_none() {
+            self.see_off(turn.job.spec(), now);
+        }
         let slot = coming_slot(turn.job.spec(), turn.plan.now());
         let next = waking.map_or(Timestamp::MAX, |waking| waking.min(slot));
         for blocked in self.order.pass(&name, now, next) {
             self.agenda.wake(blocked);
-        }
-        if waking.is_none() {
-            let mut jobs = self.jobs.iter();
-            if let Some((renamed, _)) =
-                jobs.find(|(_, job)| job.spec().formerly.as_deref() == Some(&name))
-            {
-                self.agenda.set(Arc::clone(renamed), Some(Timestamp::MIN));
-            }
         }
         self.agenda.set(name, waking.filter(|_| !self.is_closing));
         self.owner.ended(turn);

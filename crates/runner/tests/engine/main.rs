@@ -6,6 +6,8 @@ mod backfill;
 mod claims;
 mod faulty;
 mod model;
+mod order;
 mod rig;
 mod session;
+mod sharing;
 mod watch;

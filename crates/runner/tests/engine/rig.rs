@@ -49,6 +49,7 @@ pub(crate) struct Probe {
     slots: Mutex<Vec<Timestamp>>,
     /// Each run takes a permit before it ends.
     pub(crate) gate: Semaphore,
+    pub(crate) follows: Vec<String>,
 }
 
 impl Probe {
@@ -65,7 +66,13 @@ impl Probe {
             script: Mutex::default(),
             slots: Mutex::default(),
             gate: Semaphore::new(1000),
+            follows: Vec::new(),
         })
+    }
+
+    pub(crate) fn after(mut self: Arc<Self>, others: &[&str]) -> Arc<Self> {
+        Arc::get_mut(&mut self).unwrap().follows = others.iter().map(|&name| name.into()).collect();
+        self
     }
 
     pub(crate) fn will(&self, endings: &[End]) {

@@ -4,24 +4,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_runner::scheduler::{Recurring, Turn, Watch, Watcher};
-use timewindow_runner::{End, Health, Outcome, Request, Tick, Verdict};
+use timewindow_runner::{End, Health, Job, Outcome, Request, Session, Tick, Verdict};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, timeout};
 
 use crate::rig::{PERIOD, Probe, Rig, at, read, store};
 
-struct Owner(UnboundedReceiver<Watch<Probe>>);
+struct Owner<J> {
+    reloads: UnboundedReceiver<Watch<J>>,
+    until: Option<Instant>,
+}
 
-impl Recurring for Probe {}
-
-impl Watcher<Probe> for Owner {
-    fn ended(&mut self, _: Turn<Probe>) {}
-
-    async fn reloaded(&mut self) -> Watch<Probe> {
-        self.0.recv().await.unwrap()
+impl Recurring for Probe {
+    fn follows(&self) -> &[String] {
+        &self.follows
     }
 }
 
-fn watch(jobs: &[&Arc<Probe>]) -> Watch<Probe> {
+impl<J: Job> Watcher<J> for Owner<J> {
+    fn ended(&mut self, _: Turn<J>) {}
+
+    async fn reloaded(&mut self) -> Watch<J> {
+        self.reloads.recv().await.unwrap()
+    }
+
+    fn until(&self) -> Option<Instant> {
+        self.until
+    }
+}
+
+pub(crate) fn watch<J>(jobs: &[&Arc<J>]) -> Watch<J> {
     Watch {
         jobs: jobs.iter().copied().cloned().collect(),
         period: PERIOD,
@@ -30,13 +42,14 @@ fn watch(jobs: &[&Arc<Probe>]) -> Watch<Probe> {
 }
 
 /// Watches `jobs` from 08:30 for as long as `test` takes.
-async fn watching(
+pub(crate) async fn watching<J: Recurring>(
     rig: &Rig,
-    jobs: &[&Arc<Probe>],
-    test: impl AsyncFnOnce(&UnboundedSender<Watch<Probe>>),
+    jobs: &[&Arc<J>],
+    test: impl AsyncFnOnce(&UnboundedSender<Watch<J>>),
 ) {
     let (session, (reload, reloads)) = (rig.open("08:30").await, unbounded_channel());
-    let (first, mut owner) = (Tick::at(at("08:30"), PERIOD), Owner(reloads));
+    let (first, until) = (Tick::at(at("08:30"), PERIOD), None);
+    let mut owner = Owner { reloads, until };
     let test = async {
         settle().await;
         test(&reload).await;
@@ -48,12 +61,30 @@ async fn watching(
     assert_eq!(session.close().await, []);
 }
 
+/// Watches `jobs` from 08:30 until the watch ends by itself, with its time up after `span`.
+async fn watching_for(
+    session: &Session,
+    jobs: &[&Arc<Probe>],
+    span: Duration,
+    test: impl Future<Output = ()>,
+) {
+    let (_reload, reloads) = unbounded_channel();
+    let (first, until) = (Tick::at(at("08:30"), PERIOD), Some(Instant::now() + span));
+    let mut owner = Owner { reloads, until };
+    let both = async { tokio::join!(watch(jobs).run(session, &first, &mut owner), test) };
+    timeout(Duration::from_hours(1), both)
+        .await
+        .unwrap()
+        .0
+        .unwrap();
+}
+
 /// Tokio's time is paused, so this returns once all else is idle, and a lease has been renewed.
-async fn settle() {
+pub(crate) async fn settle() {
     tokio::time::sleep(Duration::from_secs(20)).await;
 }
 
-async fn set(rig: &Rig, time: &str) {
+pub(crate) async fn set(rig: &Rig, time: &str) {
     rig.clock.set(at(time));
     settle().await;
 }
@@ -199,4 +230,94 @@ async fn a_watch_starts_no_more_of_a_request_that_is_withdrawn() {
         assert_eq!((served.runs, served.verdict), (1, Some(Verdict::Dropped)));
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_is_renamed_in_a_run_waits_for_that_run_and_keeps_its_record() {
+    let (rig, old) = (Rig::new(), Probe::new("old", "@hourly"));
+    let new = Probe::with("new", "@hourly", |spec| spec.formerly = Some("old".into()));
+    let (other, later) = (
+        Probe::new("other", "@hourly"),
+        Probe::new("later", "@hourly").after(&["new"]),
+    );
+    old.hang();
+    watching(&rig, &[&old], async |reload| {
+        for time in ["09:00", "09:10"] {
+            set(&rig, time).await;
+            reload.send(watch(&[&other, &new, &later])).unwrap();
+            settle().await;
+        }
+        set(&rig, "10:00").await;
+        set(&rig, "10:30").await;
+        let runs = [&other, &new, &later].map(|job| job.slots().len());
+        assert_eq!(runs, [1, 0, 0]);
+        old.gate.add_permits(1);
+        settle().await;
+        assert_eq!(new.slots(), [at("10:00")]);
+        assert_eq!(later.slots(), [at("10:00")]);
+    })
+    .await;
+    let state = read(&rig.memory).await;
+    assert_eq!(Vec::from_iter(state.jobs()), ["later", "new", "other"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_is_removed_in_a_run_owes_nothing_for_its_absence() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    job.hang();
+    watching(&rig, &[&job], async |reload| {
+        set(&rig, "09:00").await;
+        reload.send(watch(&[])).unwrap();
+        settle().await;
+        job.gate.add_permits(9);
+        settle().await;
+        set(&rig, "12:30").await;
+        reload.send(watch(&[&job])).unwrap();
+        settle().await;
+        set(&rig, "13:00").await;
+        assert_eq!(job.slots(), [at("09:00"), at("13:00")]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_due_when_the_time_is_up_gets_its_turn_and_nothing_later_does() {
+    let rig = Rig::new();
+    let [a, b, queued] = ["a", "b", "c"].map(|name| Probe::new(name, "@hourly"));
+    let late = Probe::new("d", "30 9 * * *");
+    a.hang();
+    b.hang();
+    let (session, jobs) = (rig.open("08:30").await, [&a, &b, &queued, &late]);
+    watching_for(&session, &jobs, Duration::from_secs(50), async {
+        settle().await;
+        set(&rig, "09:00").await;
+        settle().await;
+        assert_eq!(queued.slots(), []);
+        set(&rig, "10:00").await;
+        a.gate.add_permits(9);
+        b.gate.add_permits(9);
+    })
+    .await;
+    assert_eq!(jobs.map(|job| job.slots().len()), [1, 1, 1, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_with_no_time_still_catches_up() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "28 8 * * *"));
+    let session = rig.open("08:30").await;
+    watching_for(&session, &[&job], Duration::ZERO, async {}).await;
+    assert_eq!(job.slots(), [at("08:28")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_ends_with_its_lease() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    let session = rig.open("08:30").await;
+    watching_for(&session, &[&job], Duration::from_hours(2), async {
+        settle().await;
+        session.close().await;
+        set(&rig, "09:00").await;
+    })
+    .await;
+    assert_eq!(job.slots(), []);
 }

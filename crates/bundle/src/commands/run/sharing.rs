@@ -34,9 +34,9 @@ pub(super) async fn give_way(
         sections.any(|(spec, part)| spec.name == name && !part.is_left_out())
     };
     let neighbours = jobs.neighbours(session, wanted, patience).await?;
-    let taken = neighbours.by_job();
+    let (taken, watch) = (neighbours.by_job(), neighbours.waiting_watch());
     for (spec, part) in jobs.specs.iter().zip(parts) {
-        let Some(holder) = taken.get(&*spec.name) else {
+        let Some(holder) = taken.get(&*spec.name).copied().or(watch) else {
             continue;
         };
         let trouble = match (&*part, holder.life) {

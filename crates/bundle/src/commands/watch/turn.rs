@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::timestamp;
+use timewindow::{duration, headroom, timestamp};
 use timewindow_output::console::Tone;
 use timewindow_process::Stopper;
 use timewindow_runner::scheduler::{Again, Recurring, Turn};
@@ -13,7 +13,7 @@ use timewindow_runner::store::{Error, Store};
 use timewindow_runner::{Ending, Job, Obstacle, Plan, Session, Spec, Started};
 
 use crate::commands::run::run_section;
-use crate::config::Config;
+use crate::config::{Command, Config};
 use crate::job::Runner;
 use crate::plan::{
     self, Exited, Known, Moment, Note, Outcome, Pace, Part, Published, Reason, Rest, Run, Section,
@@ -24,15 +24,16 @@ use crate::state;
 
 /// What outlasts a reload.
 pub(super) struct Shared {
-    stopper: Stopper,
+    pub(super) stopper: Stopper,
     board: Mutex<Board>,
 }
 
 /// All by the section's name.
 #[derive(Default)]
 struct Board {
-    latest: HashMap<String, (Outcome, Known)>,
-    running_since: HashMap<String, Timestamp>,
+    latest: HashMap<String, Arc<(Outcome, Known)>>,
+    /// When each run under way should be over.
+    deadlines: HashMap<String, Timestamp>,
     /// The `@reboot` sections that have yet to run. `None` until the watch starts working.
     unstarted: Option<HashSet<String>>,
 }
@@ -86,17 +87,25 @@ impl Member {
     }
 
     /// What its last turn came to.
-    pub(super) fn latest(&self) -> Option<(&Section, Outcome, Known)> {
-        let (outcome, known) = self.shared.board().latest.get(self.name())?.clone();
-        Some((self.section(), outcome, known))
+    pub(super) fn latest(&self) -> Option<(&Section, Arc<(Outcome, Known)>)> {
+        let latest = Arc::clone(self.shared.board().latest.get(self.name())?);
+        Some((self.section(), latest))
     }
 
-    /// Whether it has no timeout, and one run has kept the next from starting for a day.
+    /// Whether a run keeps the next from starting: for a day, or past its timeout, as when nobody
+    /// reads its output.
     pub(super) fn is_stuck(&self) -> bool {
-        let since = self.shared.board().running_since.get(self.name()).copied();
-        let is_unbounded = !self.section().at_start && self.section().timeout().is_none();
-        is_unbounded
-            && since.is_some_and(|at| timewindow::has_waited_too_long(at, Timestamp::now()))
+        let deadline = self.shared.board().deadlines.get(self.name()).copied();
+        deadline.is_some_and(|deadline| deadline < Timestamp::now())
+    }
+
+    fn longest_run(&self) -> Duration {
+        let around = headroom(self.config.store_timeout).saturating_add(self.config.kill_grace);
+        match self.section().timeout() {
+            Some(timeout) => timeout.saturating_add(around),
+            None if self.section().at_start => duration::MAX,
+            None => duration::DAY,
+        }
     }
 
     fn section(&self) -> &Section {
@@ -116,7 +125,7 @@ impl Member {
         let (board, mut unmet) = (self.shared.board(), Vec::new());
         for &dependency in &self.section().depends_on {
             let name = &self.config.bundle.sections[dependency].spec.name;
-            let Some((outcome, _)) = board.latest.get(name) else {
+            let Some((outcome, _)) = board.latest.get(name).map(Arc::as_ref) else {
                 return Some(Reason::Blocked {
                     dependency: name.clone(),
                     status: Status::Due,
@@ -167,20 +176,20 @@ impl Member {
     ) -> Timestamp {
         let (name, elapsed) = (self.name(), Duration::ZERO);
         while let Some(Step::Start(mut start)) = tick.next(Moment { now, elapsed }) {
-            self.shared
-                .board()
-                .running_since
-                .insert(name.to_owned(), now);
+            let deadline = timestamp::add(now, self.longest_run());
+            (self.shared.board().deadlines).insert(name.to_owned(), deadline);
             let runner = self.runner();
             // Boxed, since a run is large and most turns make none.
             let result =
                 Box::pin(run_section(&runner, session, None, self.index, &mut start)).await;
             let mut board = self.shared.board();
-            board.running_since.remove(name);
+            board.deadlines.remove(name);
             if let Ok(run) = &result {
                 announce(run.how.status().line(), name, run);
                 runs.push((run.ending(), run.clone()));
-                board.unstarted.as_mut().map(|names| names.remove(name));
+                if !run.how.end().is_free() {
+                    board.unstarted.as_mut().map(|names| names.remove(name));
+                }
             }
             now = session.clock().now();
             tick.finish(*start, result, now);
@@ -207,13 +216,21 @@ impl Member {
             }
             _ => outcome,
         };
-        (self.shared.board().latest).insert(self.name().to_owned(), (outcome, known));
+        (self.shared.board().latest).insert(self.name().to_owned(), Arc::new((outcome, known)));
     }
 }
 
 impl Recurring for Member {
     fn follows(&self) -> &[String] {
         &self.follows
+    }
+
+    fn replaces(&self, old: &Self) -> bool {
+        let [new, old] = [self, old].map(|member| {
+            let Command { program, setup, .. } = &member.config.commands[member.index];
+            (program, &setup.cwd, &setup.variables, &setup.user)
+        });
+        new == old
     }
 
     async fn take(mut turn: Turn<Self>, session: &Session) -> (Turn<Self>, Again) {
@@ -224,8 +241,7 @@ impl Recurring for Member {
         };
         let known = member.known(session, turn.plan.clone()).await;
         let (stored, now) = (known.note.clone(), session.clock().now());
-        let earlier =
-            (member.shared.board().latest.get(member.name())).map(|(outcome, _)| outcome.clone());
+        let earlier = member.latest().map(|(_, latest)| latest.0.clone());
         let rest = pace.rest(&known, now);
         // What failed before this watch began is tried at once, as a tick would.
         let held = match (rest, &earlier) {

@@ -26,6 +26,7 @@ const RESEND: Duration = Duration::from_secs(30);
 pub(super) async fn keep_reporting<T: Watched>(
     session: &Session,
     shown: &RefCell<Shown<T>>,
+    until: Option<Instant>,
     mut changes: Receiver<()>,
 ) -> Result<Infallible, Failure> {
     let (mut due, mut pinged) = (Instant::now(), None);
@@ -33,7 +34,10 @@ pub(super) async fn keep_reporting<T: Watched>(
         let (loaded, began) = (Rc::clone(&shown.borrow().loaded), Instant::now());
         if due <= began {
             let jobs = loaded.tool.jobs()?;
-            session.beat(silence(&jobs));
+            // It starts nothing after its time. Others must not leave it the work for ever.
+            if until.is_none_or(|until| began < until + duration::DAY) {
+                session.beat(silence(&jobs));
+            }
             (due, pinged) = (began + jobs.period, None);
         }
         let site = shown.borrow().site.clone();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use timewindow_output::text::counted;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::store::Error;
+use timewindow_runner::store::{Error, Lease};
 use timewindow_runner::{Opened, Options, Session};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
@@ -23,6 +23,8 @@ use crate::{Entry, Errors, Failure, Jobs, Listen, Signals, Stopping, systemd};
 
 /// Between two tries at what its holder is about to give up.
 const SOON: Duration = Duration::from_millis(250);
+
+const LOST: &str = "the lease was lost, so this watch has stopped; have it restarted";
 
 pub(super) struct Owner<'a, T: Watched> {
     pub(super) load: &'a dyn Fn() -> Result<T, Failure>,
@@ -49,7 +51,13 @@ impl<T: Watched> Owner<'_, T> {
             worst_case: Some(silence(jobs)),
             ..jobs.options(&stopping.stop.child())
         };
-        let (mut session, is_recorded) = match self.stand_by(&options).await {
+        let mut place = None;
+        let entry = self.stand_by(&options, &mut place).await;
+        if let Some(place) = place {
+            // Failing that, it runs out.
+            _ = place.release().await;
+        }
+        let (mut session, is_recorded) = match entry {
             Ok(Entry::Working(session)) => (*session, true),
             Ok(_) => return self.close(None).await.map(Some),
             Err(error) if options.runs_unrecorded => {
@@ -65,7 +73,7 @@ impl<T: Watched> Owner<'_, T> {
         session.observe(move |event| {
             (pings.lock().unwrap_or_else(PoisonError::into_inner)).observe(event);
         });
-        let loaded = self.loaded();
+        let (loaded, until) = (self.loaded(), self.until);
         let (tick, watch) = (loaded.tool.first_tick(&session).await, loaded.tool.watch());
         systemd::ready(&format!(
             "watching {}",
@@ -76,12 +84,19 @@ impl<T: Watched> Owner<'_, T> {
             session.stop().drain();
             pending().await
         };
+        let loses = async {
+            session.lost().await;
+            shown.borrow_mut().errors.add(LOST);
+            loaded.tool.end_runs();
+            pending().await
+        };
         let watched = tokio::select! {
             biased;
             watched = watch.run(&session, &tick, self) => watched,
-            Err(failure) = keep_reporting(&session, shown, changed.subscribe()) => return Err(failure),
+            Err(failure) = keep_reporting(&session, shown, until, changed.subscribe()) => return Err(failure),
             Err(failure) = keep_alerting(&session, shown, changed.subscribe()) => return Err(failure),
             never = serve_when_free(shown, jobs, stopping, changed) => match never {},
+            never = loses => never,
             never = recovers, if !is_recorded => never,
         };
         if session.stop().draining().is_cancelled() && stopping.signal().is_none() {
@@ -92,7 +107,12 @@ impl<T: Watched> Owner<'_, T> {
     }
 
     /// Waits for the lease. If the time is up first, it asks once more, as a tick does.
-    async fn stand_by(&mut self, options: &Options) -> Result<Entry, Error> {
+    /// Behind ticks in seats, it takes the `place` that keeps further ones from sitting down.
+    async fn stand_by(
+        &mut self,
+        options: &Options,
+        place: &mut Option<Lease>,
+    ) -> Result<Entry, Error> {
         let (jobs, began, mut known) = (self.jobs, Instant::now(), String::new());
         let store = jobs.connect().await?;
         // It will ask again anyway, and hosted stores charge for each look at the holder.
@@ -101,7 +121,13 @@ impl<T: Watched> Owner<'_, T> {
             ..options.clone()
         };
         while self.until.is_none_or(|until| Instant::now() < until) {
-            let holder = match jobs.open_alone(&store, &impatient).await? {
+            let queue = async |session: &Session| {
+                if !place.as_ref().is_some_and(Lease::is_held) {
+                    // A store that has failed fails the next bid too.
+                    *place = jobs.queue(session).await.unwrap_or_default();
+                }
+            };
+            let holder = match jobs.open_alone(&store, &impatient, queue).await? {
                 Opened::Ours(session) => return Ok(Entry::Working(session)),
                 Opened::Theirs(holder) => holder,
             };
@@ -126,7 +152,7 @@ impl<T: Watched> Owner<'_, T> {
         }
         let mut errors = Errors::default();
         let entry = match jobs.enter(options, None, &mut errors).await {
-            Entry::Working(session) => match jobs.keep_if_alone(session).await? {
+            Entry::Working(session) => match jobs.keep_if_alone(session, async |_| {}).await? {
                 Opened::Ours(session) => Entry::Working(session),
                 Opened::Theirs(holder) => {
                     let who = holder.description;
@@ -146,8 +172,7 @@ impl<T: Watched> Owner<'_, T> {
     async fn close(&self, session: Option<&Session>) -> Result<Exit, Failure> {
         let (shown, loaded) = (self.shown, self.loaded());
         if session.is_some_and(|session| !session.is_held()) {
-            let lost = "the lease was lost, so this watch has stopped; have it restarted";
-            shown.borrow_mut().errors.add(lost);
+            shown.borrow_mut().errors.add(LOST);
         }
         let (jobs, troubles) = (loaded.tool.jobs()?, shown.borrow().troubles());
         let mut errors = shown.borrow().errors.clone();
