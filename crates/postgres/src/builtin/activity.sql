@@ -4,6 +4,7 @@
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- Every other session, with the oldest transaction first.
 SELECT pid, datname AS database, usename AS role, application_name, backend_type, state,
        wait_event_type, wait_event, age(backend_xmin) AS xmin_age,
        extract(epoch FROM now() - backend_start) AS connection_seconds,
@@ -18,6 +19,7 @@ ORDER BY xact_start NULLS LAST, pid;
 -- kind: activity
 -- marks: monitor
 -- key: database role state is_encrypted
+-- How many sessions each database and role has, by state.
 SELECT datname AS database, usename AS role, state, ssl AS is_encrypted, count(*) AS count
 FROM pg_stat_activity LEFT JOIN pg_stat_ssl USING (pid)
 WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()
@@ -28,6 +30,7 @@ ORDER BY 1, 2, 3, 4;
 -- kind: findings
 -- marks: monitor
 -- key: pid started_at
+-- Clients' transactions that have been open for over a minute.
 SELECT pid, xact_start AS started_at, datname AS database, usename AS role, application_name, state, wait_event,
        age(backend_xid) AS xid_age, age(backend_xmin) AS xmin_age, extract(epoch FROM now() - xact_start) AS seconds
        , {query} -- when: query_text
@@ -38,6 +41,7 @@ ORDER BY xact_start, pid;
 -- name: prepared_transactions
 -- kind: findings
 -- key: gid
+-- Two-phase transactions that wait for their commit or rollback.
 SELECT gid, database, owner AS role, prepared AS prepared_at, age(transaction) AS xid_age,
        extract(epoch FROM clock_timestamp() - prepared) AS seconds
 FROM pg_prepared_xacts
@@ -62,6 +66,7 @@ ORDER BY held_by, xid_age DESC, name;
 -- name: locks
 -- kind: activity
 -- key: database locktype mode granted
+-- How many locks are held or waited for, by type and mode.
 SELECT datname AS database, locktype, mode, granted, count(*) AS count
 FROM pg_locks LEFT JOIN pg_database ON pg_database.oid = pg_locks.database
 WHERE pid IS DISTINCT FROM pg_backend_pid()
@@ -72,6 +77,7 @@ ORDER BY 1, 2, 3, 4;
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- Sessions that wait for a lock, and who holds them up.
 SELECT pid, datname AS database, usename AS role, wait_event, pg_blocking_pids(pid)::int[] AS blocked_by,
        extract(epoch FROM now() - state_change) AS statement_seconds
 FROM pg_stat_activity
@@ -82,18 +88,21 @@ ORDER BY state_change;
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- The progress of each vacuum.
 SELECT * FROM pg_stat_progress_vacuum ORDER BY pid;
 
 -- name: analyzes
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- The progress of each ANALYZE.
 SELECT * FROM pg_stat_progress_analyze ORDER BY pid;
 
 -- name: index_builds
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- The progress of each index that is being built.
 SELECT * FROM pg_stat_progress_create_index ORDER BY pid;
 
 -- name: invalid_indexes
@@ -101,6 +110,7 @@ SELECT * FROM pg_stat_progress_create_index ORDER BY pid;
 -- marks: per_database monitor
 -- when: primary
 -- key: schemaname relname indexrelname
+-- Indexes that a failed build left unusable.
 -- One that is being built is invalid too. A standby knows of no build, and nor would this query if it came late.
 SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, indisready AS slows_writes
 FROM {user_indexes}
@@ -112,12 +122,14 @@ ORDER BY 1, 2, 3;
 -- kind: activity
 -- marks: monitor
 -- key: pid
+-- The progress of each CLUSTER and VACUUM FULL.
 SELECT * FROM pg_stat_progress_cluster ORDER BY pid;
 
 -- name: base_backups
 -- kind: activity
 -- marks: monitor optional
 -- key: pid
+-- The progress of each base backup.
 SELECT * FROM pg_stat_progress_basebackup ORDER BY pid;
 
 -- name: copies
@@ -125,4 +137,5 @@ SELECT * FROM pg_stat_progress_basebackup ORDER BY pid;
 -- marks: monitor
 -- when: 14+
 -- key: pid
+-- The progress of each COPY.
 SELECT * FROM pg_stat_progress_copy ORDER BY pid;

@@ -6,6 +6,7 @@
 -- key: schemaname relname indexrelname
 -- counters: idx_scan idx_tup_read idx_tup_fetch
 -- watched: indexrelname is_unique is_valid
+-- How much each index is used, and about how large it is.
 SELECT stat.*, indisunique AS is_unique, indisvalid AS is_valid,
        relpages * current_setting('block_size')::bigint AS estimated_bytes
 FROM pg_stat_user_indexes AS stat
@@ -18,6 +19,7 @@ ORDER BY indisvalid, relpages DESC, stat.schemaname, stat.relname, stat.indexrel
 -- marks: per_database detail
 -- key: schemaname relname indexrelname
 -- watched: method columns is_partial
+-- Each index's method and columns.
 SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname, amname AS method,
        ARRAY(SELECT (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (indrelid, number))
              FROM unnest(indkey) AS number) AS columns,
@@ -31,6 +33,7 @@ ORDER BY 1, 2, 3;
 -- marks: per_database detail
 -- when: primary
 -- key: schemaname relname indexrelname
+-- Indexes that enforce nothing, and have not been scanned since the counters were reset.
 SELECT nspname AS schemaname, class.relname, index.relname AS indexrelname,
        index.relpages * current_setting('block_size')::bigint AS estimated_bytes
 FROM {user_indexes}
@@ -66,6 +69,7 @@ ORDER BY this.relpages DESC, 1, 2, 3;
 -- kind: findings
 -- marks: per_database
 -- key: schemaname relname name
+-- Foreign keys whose columns lead no index, so that a delete of the referenced row scans the table.
 SELECT nspname AS schemaname, relname, conname AS name, confrelid::regclass AS referenced_table
 FROM pg_constraint
 JOIN pg_class ON pg_class.oid = conrelid
@@ -79,6 +83,7 @@ ORDER BY relpages DESC, 1, 2, 3;
 -- kind: measures
 -- marks: per_database
 -- key: schemaname relname indexrelname
+-- An estimate of the space that each large B-tree wastes.
 -- A B-tree's entry takes its columns' widths, a header of 8 bytes and a pointer of 4. Widths that vary are
 -- known only to a role that may read the table.
 WITH large AS MATERIALIZED (

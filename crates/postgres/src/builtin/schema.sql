@@ -6,6 +6,7 @@
 -- marks: per_database
 -- key: name
 -- watched: version schemaname
+-- The installed extensions and their versions.
 SELECT extname AS name, extversion AS version, nspname AS schemaname
 FROM pg_extension JOIN pg_namespace ON pg_namespace.oid = extnamespace
 ORDER BY extname;
@@ -15,6 +16,7 @@ ORDER BY extname;
 -- marks: per_database
 -- key: schemaname
 -- watched: owner grants
+-- Each schema's owner and grants.
 SELECT nspname AS schemaname, pg_get_userbyid(nspowner) AS owner, nspacl AS grants
 FROM pg_namespace
 WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
@@ -25,6 +27,7 @@ ORDER BY nspname;
 -- marks: per_database detail
 -- key: schemaname relname
 -- watched: owner is_logged has_primary_key has_row_security replica_identity partition_of options grants
+-- Each table's owner and properties.
 SELECT nspname AS schemaname, relname, pg_get_userbyid(relowner) AS owner, relpersistence = 'p' AS is_logged,
        EXISTS (SELECT FROM pg_index WHERE indrelid = class.oid AND indisprimary) AS has_primary_key,
        relrowsecurity AS has_row_security, relreplident AS replica_identity,
@@ -39,6 +42,7 @@ ORDER BY 1, 2;
 -- marks: per_database detail
 -- key: schemaname relname
 -- watched: owner grants
+-- The owner and grants of each view and foreign table.
 SELECT nspname AS schemaname, relname, relkind = 'f' AS is_foreign_table, pg_get_userbyid(relowner) AS owner, relacl AS grants
 FROM pg_class AS class JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE 16384 <= class.oid AND relkind IN ('v', 'f') AND relpersistence <> 't'
@@ -49,6 +53,7 @@ ORDER BY 1, 2;
 -- marks: per_database detail
 -- key: schemaname relname name
 -- watched: type is_nullable has_default
+-- Each column's type, and whether it is nullable or has a default.
 SELECT nspname AS schemaname, relname, attname AS name, format_type(atttypid, atttypmod) AS type,
        NOT attnotnull AS is_nullable, atthasdef OR attidentity <> '' AS has_default
 FROM pg_class AS class
@@ -63,6 +68,7 @@ ORDER BY nspname, relname, attnum;
 -- marks: per_database detail
 -- key: schemaname relname name
 -- watched: type referenced_table is_validated
+-- Each table's constraints.
 SELECT nspname AS schemaname, relname, conname AS name,
        CASE contype WHEN 'p' THEN 'primary key' WHEN 'u' THEN 'unique' WHEN 'f' THEN 'foreign key'
                     WHEN 'c' THEN 'check' ELSE 'exclusion' END AS type,
@@ -78,6 +84,7 @@ ORDER BY convalidated, 1, 2, 3;
 -- marks: per_database detail
 -- key: schemaname relname name
 -- watched: function is_enabled
+-- Each trigger's function, and whether it is enabled.
 SELECT nspname AS schemaname, relname, tgname AS name, tgfoid::regproc AS function, tgenabled <> 'D' AS is_enabled
 FROM pg_trigger
 JOIN pg_class ON pg_class.oid = tgrelid
@@ -90,6 +97,7 @@ ORDER BY 1, 2, 3;
 -- marks: per_database detail
 -- key: schemaname name arguments
 -- watched: owner language is_security_definer
+-- Each function's arguments, owner and language, without its body.
 SELECT nspname AS schemaname, proname AS name, oidvectortypes(proargtypes) AS arguments,
        pg_get_userbyid(proowner) AS owner, lanname AS language, prosecdef AS is_security_definer
 FROM pg_proc
@@ -103,6 +111,7 @@ ORDER BY 1, 2, 3;
 -- kind: objects
 -- marks: per_database detail
 -- key: schemaname relname
+-- How much of each sequence is used, nearest its end first.
 -- A sequence ends where it or its column does. Reading one keeps a lock until the transaction ends, so this is the
 -- last query, and only the likeliest are read. For the rest, and those that the role may not read, the
 -- table's rows stand in.

@@ -5,6 +5,7 @@
 -- marks: monitor
 -- counters: wal_position_bytes
 -- watched: version started_at in_recovery
+-- The server's version and state.
 SELECT current_setting('server_version') AS version,
        current_setting('server_version_num')::int AS version_number,
        current_database() AS database,
@@ -23,6 +24,7 @@ SELECT current_setting('server_version') AS version,
 -- marks: monitor
 -- key: name
 -- watched: setting pending_restart
+-- The settings as this role sees them, without free text.
 SELECT name, unit, nullif(source, 'session') AS source, pending_restart,
        CASE vartype
            WHEN 'bool' THEN to_json(value::bool)
@@ -40,6 +42,7 @@ ORDER BY name;
 -- marks: monitor ranked optional
 -- key: database role name
 -- watched: setting
+-- Settings that are made for a role or a database.
 SELECT datname AS database, rolname AS role, split_part(entry, '=', 1) AS name,
        CASE WHEN {is_no_secret} THEN substr(entry, strpos(entry, '=') + 1) END AS setting
 FROM pg_db_role_setting
@@ -55,6 +58,7 @@ ORDER BY 1, 2, 3;
 -- key: role
 -- watched: can_login is_superuser can_create_roles can_create_databases can_replicate bypasses_row_security
 -- watched: connection_limit valid_until member_of
+-- Each role and what it may do.
 SELECT rolname AS role, rolcanlogin AS can_login, rolsuper AS is_superuser, rolcreaterole AS can_create_roles,
        rolcreatedb AS can_create_databases, rolreplication AS can_replicate, rolbypassrls AS bypasses_row_security,
        rolconnlimit AS connection_limit, rolvaliduntil AS valid_until,
@@ -71,11 +75,13 @@ ORDER BY rolsuper DESC, rolname;
 -- counters: session_time active_time idle_in_transaction_time sessions sessions_abandoned sessions_fatal sessions_killed
 -- counters: parallel_workers_to_launch parallel_workers_launched
 -- reset: stats_reset
+-- Each database's counters.
 SELECT * FROM pg_stat_database WHERE datname IS NOT NULL ORDER BY datname;
 
 -- name: wraparound
 -- kind: measures
 -- key: database
+-- How near each database is to transaction ID wraparound.
 SELECT datname AS database, age(datfrozenxid) AS xid_age, mxid_age(datminmxid) AS multixact_age,
        round(100.0 * age(datfrozenxid) / 2147483647, 3) AS percent_to_wraparound
 FROM pg_database
@@ -89,6 +95,7 @@ ORDER BY xid_age DESC, datname;
 -- counters: calls total_exec_time total_plan_time rows shared_blks_hit shared_blks_read shared_blks_dirtied
 -- counters: shared_blks_written temp_blks_read temp_blks_written wal_bytes
 -- reset: stats_since
+-- The calls, time and I/O of each statement.
 SELECT coalesce(datname, dbid::text) AS database, coalesce(rolname, userid::text) AS role, queryid::text,
        toplevel, -- when: pg_stat_statements 1.9
        calls, round(total_exec_time::numeric, 3) AS total_exec_time, round(max_exec_time::numeric, 3) AS max_exec_time,
@@ -121,6 +128,7 @@ ORDER BY floor(log(stat.total_exec_time + 1)) DESC, 1, 2, 3, 4;
 -- when: pg_stat_statements 1.9, preloaded
 -- counters: dealloc
 -- reset: stats_reset
+-- How often pg_stat_statements has dropped statements for lack of room.
 SELECT * FROM {pg_stat_statements}.pg_stat_statements_info;
 
 -- name: wal
@@ -129,12 +137,14 @@ SELECT * FROM {pg_stat_statements}.pg_stat_statements_info;
 -- when: 14+
 -- counters: wal_records wal_fpi wal_bytes wal_buffers_full wal_write wal_sync wal_write_time wal_sync_time
 -- reset: stats_reset
+-- How much WAL has been written.
 SELECT * FROM pg_stat_wal;
 
 -- name: wal_files
 -- kind: measures
 -- marks: monitor optional
 -- sizes: bytes
+-- The WAL on disk, and how much of it waits to be archived.
 SELECT count(*) AS files, sum(size) AS bytes,
        (SELECT count(*) FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready') AS waiting_for_archive
 FROM pg_ls_waldir();
@@ -143,12 +153,14 @@ FROM pg_ls_waldir();
 -- kind: measures
 -- counters: archived_count failed_count
 -- reset: stats_reset
+-- The successes and failures of WAL archiving.
 SELECT * FROM pg_stat_archiver;
 
 -- name: checkpoints
 -- kind: measures
 -- counters: num_timed num_requested restartpoints_done write_time sync_time buffers_written
 -- reset: stats_reset
+-- How many checkpoints were timed or forced, and what they cost.
 SELECT num_timed, num_requested, restartpoints_done, write_time, sync_time, buffers_written, stats_reset -- when: 17+
 FROM pg_stat_checkpointer -- when: 17+
 SELECT checkpoints_timed AS num_timed, checkpoints_req AS num_requested, checkpoint_write_time AS write_time, -- when: <17
@@ -159,6 +171,7 @@ SELECT checkpoints_timed AS num_timed, checkpoints_req AS num_requested, checkpo
 -- kind: measures
 -- marks: optional
 -- watched: timeline
+-- When the last checkpoint started, and where recovery would.
 SELECT checkpoint_time AS started_at, timeline_id AS timeline, redo_lsn - '0/0' AS redo_position_bytes
 FROM pg_control_checkpoint();
 
@@ -166,6 +179,7 @@ FROM pg_control_checkpoint();
 -- kind: measures
 -- counters: buffers_clean maxwritten_clean buffers_alloc buffers_backend buffers_backend_fsync
 -- reset: stats_reset
+-- How many buffers were allocated, and written outside checkpoints.
 SELECT buffers_clean, maxwritten_clean, buffers_alloc,
        buffers_backend, buffers_backend_fsync, -- when: <17
        stats_reset
@@ -179,6 +193,7 @@ FROM pg_stat_bgwriter;
 -- counters: reads read_bytes read_time writes write_bytes write_time writebacks writeback_time
 -- counters: extends extend_bytes extend_time hits evictions reuses fsyncs fsync_time
 -- reset: stats_reset
+-- Reads and writes, by the kind of process and object.
 SELECT * FROM pg_stat_io WHERE 0 < greatest(reads, writes, extends, hits, fsyncs) ORDER BY backend_type, object, context;
 
 -- name: slru_caches
@@ -187,4 +202,5 @@ SELECT * FROM pg_stat_io WHERE 0 < greatest(reads, writes, extends, hits, fsyncs
 -- key: name
 -- counters: blks_zeroed blks_hit blks_read blks_written blks_exists flushes truncates
 -- reset: stats_reset
+-- The use of the small caches, such as those of transaction status.
 SELECT * FROM pg_stat_slru ORDER BY name;

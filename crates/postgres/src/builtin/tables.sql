@@ -10,6 +10,7 @@
 -- counters: heap_blks_read heap_blks_hit idx_blks_read idx_blks_hit
 -- reset: relid
 -- watched: schemaname relname
+-- How much each table is read, written and vacuumed.
 SELECT stat.*, io.heap_blks_read, io.heap_blks_hit, io.idx_blks_read, io.idx_blks_hit
 FROM pg_stat_user_tables AS stat JOIN pg_statio_user_tables AS io USING (relid)
 ORDER BY (SELECT relpages FROM pg_class WHERE oid = relid) DESC, stat.schemaname, stat.relname;
@@ -19,6 +20,7 @@ ORDER BY (SELECT relpages FROM pg_class WHERE oid = relid) DESC, stat.schemaname
 -- marks: monitor
 -- key: database
 -- sizes: bytes
+-- Each database's size on disk.
 SELECT datname AS database, pg_database_size(oid)::bigint AS bytes
 FROM pg_database
 ORDER BY datname;
@@ -28,6 +30,7 @@ ORDER BY datname;
 -- marks: per_database
 -- key: schemaname relname
 -- sizes: table_bytes index_bytes
+-- The size on disk of each table and of its indexes.
 -- Measuring a table waits for an exclusive lock on it, its TOAST table or an index, held or asked for.
 WITH held AS (
     SELECT coalesce(indrelid, relation) FROM pg_locks LEFT JOIN pg_index ON indexrelid = relation
@@ -47,6 +50,7 @@ SELECT * FROM sizes ORDER BY table_bytes + index_bytes DESC NULLS FIRST, scheman
 -- kind: measures
 -- marks: per_database
 -- key: schemaname relname
+-- An estimate of the space that each large table wastes.
 -- A row takes its columns' widths, a header of 24 bytes and a pointer of 4. Widths that vary are known only
 -- to a role that may read the table.
 WITH large AS MATERIALIZED (
@@ -78,6 +82,7 @@ ORDER BY bytes DESC, 1, 2;
 -- marks: per_database
 -- when: primary
 -- key: schemaname relname
+-- Tables whose dead rows are past autovacuum's threshold.
 SELECT nspname AS schemaname, relname, dead AS dead_rows, round(threshold) AS threshold,
        coalesce(substring(reloptions::text FROM 'autovacuum_enabled=(\w+)')::bool, true)
            AND current_setting('autovacuum')::bool AS has_autovacuum,
@@ -96,6 +101,7 @@ ORDER BY relpages DESC, 1, 2;
 -- kind: measures
 -- marks: per_database
 -- key: schemaname relname
+-- The 20 tables that are nearest to transaction ID wraparound.
 SELECT nspname AS schemaname, relname, age(relfrozenxid) AS xid_age, mxid_age(relminmxid) AS multixact_age
 FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE relkind IN ('r', 'm', 't') AND relfrozenxid <> '0'
@@ -107,4 +113,5 @@ LIMIT 20;
 -- marks: per_database
 -- key: schemaname funcname funcid
 -- counters: calls total_time self_time
+-- The calls and time of each function, if track_functions is on.
 SELECT * FROM pg_stat_user_functions ORDER BY schemaname, funcname, funcid;
