@@ -49,7 +49,7 @@ pub enum Readers {
     Owner,
 }
 
-/// [Writes](write) each file for anyone to read, and reports them, also as JSON.
+/// [Writes](write()) each file for anyone to read, and reports them, also as JSON.
 ///
 /// # Errors
 /// When a file exists or cannot be written.
