@@ -376,7 +376,7 @@ fn a_watch_that_loses_its_lease_ends_its_runs_and_exits() {
 fn a_log_reader_that_holds_up_a_section_turns_it_red() {
     let project = bundle(
         "tick = '10ms'\nkill_grace = '100ms'\nstore_timeout = '1s'\nmetrics_file = 'metrics'
-        [sections.a]\ncommand = 'yes | head -c 50000'\ntimeout = '2s'",
+        [sections.a]\ncommand = 'printf %50000s x'\ntimeout = '2s'",
     );
     let (unread, log) = std::io::pipe().unwrap();
     let mut watch = project.command("bundle watch").into_command();
