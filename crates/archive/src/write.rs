@@ -147,7 +147,6 @@ impl<R: Record> Archive<R> {
 }
 
 type Reply<T> = oneshot::Sender<Result<T, Error>>;
-type Records<R> = HashMap<Arc<str>, R>;
 
 enum Request<R: Record> {
     Write(Write<R>),
@@ -167,7 +166,7 @@ struct Writer<R> {
     identity: Option<(u64, u64)>,
     pruner: Pruner,
     /// Those that are ahead of the file, since a write failed.
-    unsaved: Records<R>,
+    unsaved: HashMap<Arc<str>, R>,
     // Declared last, so that it is released only once the database is closed.
     lock: Lock,
 }
@@ -223,7 +222,7 @@ impl<R: Record> Writer<R> {
             self.unsaved.clear();
             self.prune(now);
         } else {
-            _ = update(&self.db, &mut self.unsaved, &writes, R::apply_lost);
+            _ = self.count_as_lost(&writes);
             _ = self.save_records();
         }
         for (index, write) in writes.into_iter().enumerate() {
@@ -240,18 +239,23 @@ impl<R: Record> Writer<R> {
 
     /// The id of each write's last snapshot.
     fn commit(&self, writes: &mut [Write<R>], now: Timestamp) -> Result<Vec<Option<i64>>, Cause> {
-        let mut records = self.unsaved.clone();
-        update(&self.db, &mut records, writes, R::apply)?;
-
         let changes = writes.iter().flat_map(|write| &write.changes);
         let texts = changes.filter_map(|change| change.entry.as_ref()?.data.as_ref());
         let at_most = texts.map(|text| text.len() as u64).sum();
         let (transaction, room) = self.begin(at_most, room::RESERVE)?;
         Pause::remember(&transaction, now, self.pruner.retention.age)?;
-        save(&transaction, &records)?;
-        for change in writes.iter().flat_map(|write| &write.changes) {
-            if let Some(gap) = R::gap(&change.event) {
-                history::add_gap(&transaction, &change.source, gap)?;
+        (self.unsaved.iter()).try_for_each(|(source, record)| save(&self.db, source, record))?;
+        // One record at a time, since a write may be for every source.
+        let runs = writes
+            .iter()
+            .flat_map(|it| it.changes.chunk_by(|a, b| a.source == b.source));
+        for changes in runs {
+            let source = &changes[0].source;
+            let mut record: R = stored(&self.db, source)?;
+            changes.iter().for_each(|it| record.apply(&it.event));
+            save(&self.db, source, &record)?;
+            for gap in changes.iter().filter_map(|it| R::gap(&it.event)) {
+                history::add_gap(&self.db, source, gap)?;
             }
         }
         let (mut packer, mut ids) = (Packer::new(&self.db, room)?, vec![None; writes.len()]);
@@ -265,6 +269,17 @@ impl<R: Record> Writer<R> {
         Ok(ids)
     }
 
+    fn count_as_lost(&mut self, writes: &[Write<R>]) -> Result<(), Cause> {
+        for change in writes.iter().flat_map(|write| &write.changes) {
+            let record = match self.unsaved.entry(Arc::clone(&change.source)) {
+                Occupied(known) => known.into_mut(),
+                Vacant(unread) => unread.insert(stored(&self.db, &change.source)?),
+            };
+            record.apply_lost(&change.event);
+        }
+        Ok(())
+    }
+
     /// Records are small, and may use part of the room that snapshots leave.
     fn save_records(&mut self) -> Result<(), Cause> {
         const RECORD_BYTES: u64 = 1024;
@@ -274,7 +289,8 @@ impl<R: Record> Writer<R> {
             if room < incoming {
                 return Err(Cause::Full);
             }
-            save(&transaction, &self.unsaved)?;
+            (self.unsaved.iter())
+                .try_for_each(|(source, record)| save(&self.db, source, record))?;
             transaction.commit()?;
             self.unsaved.clear();
         }
@@ -314,34 +330,17 @@ fn identity(path: &Path) -> io::Result<Option<(u64, u64)>> {
     }
 }
 
-/// Applies each event of `writes` to its source's record, which is read if it is not in `records`.
-fn update<R: Record>(
-    db: &Connection,
-    records: &mut Records<R>,
-    writes: &[Write<R>],
-    apply: fn(&mut R, &R::Event),
-) -> Result<(), Cause> {
-    let mut stored = db.prepare_cached("SELECT record FROM sources WHERE name = ?")?;
-    for change in writes.iter().flat_map(|write| &write.changes) {
-        let record = match records.entry(Arc::clone(&change.source)) {
-            Occupied(known) => known.into_mut(),
-            Vacant(unread) => {
-                let json = stored.query_one([&*change.source], |row| row.get::<_, String>(0));
-                let record = json.optional()?.map(|json| serde_json::from_str(&json));
-                unread.insert(record.transpose()?.unwrap_or_default())
-            }
-        };
-        apply(record, &change.event);
-    }
-    Ok(())
+fn stored<R: Record>(db: &Connection, source: &str) -> Result<R, Cause> {
+    let mut query = db.prepare_cached("SELECT record FROM sources WHERE name = ?")?;
+    let json = query.query_one([source], |row| row.get::<_, String>(0));
+    let record = json.optional()?.map(|json| serde_json::from_str(&json));
+    Ok(record.transpose()?.unwrap_or_default())
 }
 
-fn save<R: Record>(db: &Connection, records: &Records<R>) -> Result<(), Cause> {
+fn save(db: &Connection, source: &str, record: &impl Record) -> Result<(), Cause> {
     let mut upsert = db.prepare_cached(
         "INSERT INTO sources (name, record) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2",
     )?;
-    for (source, record) in records {
-        upsert.execute((&**source, serde_json::to_string(record)?))?;
-    }
+    upsert.execute((source, serde_json::to_string(record)?))?;
     Ok(())
 }

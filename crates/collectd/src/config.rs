@@ -22,7 +22,6 @@ use timewindow_cli::Common;
 use timewindow_cli::{Args, Failure, Listen};
 use timewindow_config::{self as config, Checked, CommandKeys, Loaded, Problems, Table};
 use timewindow_report::PingUrl;
-use timewindow_runner::{Spec, Timetable};
 use timewindow_store::STATE_FOLDER;
 
 use self::cadence::CadenceKeys;
@@ -32,7 +31,7 @@ use self::source::{DEFAULT_LIMITS, Inherited, read_limits, read_patience};
 pub(crate) use self::stored::Stored;
 use self::values::Size;
 use crate::TOOL;
-use crate::plan::{Cadence, Patience};
+use crate::plan::Patience;
 use crate::source::Sources;
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -48,19 +47,12 @@ pub(crate) struct Config {
     pub store_timeout: Duration,
     /// Those that are enabled, in the file's order.
     pub sources: Vec<SourceConfig>,
-    /// Only [`load`](Self::load) reads these.
-    pub definitions: Definitions,
+    pub definitions: Arc<Definitions>,
 }
 
 impl Config {
-    /// For collecting.
     pub(crate) fn load(args: &Args) -> Result<Self, Problems> {
-        // First, so that an edit meanwhile cannot pass for loaded.
-        let definitions = Definitions::read(&args.config_path(TOOL), &Self::schema());
-        Ok(Self {
-            definitions: definitions.unwrap_or_default(),
-            ..Self::load_in_zone(args, None)?.config
-        })
+        Ok(Self::load_in_zone(args, None)?.config)
     }
 
     /// With its notes. `timezone`, from the command line, overrides `schedule_timezone`.
@@ -75,17 +67,6 @@ impl Config {
 
     pub(crate) fn schema() -> serde_json::Value {
         config::schema(TOOL, |table| Self::read(table, &Args::default(), None))
-    }
-
-    pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {
-        let spec = |source: &SourceConfig| {
-            let timetable = match &source.cadence {
-                Cadence::Schedule(it, _) => Timetable::new(vec![it.clone()], Vec::new()),
-                Cadence::Interval(_) => Timetable::default(),
-            };
-            Arc::new(Spec::new(&*source.name, timetable, source.limits.timeout))
-        };
-        self.sources.iter().map(spec).collect()
     }
 
     pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -150,6 +131,7 @@ impl Config {
             postgres_connections: postgres::read_connections(table),
         };
         let (mut listed, mut job_pings) = (false, Vec::new());
+        let (top, mut definitions) = (table.digests(), Definitions::default());
         let sources = table.entries(
             "sources",
             "What to collect, by name.",
@@ -158,6 +140,7 @@ impl Config {
                 listed = true;
                 let ping_url = PingUrl::read(table);
                 let source = SourceConfig::read(name, table, &inherited)?;
+                (source.iter()).for_each(|it| definitions.add(&it.name, table, &top));
                 let ping = source.as_ref().zip(ping_url?);
                 job_pings.extend(ping.map(|(source, url)| (source.name.to_string(), url)));
                 Ok(source)
@@ -186,7 +169,7 @@ impl Config {
             concurrency: concurrency.or(CONCURRENCY)?,
             store_timeout: store_timeout.or(STORE_TIMEOUT)?,
             sources: sources?.into_iter().flatten().collect(),
-            definitions: Definitions::default(),
+            definitions: Arc::new(definitions),
         })
     }
 }

@@ -15,8 +15,9 @@ use crate::{data, snapshot, state};
 pub(crate) struct History(pub Reader);
 
 pub(crate) async fn page(config: &Stored, report: &Report) -> Result<Page, Failure> {
+    let specs = config.specs();
     let jobs = Jobs {
-        specs: config.specs.iter().collect(),
+        specs: specs.iter().collect(),
         ..state::jobs(&config.common)
     };
     let mut page = jobs.outline(&report.views(), report.at);

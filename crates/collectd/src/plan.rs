@@ -25,7 +25,7 @@ pub(crate) use self::record::{Counts, Event, Health, Record};
 #[derive(Debug)]
 pub(crate) struct Planner {
     seed: u64,
-    tracks: HashMap<Arc<str>, Track>,
+    tracks: HashMap<Arc<str>, Box<Track>>,
     agenda: Agenda<Arc<str>>,
 }
 
@@ -82,7 +82,7 @@ impl Planner {
             let track = match before.remove(name) {
                 Some(old) if old.cadence == *cadence => old,
                 old => {
-                    let mut track = Track::new(name, cadence, self.seed, now);
+                    let mut track = Box::new(Track::new(name, cadence, self.seed, now));
                     let mut missed = None;
                     match old {
                         Some(old) => track.succeed(&old, now),

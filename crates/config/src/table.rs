@@ -1,7 +1,9 @@
 //! A table of keys: reading them, describing them, and noticing those that nobody asked for.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use serde_json::{Value as Json, json};
@@ -170,6 +172,23 @@ impl<'a> Table<'a> {
         self.place.clone()
     }
 
+    /// A digest of the value of each key that it has, and has been asked for. Layout does not count.
+    pub fn digests(&self) -> BTreeMap<&'static str, u64> {
+        let Contents::Keys(keys) = self.contents else {
+            return BTreeMap::new();
+        };
+        let digests = keys.iter().filter_map(|(key, value)| {
+            let key = self.asked.iter().find(|it| **it == key.get_ref())?;
+            Some((*key, digest(value.get_ref())))
+        });
+        digests.collect()
+    }
+
+    /// Whether it has been asked for `key`.
+    pub fn knows(&self, key: &str) -> bool {
+        self.asked.contains(&key)
+    }
+
     pub(crate) fn read_root<T>(
         keys: &DeTable,
         file: &Place,
@@ -283,6 +302,24 @@ pub(crate) fn merge(into: &mut Json, from: Json) {
     if let (Json::Object(into), Json::Object(from)) = (into, from) {
         into.extend(from);
     }
+}
+
+fn digest(value: &DeValue) -> u64 {
+    let hasher = &mut DefaultHasher::new();
+    match value {
+        DeValue::String(text) => text.hash(hasher),
+        DeValue::Array(items) => items
+            .iter()
+            .for_each(|it| digest(it.get_ref()).hash(hasher)),
+        DeValue::Table(keys) => {
+            let keys = keys
+                .iter()
+                .map(|(key, it)| (key.get_ref(), digest(it.get_ref())));
+            BTreeMap::from_iter(keys).hash(hasher);
+        }
+        other => format!("{other:?}").hash(hasher),
+    }
+    hasher.finish()
 }
 
 fn suggest(typed: &str, known: &[&str]) -> String {

@@ -17,7 +17,7 @@ use crate::source::{Limits, Source, Sources, Waits};
 pub(super) struct Jobs {
     /// In the config's order.
     pub(super) names: Vec<Arc<str>>,
-    pub(super) definitions: Definitions,
+    pub(super) definitions: Arc<Definitions>,
     /// One for each collection that may run.
     pub(super) permits: Arc<Semaphore>,
     concurrency: usize,
@@ -95,7 +95,7 @@ impl Jobs {
     pub(super) fn new() -> Self {
         Self {
             names: Vec::new(),
-            definitions: Definitions::default(),
+            definitions: Arc::default(),
             permits: Arc::new(Semaphore::new(0)),
             concurrency: 0,
             by_name: HashMap::new(),
@@ -119,7 +119,7 @@ impl Jobs {
         }
         self.names = config.source_names().cloned().collect();
         let mut mask_of = config.masks();
-        self.definitions = config.definitions.clone();
+        self.definitions = Arc::clone(&config.definitions);
         let jobs = config.sources.iter().filter_map(|config| {
             let (name, source) = sources.remove_entry(&config.name)?;
             let activity = self

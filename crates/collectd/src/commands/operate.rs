@@ -16,12 +16,13 @@ pub(crate) async fn run(
     // A pause must reach the daemon's state, so it takes no guess at a broken config.
     let pauses = matches!(command, Command::Pause(_) | Command::Resume(_));
     let stored = if pauses {
-        Stored::from(&Config::load_in_zone(args, None)?.config)
+        Stored::from(&Config::load(args)?)
     } else {
         stored()?
     };
+    let specs = stored.specs();
     let mut jobs = Jobs {
-        specs: stored.specs.iter().collect(),
+        specs: specs.iter().collect(),
         store_timeout: stored.store_timeout,
         ..state::jobs(&stored.common)
     };

@@ -1,33 +1,23 @@
 //! Telling whether a daemon would collect what the file now says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-use timewindow_config as config;
+use timewindow_config::Table;
 
 /// A digest of how each source is written, with what it inherits, and without its cadence.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Definitions(HashMap<String, u64>);
+#[derive(Debug, Default)]
+pub(crate) struct Definitions(HashMap<Arc<str>, u64>);
 
 impl Definitions {
-    /// Those in `file`, whose keys `schema` describes. `None` if it is not TOML with sources.
-    pub(super) fn read(file: &Path, schema: &Value) -> Option<Self> {
-        let top: Map<_, _> = toml::from_str(&config::read_text(file).ok()?).ok()?;
-        let known = &schema["properties"]["sources"]["additionalProperties"]["properties"];
-        let keys = (known.as_object()?.keys())
-            .filter(|key| !key.starts_with("schedule") && *key != "poll_interval");
-        let sources = top.get("sources")?.as_object()?.iter();
-        let digests = sources.map(|(name, own)| {
-            let value = |key| Some((key, own.get(key).or(top.get(key))?));
-            (
-                name.clone(),
-                digest(Vec::from_iter(keys.clone().filter_map(value))),
-            )
-        });
-        Some(Self(digests.collect()))
+    /// Adds a source whose `table` has been read. `top` has the file's own [`Table::digests`].
+    pub(super) fn add(&mut self, name: &Arc<str>, table: &Table, top: &BTreeMap<&str, u64>) {
+        let mut keys = top.clone();
+        keys.retain(|key, _| table.knows(key));
+        keys.extend(table.digests());
+        keys.retain(|key, _| !key.starts_with("schedule") && *key != "poll_interval");
+        self.0.insert(Arc::clone(name), digest(keys));
     }
 
     /// An HTTP entity tag for `sources`, in any order.

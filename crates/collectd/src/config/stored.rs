@@ -7,11 +7,12 @@ use std::time::Duration;
 use timewindow_archive::Reader;
 use timewindow_cli::{Args, Common, Failure};
 use timewindow_config as config;
-use timewindow_runner::Spec;
+use timewindow_runner::{Spec, Timetable};
 use toml::de::DeTable;
 
 use super::{Config, STORE_TIMEOUT, default_data};
 use crate::TOOL;
+use crate::plan::Cadence;
 use crate::state::{Pauses, State};
 
 /// All that the reading commands need of the config.
@@ -23,15 +24,17 @@ pub(crate) struct Stored {
     pub store_timeout: Duration,
     /// The config's sources; `None` if it is not usable.
     pub sources: Option<Vec<Arc<str>>>,
-    /// Their schedules and timeouts.
-    pub specs: Vec<Arc<Spec>>,
+    /// Their cadences and timeouts.
+    timings: Vec<(Cadence, Duration)>,
 }
 
 impl From<&Config> for Stored {
     fn from(config: &Config) -> Self {
         Self {
             sources: Some(config.source_names().cloned().collect()),
-            specs: config.specs(),
+            timings: (config.sources.iter())
+                .map(|it| (it.cadence.clone(), it.limits.timeout))
+                .collect(),
             common: config.common.clone(),
             data: config.data.clone(),
             is_extract: false,
@@ -68,8 +71,21 @@ impl Stored {
             is_extract: true,
             store_timeout: STORE_TIMEOUT,
             sources: None,
-            specs: Vec::new(),
+            timings: Vec::new(),
         })
+    }
+
+    /// The sources, as the shared commands know them.
+    pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {
+        let sources = self.sources.iter().flatten().zip(&self.timings);
+        let specs = sources.map(|(name, (cadence, timeout))| {
+            let timetable = match cadence {
+                Cadence::Schedule(it, _) => Timetable::new(vec![it.clone()], Vec::new()),
+                Cadence::Interval(_) => Timetable::default(),
+            };
+            Arc::new(Spec::new(&**name, timetable, *timeout))
+        });
+        specs.collect()
     }
 
     pub(crate) fn open(&self) -> Result<Reader, Failure> {
@@ -110,7 +126,7 @@ impl Stored {
             is_extract: false,
             store_timeout: STORE_TIMEOUT,
             sources: None,
-            specs: Vec::new(),
+            timings: Vec::new(),
         })
     }
 }

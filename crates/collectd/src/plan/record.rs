@@ -35,16 +35,22 @@ pub(crate) struct Record {
     pub last_error: Option<(Timestamp, String)>,
     pub warning: Option<String>,
     pub failures_in_a_row: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub counts: Counts,
+    #[serde(skip_serializing_if = "is_default")]
     pub timeouts: Timeouts,
     /// Its first collection after backing off.
+    #[serde(skip_serializing_if = "is_default")]
     pub resumes: Option<Timestamp>,
     /// The slots that it has passed over while backing off.
+    #[serde(skip_serializing_if = "is_default")]
     pub backed_off: u64,
     /// A slot has passed since its last good snapshot, without another here.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_outdated: bool,
     /// The latest changes in its data, oldest first. They are stored with the snapshots that show
     /// them, so that no kill loses an alert.
+    #[serde(skip_serializing_if = "is_default")]
     pub news: Vec<News>,
     /// Its latest outcomes, oldest first. A stretch of paused slots is one.
     pub recent: Recent,
@@ -266,6 +272,10 @@ impl Record {
             self.failures_in_a_row += 1;
         }
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Health {
