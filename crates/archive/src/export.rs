@@ -151,19 +151,28 @@ impl Export {
         let mut seek = |from: i64| {
             let mut rows = query.query((self.after.0, self.after.1, from)).ok()?;
             let Some(row) = rows.next().ok()? else {
-                return Some((from, Stage::Done, None));
+                return Some((Stage::Done, None));
             };
             let id = row.get(0).ok().filter(|id| from <= *id)?;
             let wanted = id <= self.newest && row.get(Unpacker::WIDTH) != Ok(false);
             let entry = wanted.then(|| self.unpacker.unpack(&self.reader.db, row));
-            Some((from, Stage::Salvage(id), entry))
+            Some((Stage::Salvage(id), entry))
         };
-        let (from, stage, entry) = (after..self.newest)
-            .find_map(|before| seek(before + 1))
-            .unwrap_or((self.newest.saturating_add(1), Stage::Done, None));
-        if after < from - 1 {
-            self.page
-                .push_back(Err(Cause::Stretch(after + 1, from - 1)));
+        let mut lost = after;
+        let (stage, entry) = loop {
+            if self.newest <= lost {
+                break (Stage::Done, None);
+            }
+            // `newest` may be damaged too, so a long search takes longer and longer strides.
+            let stride = (1 + (lost - after) / 4096).min(self.newest - lost);
+            match seek(lost + stride) {
+                None => lost += stride,
+                Some(found) if stride == 1 => break found,
+                Some(_) => break (Stage::Salvage(lost), None),
+            }
+        };
+        if after < lost {
+            self.page.push_back(Err(Cause::Stretch(after + 1, lost)));
         }
         self.page.extend(entry);
         Ok(stage)

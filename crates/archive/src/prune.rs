@@ -71,10 +71,10 @@ impl Pruner {
             if bytes < Space::of(db)?.used() {
                 // Waiting for half of a group keeps the work within that of storing it.
                 for keyframe in thinned(db, "2 * users <= members")? {
-                    is_stuck &= !regroup(db, keyframe);
-                    if Space::of(db)?.used() + slack / 2 <= bytes {
+                    if Space::of(db)?.used() + slack / 2 <= bytes || !regroup(db, keyframe) {
                         break;
                     }
+                    is_stuck = false;
                 }
             }
             self.ceiling = if is_stuck { used + slack } else { bytes };

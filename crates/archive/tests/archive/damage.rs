@@ -118,3 +118,25 @@ async fn a_file_that_is_emptied_under_its_writer_takes_no_snapshot_in_silence() 
     fs::write(rig.path(), "").unwrap();
     write().await.unwrap_err();
 }
+
+#[tokio::test]
+async fn the_search_past_damage_ends_and_misses_nothing_however_high_the_ids() {
+    let rig = Rig::new();
+    rig.store(ROOMY, daily([1])).await;
+    rig.sql("UPDATE sqlite_sequence SET seq = 1 << 60");
+    let changes = (2..=100).map(|n| change("a", Status::Ok, day(n), noise(500)));
+    rig.store(ROOMY, changes).await;
+    let [root, first, lost] = [
+        "pageno FROM dbstat WHERE name = 'snapshots' AND path = '/'",
+        "pageno FROM dbstat WHERE name = 'snapshots' AND path = '/000/'",
+        "ncell FROM dbstat WHERE name = 'snapshots' AND path = '/000/'",
+    ]
+    .map(|what| rig.number(&format!("SELECT {what}")) as usize);
+    for (page, left) in [(first, 100 - lost), (root, 0)] {
+        let mut file = fs::read(rig.path()).unwrap();
+        file[(page - 1) * 4096..][..4096].fill(0);
+        fs::write(rig.path(), file).unwrap();
+        let read = Vec::from_iter(rig.export(&Filter::default()));
+        assert!(read[0].is_err() && read.iter().flatten().count() == left);
+    }
+}
