@@ -7,6 +7,7 @@ mod gauges;
 mod intake;
 mod jobs;
 mod patience;
+mod slot;
 #[cfg(test)]
 mod tests;
 mod work;

@@ -47,12 +47,21 @@ pub(crate) struct Config {
     pub store_timeout: Duration,
     /// Those that are enabled, in the file's order.
     pub sources: Vec<SourceConfig>,
+    /// Only [`load`](Self::load) reads these.
     pub definitions: Arc<Definitions>,
 }
 
 impl Config {
+    /// For collecting.
     pub(crate) fn load(args: &Args) -> Result<Self, Problems> {
-        Ok(Self::load_in_zone(args, None)?.config)
+        let mut definitions = Definitions::default();
+        let loaded = config::load(&args.config_path(TOOL), |table| {
+            Self::read(table, args, None, Some(&mut definitions))
+        })?;
+        Ok(Self {
+            definitions: Arc::new(definitions),
+            ..loaded.config
+        })
     }
 
     /// With its notes. `timezone`, from the command line, overrides `schedule_timezone`.
@@ -61,12 +70,14 @@ impl Config {
         timezone: Option<&str>,
     ) -> Result<Loaded<Self>, Problems> {
         config::load(&args.config_path(TOOL), |table| {
-            Self::read(table, args, timezone)
+            Self::read(table, args, timezone, None)
         })
     }
 
     pub(crate) fn schema() -> serde_json::Value {
-        config::schema(TOOL, |table| Self::read(table, &Args::default(), None))
+        config::schema(TOOL, |table| {
+            Self::read(table, &Args::default(), None, None)
+        })
     }
 
     pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -86,7 +97,12 @@ impl Config {
             .collect()
     }
 
-    fn read(table: &mut Table, args: &Args, timezone: Option<&str>) -> Checked<Self> {
+    fn read(
+        table: &mut Table,
+        args: &Args,
+        timezone: Option<&str>,
+        mut definitions: Option<&mut Definitions>,
+    ) -> Checked<Self> {
         const CONCURRENCY: NonZero<u32> = NonZero::new(256).expect("not zero");
         let file = table.place();
         let common = Common::read(table, args);
@@ -131,7 +147,7 @@ impl Config {
             postgres_connections: postgres::read_connections(table),
         };
         let (mut listed, mut job_pings) = (false, Vec::new());
-        let (top, mut definitions) = (table.digests(), Definitions::default());
+        let top = table.digests();
         let sources = table.entries(
             "sources",
             "What to collect, by name.",
@@ -140,7 +156,9 @@ impl Config {
                 listed = true;
                 let ping_url = PingUrl::read(table);
                 let source = SourceConfig::read(name, table, &inherited)?;
-                (source.iter()).for_each(|it| definitions.add(&it.name, table, &top));
+                if let Some((source, definitions)) = source.as_ref().zip(definitions.as_mut()) {
+                    definitions.add(&source.name, table, &top);
+                }
                 let ping = source.as_ref().zip(ping_url?);
                 job_pings.extend(ping.map(|(source, url)| (source.name.to_string(), url)));
                 Ok(source)
@@ -169,7 +187,7 @@ impl Config {
             concurrency: concurrency.or(CONCURRENCY)?,
             store_timeout: store_timeout.or(STORE_TIMEOUT)?,
             sources: sources?.into_iter().flatten().collect(),
-            definitions: Arc::new(definitions),
+            definitions: Arc::default(),
         })
     }
 }

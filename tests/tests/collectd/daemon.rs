@@ -208,12 +208,22 @@ fn now_never_runs_a_source_as_it_was_before_an_edit() {
         ([NEVER, "sources.a.command = 'echo 3'", other], 1),
         ([NEVER, "sources.a.url = 'http://127.0.0.1:1'", other], 1),
         ([NEVER, ONE, "timeout = '5s'"], 1),
+        ([NEVER, ONE, "sources.a.attempts = 2"], 1),
+        (
+            [
+                "schedule = '@yearly'",
+                "sources.a = { command = \"echo 1\" }",
+                other,
+            ],
+            0,
+        ),
     ] {
         configure(&project, &lines);
         project.run("collectd now a").exits(code);
     }
-    assert_eq!(export(&project).len(), 3);
+    assert_eq!(export(&project).len(), 4);
 
+    configure(&project, &[NEVER, ONE, "timeout = '5s'"]);
     daemon.process.signal(Signal::HUP);
     daemon.until_said(" reloaded ", 1);
     project.run("collectd now a").exits(0);

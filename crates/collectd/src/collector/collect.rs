@@ -1,20 +1,19 @@
-//! One collection, from its slot to its place on the disk.
+//! One collection, from its turn to its place on the disk.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use timewindow::duration;
-use timewindow_archive::{Entry, Fate, Gap, Snapshot, Status, Trigger};
+use timewindow_archive::{Entry, Snapshot, Status, Trigger};
 use timewindow_output::secrets;
 use timewindow_process::room;
-use timewindow_runner::{Outcome, Pause, Share};
+use timewindow_runner::Pause;
 use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::jobs::Job;
 use super::{Change, Collector, Mode, change};
-use crate::plan::{Due, Event, Slot};
-use crate::snapshot;
+use crate::plan::{Due, Event};
 use crate::source::{Collected, Seat};
 use crate::state::{self, Pauses};
 
@@ -46,89 +45,8 @@ impl Collector {
         })
     }
 
-    /// Collects `slot`, unless the source is paused, or the database or another replica has it.
-    pub(super) async fn collect_slot(self: Arc<Self>, job: Arc<Job>, slot: Slot) {
-        let source = &job.name;
-        if slot.may_be_held && self.archive.holds(Arc::clone(source), slot.at).await == Ok(true) {
-            tracing::info!(%source, slot = %slot.at, "passed over a slot that is already held");
-            return self.record(source, |next| Event::PassedOver { next }).await;
-        }
-        // With no claim, so that a replica which is not in trouble still collects it.
-        if Box::pin(self.backs_off(&job, slot.at)).await {
-            return;
-        }
-        if self.state.claims.is_some() && slot.trigger == Trigger::Schedule {
-            return Box::pin(self.share_slot(&job, slot)).await;
-        }
-        self.state.pauses().await;
-        self.fill(&job, slot, &Share::Mine).await;
-    }
-
-    async fn share_slot(&self, job: &Job, slot: Slot) {
-        let (source, Some(claims)) = (&job.name, &self.state.claims) else {
-            return;
-        };
-        let claim = claims.slot(source, slot.at);
-        // Side by side, so that the pauses cost the slot no round trip of their own.
-        let (share, pauses) = tokio::join!(claim.whose(&self.stop), self.state.pauses());
-        match share {
-            Share::Mine | Share::Unknown(_) => {}
-            Share::TakenOver => {
-                tracing::warn!(%source, slot = %slot.at, "taking over from a replica that stopped")
-            }
-            Share::Finished(Outcome::Paused) => {
-                return self
-                    .pass_paused(source, slot.at, self.pause(source, &pauses))
-                    .await;
-            }
-            Share::Finished(outcome) => {
-                return self.record_elsewhere(source, slot.at, outcome).await;
-            }
-            Share::Left => return,
-        }
-        // If the snapshot was not stored, the claim lapses and another replica takes over.
-        if let Some(outcome) = Box::pin(claim.hold_during(self.fill(job, slot, &share))).await {
-            let next = self.inner().planner.next(source).map(|next| next.at);
-            if let Err(error) = claim.finish(outcome, next).await {
-                tracing::warn!(%source, slot = %slot.at, "the other replicas were not told that this slot is done: {error}");
-            }
-        }
-    }
-
-    /// A slot that this replica missed is not owed if another has collected it.
-    pub(super) async fn ask_replicas_about(self: Arc<Self>, source: Arc<str>, slot: Timestamp) {
-        if let Some(claims) = &self.state.claims
-            && let Some(outcome) = Box::pin(claims.slot(&source, slot).outcome()).await
-        {
-            self.record_elsewhere(&source, slot, outcome).await;
-        }
-    }
-
-    /// Deals with a slot that falls to this replica. `None` if its snapshot could not be stored.
-    async fn fill(&self, job: &Job, slot: Slot, share: &Share) -> Option<Outcome> {
-        let mut blank = self.blank(job, slot.trigger, Some(slot.at));
-        if let Share::Unknown(error) = share {
-            // A duplicate snapshot is better than none.
-            let warning =
-                format!("collected without a claim, so another replica may have too: {error}");
-            blank.warning = Some(secrets::redact(&warning).into_owned());
-        }
-        let turn = match share {
-            // It is late through no fault of this source, so it waits.
-            Share::TakenOver => Some(job.activity.turn.lock().await),
-            _ => job.activity.turn.try_lock().ok(),
-        };
-        match self.collect(job, turn, blank).await {
-            Ok(snapshot) => snapshot.id.map(|_| snapshot::outcome(&snapshot)),
-            Err(pause) => {
-                self.pass_paused(&job.name, slot.at, Some(pause)).await;
-                Some(Outcome::Paused)
-            }
-        }
-    }
-
     /// Fills in `snapshot`, and gives it back once it is on disk. Without the `turn` it stays skipped.
-    async fn collect<'a>(
+    pub(super) async fn collect<'a>(
         &self,
         job: &'a Job,
         turn: Option<MutexGuard<'a, ()>>,
@@ -273,7 +191,7 @@ impl Collector {
     }
 
     /// The snapshot of a collection that has not been made.
-    fn blank(&self, job: &Job, trigger: Trigger, slot: Option<Timestamp>) -> Snapshot {
+    pub(super) fn blank(&self, job: &Job, trigger: Trigger, slot: Option<Timestamp>) -> Snapshot {
         Snapshot {
             id: None,
             source: job.name.to_string(),
@@ -290,37 +208,6 @@ impl Collector {
 
     pub(super) fn pause(&self, source: &str, pauses: &Pauses) -> Option<Pause> {
         pauses.of(source).pause(self.clock.now()).cloned()
-    }
-
-    async fn pass_paused(&self, source: &Arc<str>, slot: Timestamp, pause: Option<Pause>) {
-        let reason = pause.and_then(|pause| pause.reason);
-        tracing::info!(%source, slot = format!("{slot:.3}"), status = "paused", reason, "passed over a slot");
-        let gap = Gap {
-            slots: 1,
-            last: slot,
-            fate: Fate::Paused,
-            reason,
-        };
-        self.record(source, |next| Event::Gap { gap, next }).await;
-    }
-
-    /// A standby takes the slot's outcome for its own, so that its pings hide no failure.
-    async fn record_elsewhere(&self, source: &Arc<str>, slot: Timestamp, outcome: Outcome) {
-        let status = match outcome {
-            Outcome::Ok => Status::Ok,
-            Outcome::TimedOut => Status::TimedOut,
-            _ => Status::Failed,
-        };
-        let job = self.inner().jobs.get(source);
-        if let Some(timeouts) = job.and_then(|job| self.count_timeouts(&job, status)) {
-            _ = Box::pin(self.store(vec![timeouts])).await;
-        }
-        self.record(source, |next| Event::Elsewhere {
-            slot,
-            outcome,
-            next,
-        })
-        .await;
     }
 
     pub(super) async fn record(&self, source: &Arc<str>, event: impl FnOnce(Option<Due>) -> Event) {

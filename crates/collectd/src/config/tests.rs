@@ -3,7 +3,7 @@
 use super::*;
 
 fn parse(text: &str) -> Result<Config, Problems> {
-    let read = |table: &mut Table| Config::read(table, &Args::default(), None);
+    let read = |table: &mut Table| Config::read(table, &Args::default(), None, None);
     config::parse("/etc/app/stats.toml".as_ref(), text, read).map(|loaded| loaded.config)
 }
 
