@@ -81,6 +81,7 @@ impl<'a> Packer<'a> {
         }
         match self.join_group(source, text) {
             Ok(Some((keyframe, frames))) => return Ok((Some(keyframe), frames)),
+            Err(Cause::Full) => return Err(Cause::Full),
             // SQLite has rolled it all back, as it does when the disk fails.
             Err(cause) if self.db.is_autocommit() => return Err(cause),
             // A damaged keyframe only ends its group.
@@ -108,8 +109,12 @@ impl<'a> Packer<'a> {
             let mut length =
                 (self.db).prepare_cached("SELECT length(frame) FROM pieces WHERE id = ?")?;
             let alone: u64 = length.query_one([keyframe::piece_id(id, 0)], |row| row.get(0))?;
+            // Pruning gets a group's space back only by storing its last snapshot anew.
+            self.room = self.room.checked_sub(alone).ok_or(Cause::Full)?;
             let most = (alone * GROWTH).saturating_sub(bytes).min(alone / 2);
-            self.add_step(id, members, text, most)?
+            let link = self.add_step(id, members, text, most);
+            self.room += alone;
+            link?
         } else {
             self.against(id, text, worth_joining(bytes, members.into(), spent))?
         };

@@ -22,7 +22,7 @@ fn store_anew(db: &Connection, keyframe: i64) -> Result<(), Cause> {
     let Some((source, users, bytes, open)) = group.optional()? else {
         return Ok(());
     };
-    let room = room::left(db, bytes, room::RESERVE)?.ok_or(Cause::Full)?;
+    let room = room::left(db, bytes, room::RESERVE / 4)?.ok_or(Cause::Full)?;
     let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
     let ids: Vec<i64> = db
         .prepare("SELECT id FROM snapshots WHERE source = ? AND keyframe = ? ORDER BY id LIMIT ?")?

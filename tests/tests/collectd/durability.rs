@@ -172,8 +172,7 @@ fn on_a_full_disk_a_lower_limit_makes_room() {
     let Some(unshare) = require("unshare", "apt-get install util-linux") else {
         return;
     };
-    let project =
-        project(&[NEVER, "data = 'disk/data.db'", NOISE]).env("COLLECTD", binary("collectd"));
+    let project = project(&[]).env("COLLECTD", binary("collectd"));
     project.write("disk/.keep", "");
     let on_a_small_disk = |script: &str| {
         let script = format!("mount -t tmpfs -o size=3m tmpfs disk || exit 9; {script}");
@@ -189,12 +188,17 @@ fn on_a_full_disk_a_lower_limit_makes_room() {
         );
     }
     let script = r#"
+        head -c 300000 /dev/urandom | base64 > same
         while "$COLLECTD" now > /dev/null; do :; done
         "$COLLECTD" now && exit 8
         sed -i '1i max_size = "1MB"' collectd.toml
         for round in $(seq 12); do "$COLLECTD" now > /dev/null || exit 7; done
         test "$(wc -c < disk/data.db)" -le 1100000"#;
-    on_a_small_disk(script).exits(0).says("disk is full");
+    let one_group = "sources.a.command = 'cat same; head -c 60000 /dev/urandom | base64'";
+    for source in [NOISE, one_group] {
+        configure(&project, &[NEVER, "data = 'disk/data.db'", source]);
+        on_a_small_disk(script).exits(0).says("disk is full");
+    }
 }
 
 #[test]
