@@ -146,8 +146,10 @@ impl<'a> History<'a> {
         };
         let bytes = ROW_BYTES + 2 * job.len() + json.len() + output.as_ref().map_or(0, String::len);
         let (position, at) = (stored.map(|(position, _)| position), nanoseconds(entry.at));
+        // With `REPLACE`, SQLite would open a journal for each entry.
+        position.map(|position| self.delete(position)).transpose()?;
         self.sql
-            .prepare_cached("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+            .prepare_cached("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
             .execute(params![
                 position,
                 self.scope,
@@ -167,6 +169,11 @@ impl<'a> History<'a> {
                 .execute(params![self.scope, job, highest])?;
         }
         Ok(bytes as i64 - stored.map_or(0, |(_, bytes)| bytes))
+    }
+
+    fn delete(&self, position: i64) -> rusqlite::Result<usize> {
+        let sql = "DELETE FROM history WHERE position = ?";
+        self.sql.prepare_cached(sql)?.execute([position])
     }
 
     /// The job's highest id, and the position of its last entry.
@@ -271,9 +278,7 @@ impl<'a> History<'a> {
             }
         }
         for old in &doomed {
-            self.sql
-                .prepare_cached("DELETE FROM history WHERE position = ?")?
-                .execute([old.position])?;
+            self.delete(old.position)?;
         }
         Ok(doomed.iter().map(|old| old.bytes).sum())
     }
