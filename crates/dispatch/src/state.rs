@@ -189,7 +189,7 @@ pub(crate) fn explain(plans: &[Plan], tick: &Tick) {
     };
     let (since, source) = (widest.window.since(), widest.source);
     let note = match (source, tick.hint) {
-        (Source::Floor, _) => ", for want of a cursor",
+        (Source::Floor, _) => ", as no earlier tick is on record",
         (_, Some(hint)) if since < hint.done => ", widened to one tick",
         _ if uncursored.any(|plan| plan.clamped) => ", clamped to each route's cap",
         _ => "",

@@ -79,7 +79,7 @@ fn an_unusable_or_recent_boundary_keeps_five_minutes_and_says_why() {
         ("last tuesday", "CRON_SINCE is ignored"),
         ("2025-06-06T08:07:01Z", "1s in the future"),
         ("2025-06-06T08:05:00Z", "widened to one tick"),
-        (" ", "for want of a cursor"),
+        (" ", "as no earlier tick is on record"),
     ] {
         let output = example_since(since, "").says(why);
         assert_eq!(due(&output), EVERY_FIVE, "{since}");
