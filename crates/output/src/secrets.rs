@@ -6,6 +6,7 @@
 mod guess;
 mod list;
 mod mask;
+mod spelling;
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -154,11 +155,24 @@ mod tests {
     #[test]
     fn a_secret_is_masked_however_it_is_escaped() {
         register("p@ss/\"w0rd");
+        register("sé same!~&+/🔑");
         for echoed in [
             "p@ss/\"w0rd",
             "p%40ss%2F%22w0rd",
             r#"p@ss/\"w0rd"#,
             r#"p@ss\/\"w0rd"#,
+            "p%40ss%2f%22w0rd",
+            "p%40ss/%22w0rd",
+            "p@ss/&quot;w0rd",
+            "sé same!~&amp;+/🔑",
+            r"p@ss/\u0022w0rd",
+            "s%C3%A9+same%21%7E%26%2B%2F%F0%9F%94%91",
+            "s%c3%a9+same!%7e%26%2b%2f%f0%9f%94%91",
+            "s%C3%A9%20same!~%26%2B%2F%F0%9F%94%91",
+            r"s\u00e9 same!~&+/\ud83d\udd11",
+            r"s\u00e9 same!~&+\/\ud83d\udd11",
+            r"sé same!~\u0026+/🔑",
+            r"s\u00E9 same!~\u0026\u002B/\uD83D\uDD11",
         ] {
             assert_eq!(redact(&format!("<{echoed}>")), "<***>");
         }

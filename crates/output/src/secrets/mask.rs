@@ -7,12 +7,11 @@ use std::sync::OnceLock;
 use std::{fmt, iter};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind, packed};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
+use super::spelling::spellings;
 use super::{MASK, Secrets};
 
-/// Removes a list of secrets from text: as they are, percent-encoded and JSON-escaped.
+/// Removes a list of secrets from text: as they are, and escaped for a URL, JSON or HTML.
 ///
 /// ```
 /// use timewindow_output::secrets::{Mask, Secrets};
@@ -38,18 +37,11 @@ impl Mask {
 
     /// Also masks those of `secrets` that have at least `shortest` bytes.
     pub fn extend(&mut self, secrets: &Secrets, shortest: usize) {
-        const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
-            .remove(b'-')
-            .remove(b'.')
-            .remove(b'_')
-            .remove(b'~');
         for line in secrets.lines().filter(|line| shortest <= line.len()) {
-            let quoted = Value::from(line).to_string();
-            let in_json = &quoted[1..quoted.len() - 1];
-            let in_url = utf8_percent_encode(line, ESCAPED_IN_URLS).to_string();
-            for form in [line, in_json, &in_json.replace('/', "\\/"), &in_url] {
+            for form in spellings(line) {
+                let length = form.len();
                 if self.forms.insert(form.into()) {
-                    self.longest = self.longest.max(form.len());
+                    self.longest = self.longest.max(length);
                     self.searchers.take();
                 }
             }
