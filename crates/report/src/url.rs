@@ -1,7 +1,7 @@
 //! A monitor's URL. It is a secret: whoever knows it can fake a report.
 
 use timewindow_config::{Template, Unset};
-use timewindow_http::{Client, Request, Url};
+use timewindow_http::{Client, Request, StatusCode, Url};
 use timewindow_output::secrets;
 
 /// Why a monitor's URL cannot be used.
@@ -48,8 +48,17 @@ pub(crate) fn expand(url: &Template, key: &'static str, owner: &str) -> Result<U
 pub(crate) async fn deliver(client: &Client, request: Request) -> Result<(), String> {
     match client.send(request.body_limit(256)).await {
         Ok(response) if response.status.is_success() => Ok(()),
-        Ok(response) => Err(format!("answered {}", response.status)),
+        Ok(response) => Err(refusal(response.status, &response.text())),
         Err(error) => Err(format!("was not reached: {error}")),
+    }
+}
+
+/// Slack says why in one word, such as `channel_is_archived`. Any other body may quote the URL.
+fn refusal(status: StatusCode, body: &str) -> String {
+    if body.contains('_') && body.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
+        format!("answered {status} ({body})")
+    } else {
+        format!("answered {status}")
     }
 }
 
@@ -58,4 +67,16 @@ fn parse(text: &str, key: &'static str) -> Result<Url, UrlError> {
         .ok()
         .filter(|url| ["http", "https"].contains(&url.scheme()));
     url.ok_or(UrlError::NotHttp(key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_quotes_an_error_code_and_no_other_body() {
+        let shows = |body| refusal(StatusCode::GONE, body).contains(body);
+        assert!(shows("channel_is_archived"));
+        assert!(!shows("Cannot POST /my_topic"));
+    }
 }
