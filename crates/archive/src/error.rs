@@ -44,8 +44,8 @@ pub(crate) enum Cause {
     Altered,
     #[error("it exists already, so it was left untouched; choose a new file")]
     Exists,
-    #[error("a snapshot in such a file has at most {} MiB of data", crate::LARGEST_EXTRACTED >> 20)]
-    TooLarge,
+    #[error("a snapshot in such a file has at most {} MiB of data", .0 >> 20)]
+    TooLarge(usize),
     #[error("the disk is full; free some space, or lower the limit on this file's size")]
     Full,
     #[error("it cannot grow past this process's limit on file size, {0} bytes; raise `ulimit -f`")]

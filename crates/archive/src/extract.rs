@@ -65,7 +65,7 @@ impl Extract {
     pub fn add(&mut self, entry: Entry) -> Result<(), Error> {
         let add = || {
             if LARGEST_EXTRACTED < entry.data.as_ref().map_or(0, String::len) {
-                return Err(Cause::TooLarge);
+                return Err(Cause::TooLarge(LARGEST_EXTRACTED));
             }
             (self.db)
                 .prepare_cached("INSERT OR IGNORE INTO sources (name, record) VALUES (?, '{}')")?

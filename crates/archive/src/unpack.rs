@@ -74,7 +74,7 @@ impl Unpacker {
     fn data(&mut self, db: &Connection, source: &str, row: &Row) -> Result<Option<String>, Cause> {
         let size = row.get::<_, u32>(10)? as usize;
         if self.largest < size {
-            return Err(Cause::TooLarge);
+            return Err(Cause::TooLarge(self.largest));
         }
         let frames = row.get_ref(11)?.as_blob_or_null();
         let frames = match frames.map_err(rusqlite::Error::from)? {
