@@ -46,7 +46,7 @@ impl Stopper {
     }
 
     /// Waits for the second [`stop`](Self::stop).
-    pub async fn stopped_twice(&self) {
+    pub(crate) async fn stopped_twice(&self) {
         self.until(|request| request.is_some_and(|request| request.repeated))
             .await;
     }

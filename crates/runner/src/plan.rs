@@ -4,6 +4,7 @@
 //! differ in who makes its attempts.
 
 mod ledger;
+mod losses;
 mod opening;
 mod request;
 #[cfg(test)]

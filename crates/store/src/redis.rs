@@ -5,6 +5,7 @@ mod node;
 mod reply;
 mod resp;
 mod rest;
+mod transport;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,8 +14,7 @@ use jiff::Timestamp;
 
 use self::encoding::{decode_entry, encode_entry, milliseconds, parse_controls, sortable};
 use self::reply::{Command, Reply, command, parse, unexpected};
-use self::resp::Resp;
-use self::rest::Rest;
+use self::transport::Transport;
 use crate::backend::{Answer, Beat, Bid, Pace, Then, Write, Written, async_trait};
 use crate::lease::BORROWED;
 use crate::{
@@ -55,15 +55,10 @@ pub(crate) struct Redis {
     outbid: AtomicBool,
 }
 
-enum Transport {
-    Resp(Resp),
-    Rest(Rest),
-}
-
 #[async_trait]
 impl Backend for Redis {
     async fn acquire(&self, Bid { token, beat }: Bid) -> Result<Answer, Error> {
-        if self.is_metered()
+        if self.transport.is_metered()
             && self.outbid.load(Ordering::Relaxed)
             && let Some(held) = self.holder().await?
         {
@@ -106,7 +101,7 @@ impl Backend for Redis {
             Lookup::Exists(key) => command(&["EXISTS", key]),
             Lookup::Value(key) => command(&["GETRANGE", key, "0", &VALUE_START.to_string()]),
         }));
-        let mut replies = self.run(&commands).await?.into_iter();
+        let mut replies = self.transport.run(&commands).await?.into_iter();
         let mut next = || replies.next().ok_or_else(unexpected);
 
         let mut snapshot = Snapshot::default();
@@ -211,7 +206,7 @@ impl Backend for Redis {
 
     async fn output(&self, job: &str, id: u64) -> Result<Option<String>, Error> {
         let get = command(&["HGET", &self.key("outputs"), &format!("{id}:{job}")]);
-        self.run_one(get).await?.optional_text()
+        self.transport.run_one(get).await?.optional_text()
     }
 
     async fn control(&self, key: &str, json: Option<String>) -> Result<(), Error> {
@@ -246,11 +241,11 @@ impl Backend for Redis {
         let key = self.key(&format!("claim:{key}"));
         let done = format!("done {note}");
         let set = command(&["SET", &key, done.trim_end(), "PX", &milliseconds(keep)]);
-        self.run_one(set).await?.text().map(drop)
+        self.transport.run_one(set).await?.text().map(drop)
     }
 
     fn pace(&self) -> Pace {
-        if self.is_metered() {
+        if self.transport.is_metered() {
             METERED
         } else {
             Pace::EXPIRING
@@ -259,48 +254,36 @@ impl Backend for Redis {
 
     /// One command where a script takes five. At worst it renews a successor's lease, once.
     async fn renew(&self, token: &str) -> Result<bool, Error> {
-        if !self.is_metered() {
+        if !self.transport.is_metered() {
             return Ok(false);
         }
         let renew = command(&["GETEX", &self.key("lease"), "PX", &milliseconds(LEASE_TERM)]);
-        Ok(self.run_one(renew).await?.optional_text()?.as_deref() == Some(token))
+        Ok(self
+            .transport
+            .run_one(renew)
+            .await?
+            .optional_text()?
+            .as_deref()
+            == Some(token))
     }
 
     async fn connect(&self) -> Result<(), Error> {
-        match &self.transport {
-            Transport::Resp(resp) => resp.run(&[]).await.map(drop),
-            // Each request is billed, and the first one connects.
-            Transport::Rest(_) => Ok(()),
-        }
+        self.transport.connect().await
     }
 
     fn disconnect(&self) {
-        if let Transport::Resp(resp) = &self.transport {
-            resp.disconnect();
-        }
+        self.transport.disconnect();
     }
 }
 
 impl Redis {
     pub(crate) fn new(location: &Location, scope: Scope, timeout: Duration) -> Result<Self, Error> {
-        let transport = match location {
-            Location::Redis(url) => Transport::Resp(Resp::server(url).map_err(Error::failed)?),
-            Location::Cluster(nodes) => {
-                Transport::Resp(Resp::cluster(nodes, timeout).map_err(Error::failed)?)
-            }
-            Location::Upstash { url, token } => Transport::Rest(Rest::new(url, token, timeout)?),
-            _ => return Err(Error::failed("it is not Redis")),
-        };
         Ok(Self {
-            transport,
+            transport: Transport::new(location, timeout)?,
             scope,
             claimant: uuid::Uuid::new_v4().to_string(),
             outbid: AtomicBool::new(false),
         })
-    }
-
-    fn is_metered(&self) -> bool {
-        matches!(self.transport, Transport::Rest(_))
     }
 
     /// Who has the lease, for two commands where a bid takes six. It writes no heartbeat.
@@ -310,7 +293,7 @@ impl Redis {
             command(&["MGET", &lease, &self.key("on-time")]),
             command(&["PTTL", &lease]),
         ];
-        Ok(match &self.run(&look).await?[..] {
+        Ok(match &self.transport.run(&look).await?[..] {
             [Reply::List(keys), Reply::Number(remaining @ 1..)] => match &keys[..] {
                 [Reply::Bytes(token), on_time] => Some(Answer::Held {
                     previous_heartbeat: None,
@@ -331,7 +314,7 @@ impl Redis {
             (_, Reply::Bytes(value)) if value.is_empty() => Ok(Published::Missing),
             (Lookup::Value(key), Reply::Bytes(start)) if VALUE_START < start.len() => {
                 let get_end = command(&["GETRANGE", key, &format!("-{VALUE_END}"), "-1"]);
-                match self.run_one(get_end).await? {
+                match self.transport.run_one(get_end).await? {
                     Reply::Bytes(end) => Ok(Published::Ends(start, end)),
                     other => Err(other.into_error()),
                 }
@@ -366,7 +349,11 @@ impl Redis {
         keys: &[&str],
         arguments: impl IntoIterator<Item = String>,
     ) -> Result<(String, Vec<String>), Error> {
-        self.outcome(self.run_one(self.script(script, keys, arguments)).await?)
+        self.outcome(
+            self.transport
+                .run_one(self.script(script, keys, arguments))
+                .await?,
+        )
     }
 
     /// Runs `script` and `others`, whose keys are in other slots of a cluster, in one round trip.
@@ -376,7 +363,7 @@ impl Redis {
         others: impl IntoIterator<Item = Command>,
     ) -> Result<(String, Vec<String>), Error> {
         let commands = Vec::from_iter([script].into_iter().chain(others));
-        let mut replies = self.run(&commands).await?.into_iter();
+        let mut replies = self.transport.run(&commands).await?.into_iter();
         let (outcome, details) = self.outcome(replies.next().ok_or_else(unexpected)?)?;
         match replies.find(|reply| matches!(reply, Reply::Refused(_))) {
             Some(refusal) if outcome != "lost" => Err(refusal.into_error()),
@@ -400,23 +387,6 @@ impl Redis {
             Error::check_format(found, self.scope.format())?;
         }
         Ok((outcome, words.collect()))
-    }
-
-    async fn run_one(&self, command: Command) -> Result<Reply, Error> {
-        self.run(&[command]).await?.pop().ok_or_else(unexpected)
-    }
-
-    /// One round trip, and one reply for each command.
-    async fn run(&self, commands: &[Command]) -> Result<Vec<Reply>, Error> {
-        let replies = match &self.transport {
-            Transport::Resp(resp) => resp.run(commands).await?,
-            Transport::Rest(rest) => rest.run(commands).await?,
-        };
-        if replies.len() == commands.len() {
-            Ok(replies)
-        } else {
-            Err(unexpected())
-        }
     }
 }
 

@@ -7,15 +7,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Window, timestamp};
 
-use super::{merged, overlap};
+use super::merged;
 use crate::record::Wait;
 use crate::{
-    Attempt, Attempts, CatchUp, End, Ending, LastError, Loss, Outcome, Record, Run, Spec,
-    Timetable, Trigger,
+    Attempt, Attempts, End, Ending, LastError, Outcome, Record, Run, Spec, Timetable, Trigger,
 };
-
-/// Past this many separate losses, the oldest two become one, which a retry makes as one run.
-pub(super) const MOST_LOSSES: usize = 200;
 
 #[derive(Clone, Debug)]
 pub(super) struct Ledger {
@@ -206,21 +202,6 @@ impl Ledger {
         (slot, settled.is_some())
     }
 
-    /// Accepts the losses up to the row `through`.
-    pub(super) fn dismiss(&mut self, through: Option<u64>) {
-        let accepted = self.record.accept_losses(through);
-        if let Some((first, last)) = accepted.first().zip(accepted.last()) {
-            let window = Window::new(first.window.since(), last.window.until());
-            self.add_stretch(window, 0, Outcome::Dismissed, None);
-        }
-    }
-
-    /// Whether the timetable has exactly the firings of `loss`. After an edit it may not.
-    pub(super) fn can_list(&self, loss: &Loss) -> bool {
-        self.timetable.count(loss.window).own == loss.firings
-            && self.timetable.last_own(loss.window) == Some(loss.window.until())
-    }
-
     pub(super) fn close_open_row(&mut self) {
         let closed = self.record.open.take();
         (self.rows).extend(closed.map(|run| Row {
@@ -302,68 +283,10 @@ impl Ledger {
             record.last_slot = run.slot();
         }
 
-        let lost = std::mem::take(&mut record.lost).into_iter();
-        self.record.lost = match (self.spec.catch_up, run.window) {
-            (CatchUp::Each, None) => lost.collect(),
-            (CatchUp::Each, Some(done)) => lost.flat_map(|loss| self.without(loss, done)).collect(),
-            // Later work stands in for earlier.
-            (_, None) => Vec::new(),
-            (_, Some(_)) if run.firings != 0 => Vec::new(),
-            (_, Some(done)) => lost
-                .filter(|loss| done.until() < loss.window.until())
-                .collect(),
-        };
+        self.make_up(run);
         if run.trigger != Trigger::Schedule {
             self.tally.lost = self.tally.lost.min(self.record.lost_firings());
         }
-    }
-
-    /// What is left of `loss` once the firings in `done` have been made.
-    fn without(&self, loss: Loss, done: Window) -> Vec<Loss> {
-        if loss.window == done {
-            return Vec::new();
-        } else if overlap(loss.window, done).is_empty() || !self.can_list(&loss) {
-            return vec![loss];
-        }
-        let parts = [
-            loss.window.split_at(done.since()).0,
-            loss.window.split_at(done.until()).1,
-        ];
-        let rest = parts.into_iter().filter_map(|part| {
-            Some(Loss {
-                window: part.split_at(self.timetable.last_own(part)?).0,
-                firings: self.timetable.count(part).own,
-                ..loss
-            })
-        });
-        rest.collect()
-    }
-
-    fn lose(&mut self, window: Window, firings: u64, outcome: Outcome) {
-        self.tally.lost += firings;
-        let record = &mut self.record;
-        let adjoins = |last: &Loss| {
-            let between = Window::new(last.window.until(), window.since());
-            self.spec.catch_up != CatchUp::Each || self.timetable.first_own(between).is_none()
-        };
-        let joins_last = record.lost.last().is_some_and(adjoins);
-        record.due_since = None;
-        record.lost.push(Loss {
-            window,
-            firings,
-            outcome,
-            row: record.rows,
-        });
-        let earlier = match record.lost.len() {
-            count if joins_last => count - 2,
-            count if MOST_LOSSES < count => 0,
-            _ => return,
-        };
-        let older = record.lost.remove(earlier);
-        let newer = &mut record.lost[earlier];
-        let since = older.window.since().min(newer.window.since());
-        newer.window = Window::new(since, newer.window.until());
-        newer.firings += older.firings;
     }
 
     fn complain(&mut self, message: String, at: Timestamp) {
@@ -371,7 +294,7 @@ impl Ledger {
     }
 
     /// Records firings that never ran. A stretch with one fate is one row, however many ticks saw it.
-    fn add_stretch(
+    pub(super) fn add_stretch(
         &mut self,
         window: Window,
         firings: u64,

@@ -33,7 +33,7 @@ impl<K: Clone + Ord> Agenda<K> {
     }
 
     /// Makes them all due.
-    pub fn wake_all(&mut self) {
+    pub(crate) fn wake_all(&mut self) {
         for key in Vec::from_iter(self.by_key.keys().cloned()) {
             self.set(key, Some(Timestamp::MIN));
         }

@@ -1,6 +1,6 @@
 //! What a failure costs: attempts, backoff, losses, and what mends them.
 
-use super::super::ledger::MOST_LOSSES;
+use super::super::losses::MOST_LOSSES;
 use super::*;
 
 #[test]
