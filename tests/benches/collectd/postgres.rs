@@ -44,7 +44,7 @@ pub fn all() {
     let rows = source("queries.q = 'SELECT n, md5(n::text) FROM generate_series(1, 1000000) AS n'");
     for (work, project) in [("the built-in set", builtin), ("a million rows", rows)] {
         let more = peak(&project) - peak(&idle);
-        let data = project.run("collectd show s0").exits(0).json()["data"].to_string();
+        let data = project.run("collectd show s0 --json").exits(0).json()["data"].to_string();
         let size = data.len() as f64 / 1e6;
         println!(
             "{:<46} {more:>6.1} MB more for {size:.1} MB; under twice: {}",
