@@ -130,6 +130,8 @@ async fn fetch(client: &Client, request: Request) -> Result<Page, String> {
     let status = response.status;
     if !status.is_success() {
         let remedy = match status {
+            // A rate limit is a 403 too, and its body says so.
+            _ if response.text().contains("rate limit") => "",
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
                 "; give the job the permission `actions: read`"
             }

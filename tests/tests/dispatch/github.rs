@@ -184,6 +184,8 @@ fn with_no_state_a_failed_look_up_says_why_covers_the_floor_and_fails_the_tick()
         || Reply::status(403).body(format!("bad {TOKEN}")),
         "actions: read",
     );
+    let limited = || Reply::status(403).body("API rate limit exceeded");
+    assert_falls_to_the_floor(limited, "limit exceeded\n");
     assert_falls_to_the_floor(|| Reply::ok(""), "unreadable");
     assert_falls_to_the_floor(|| Reply::ok("null"), "unreadable");
     assert_falls_to_the_floor(|| Reply::ok(r#"{"workflow_runs": null}"#), "unreadable");
