@@ -136,7 +136,8 @@ fn with_snapshots(count: usize) -> Project {
          WITH RECURSIVE ages (age) AS (SELECT {count} - 10 UNION ALL SELECT age - 1 FROM ages WHERE 1 < age)
          INSERT INTO snapshots (source, trigger, started_at, duration_ms, status, size, data, keyframe)
          SELECT source, trigger, started_at - age * 1000000, duration_ms, status, size, data, keyframe
-         FROM ages CROSS JOIN snapshots ON id = 1 + age % 10"
+         FROM ages CROSS JOIN snapshots ON id = 1 + age % 10;
+         UPDATE sources SET last_good = (SELECT max(id) FROM snapshots WHERE source = sources.id)"
     );
     rusqlite::Connection::open(project.path(DATA))
         .unwrap()
