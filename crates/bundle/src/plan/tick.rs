@@ -127,10 +127,7 @@ impl<'a> Tick<'a> {
             Ok(run) => run,
             Err(obstacle) => return self.conclude(section, judgement, Reason::Held(obstacle), now),
         };
-        let unspent = std::mem::replace(&mut known.note, start.note).spare_attempts;
-        if run.how.end().is_free() {
-            known.note.spare_attempts = unspent;
-        }
+        let before = std::mem::replace(&mut known.note, start.note);
         known.note.ran(&run, known.plan.record().last_start);
         judgement.is_usable = run.how.status() == Status::Ran;
         let key = self.bundle.sections[section].keys.main();
@@ -138,6 +135,11 @@ impl<'a> Tick<'a> {
             key: key.to_owned(),
             before: known.published.clock.and_then(Stamp::time),
         });
+        if run.how.end().is_free() {
+            // It used no attempt, and did not make up for an earlier run that failed to publish.
+            known.note.spare_attempts = before.spare_attempts;
+            known.note.promised = before.promised;
+        }
         known.has_run = true;
         if known.plan.next_attempt().is_some() {
             self.outcome(section, judgement, Reason::Ran(run));

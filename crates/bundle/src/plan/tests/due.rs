@@ -293,3 +293,19 @@ fn stamping_and_exiting_75_for_ever_stalls_by_the_last_good_time() {
     });
     assert_eq!(verdicts, [Verdict::Ok, Verdict::Ok, Verdict::Stalled]);
 }
+
+#[test]
+fn a_retry_that_does_nothing_leaves_a_false_claim_standing() {
+    let section = Section {
+        keys: keyed().keys,
+        ..scheduled("0 * * * *")
+    };
+    let mut job = Job(World::new(None, 1, [section]));
+    job.stamp(At(at(0) - secs(3600)));
+    assert_eq!(job.tick(0, 0).1, Verdict::Ok);
+    let not_published = (fault("meta", Fault::NotAdvanced), Verdict::Failed);
+    assert_eq!(job.tick(300, 75), not_published);
+    assert_eq!(job.tick(600, 0), not_published);
+    job.stamp(At(at(605)));
+    assert_eq!(job.tick(900, 0), (None, Verdict::Ok));
+}
