@@ -169,7 +169,6 @@ fn quote(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use timewindow_output::secrets::Secrets;
 
     use super::*;
@@ -254,8 +253,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn both_layouts_agree_with_serde_json(value in values()) {
             let (compact, pretty) = (value.to_string(), format!("{value:#}"));

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use jiff::ToSpan;
 use jiff::civil::date;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use timewindow::{Schedule, Zone};
 use timewindow_crontab::{Format, Import, MAX_BYTES, TooLarge, import};
 use toml::{Table, Value};
@@ -233,8 +232,6 @@ fn a_crontab_or_config_past_its_limit_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn any_text_gives_toml_that_accounts_for_each_job(
         lines in prop::collection::vec(

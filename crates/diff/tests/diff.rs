@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use timewindow_diff::table::{self, Columns, Csv};
 use timewindow_diff::{Diff, Json};
@@ -173,8 +172,6 @@ fn texts() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn hunks_turn_the_old_text_into_the_new(old in texts(), new in texts()) {
         prop_assert_eq!(patched(&old, &new), new);

@@ -241,7 +241,6 @@ impl fmt::Debug for Pattern {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::super::syntax::split_origin;
     use super::*;
@@ -278,8 +277,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn no_text_panics(text in r"(\{|\}|\$|slot|\{slot:%|previous_|:|%|[-_0^#.]|[0-9]{1,4}|[a-zA-Z]|://|\?|.){0,24}") {
             if let Ok(pattern) = Pattern::parse(&text) {

@@ -11,7 +11,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use timewindow_clock::ManualClock;
 use timewindow_runner::scheduler::{self, Limits};
 use timewindow_runner::store::Memory;
@@ -25,12 +24,6 @@ use crate::faulty::Faulty;
 use crate::rig::{read, second, store};
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: std::env::var("PROPTEST_RNG_SEED").map_or(RngSeed::Fixed(1), |seed| RngSeed::Fixed(seed.parse().unwrap())),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn each_firing_is_in_one_row_or_owed_no_slot_exceeds_its_attempts_and_green_hides_no_loss(
         start in 0..7 * 86_400i64,

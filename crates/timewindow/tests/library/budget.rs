@@ -14,7 +14,7 @@ fn budget(limit: Duration, grace: Duration, step: Duration) -> Budget {
 }
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn an_exact_fit_is_admitted_and_a_nanosecond_more_is_not([elapsed, timeout, grace, step] in [(); 4].map(|()| durations())) {

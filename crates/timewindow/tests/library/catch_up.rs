@@ -19,7 +19,7 @@ fn start(
 }
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn a_hint_is_widened_to_the_floor(now in instants(), tick in durations(), more in durations()) {

@@ -82,7 +82,7 @@ fn either_day_field_is_described_with_or() {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn the_description_names_exactly_the_times_that_fire(expression in expressions(), year in 2000..2028_i16) {

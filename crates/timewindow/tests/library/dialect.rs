@@ -355,8 +355,6 @@ fn an_uneven_step_fires_as_written_and_is_noted() {
 }
 
 proptest! {
-    #![proptest_config(seeded(256))]
-
     #[test]
     fn damaged_text_never_panics_and_what_parses_displays_as_itself(
         expression in expressions(), zone in awkward_zones(), place: prop::sample::Index, cut in 0..3_usize,

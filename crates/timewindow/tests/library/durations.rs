@@ -129,8 +129,6 @@ fn approximate_cuts_what_a_reader_would_skip() {
 }
 
 proptest! {
-    #![proptest_config(seeded(256))]
-
     #[test]
     fn what_is_formatted_parses_back(duration in durations()) {
         for duration in [duration, secs(duration.as_secs())] {

@@ -247,7 +247,7 @@ fn month_edges_match_jiff_through_a_whole_gregorian_cycle() {
 }
 
 proptest! {
-    #![proptest_config(seeded(48))]
+    #![proptest_config(ProptestConfig::with_cases(48))]
 
     #[test]
     fn random_schedules_match_the_scan_around_any_change(
@@ -285,8 +285,6 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(256))]
-
     #[test]
     fn next_and_previous_agree_with_croner_in_utc(expression in expressions(), second in -4_000_000_000..30_000_000_000_i64) {
         let Some(schedule) = firing_schedule(&expression, &Zone::utc()) else { return Ok(()) };

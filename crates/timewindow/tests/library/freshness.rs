@@ -8,7 +8,7 @@ use timewindow::{Cadence, Freshness};
 use crate::support::*;
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn fresh_ends_at_four_fifths_of_the_interval(last in instants(), fifth in durations()) {

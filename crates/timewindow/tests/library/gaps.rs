@@ -121,7 +121,7 @@ fn sub_daily_means_more_than_one_time_of_day() {
 }
 
 proptest! {
-    #![proptest_config(seeded(24))]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn nominal_gaps_within_days_match_the_listed_firings(expression in daily_expressions(), zone in awkward_zones()) {

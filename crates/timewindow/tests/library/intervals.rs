@@ -8,7 +8,7 @@ use timewindow::{Interval, Timestamp, Window};
 use crate::support::*;
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn lateness_never_moves_the_next_instant(anchor in instants(), period in durations(), n in 0..500_u32, backwards: bool) {

@@ -90,7 +90,7 @@ fn a_delay_never_passes_a_slot_that_a_clock_change_brings_closer() {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn a_restart_inside_the_jitter_neither_loses_nor_repeats_the_slot(expression in expressions(), near in instants(), seed: u64) {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use jiff::tz::TimeZoneDatabase;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use timewindow::{Schedule, ScheduleError, Timestamp, Zone};
 
 /// The unit that boundaries are tested one past.
@@ -40,16 +39,6 @@ pub(crate) fn firing_schedule(expression: &str, zone: &Zone) -> Option<Schedule>
     match Schedule::parse(expression, zone) {
         Err(ScheduleError::NeverFires | ScheduleError::AlwaysSkipped { .. }) => None,
         other => Some(other.unwrap()),
-    }
-}
-
-/// The same cases on every run. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for more, or others.
-pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
     }
 }
 

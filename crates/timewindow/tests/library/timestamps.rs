@@ -124,7 +124,7 @@ fn sums_stop_at_the_ends_of_time() {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn sums_are_exact_and_what_is_displayed_parses_back(then in instants(), length in durations()) {

@@ -8,7 +8,7 @@ use timewindow::Window;
 use crate::support::*;
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn the_start_is_out_and_the_end_is_in(since in instants(), length in durations()) {

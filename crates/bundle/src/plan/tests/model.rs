@@ -3,7 +3,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use timewindow_runner::CatchUp;
 
 use super::super::Stamp;
@@ -188,8 +187,6 @@ impl Model {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn no_child_outlives_the_budget_and_whoever_goes_first_is_admitted(
         model in models(2, ANYTHING),

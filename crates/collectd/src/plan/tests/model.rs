@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use timewindow_archive::{Record as _, Snapshot, Status};
 
 use super::*;
@@ -74,8 +73,6 @@ impl Model {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn every_slot_is_collected_once_or_counted_as_missed(
         seed: u64,
