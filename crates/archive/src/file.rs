@@ -4,6 +4,7 @@ use std::hash::Hasher;
 use std::path::Path;
 
 use jiff::Timestamp;
+use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
 use siphasher::sip::SipHasher13;
@@ -62,6 +63,8 @@ pub(crate) enum Condition {
 /// Opens the file without changing it.
 pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<(Connection, Condition), Cause> {
     let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // Or SQLite plans a cached statement again for each new value that is bound to it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let condition = examine(&db, path, 0)?;
     Ok((db, condition))
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::TransactionBehavior::Immediate;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use url::Url;
 use uuid::Uuid;
@@ -144,6 +145,8 @@ impl File {
         let mut connection = Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(self.timeout.min(Duration::from_secs(3600)))?;
         connection.set_prepared_statement_cache_capacity(32);
+        // Or SQLite plans a cached statement again for each new value that is bound to it.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         if self.access == Access::Write {
             let found = format(&connection, &self.path)?;
             keep_a_log(&connection, self.timeout)?;
