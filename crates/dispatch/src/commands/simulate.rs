@@ -9,10 +9,10 @@ use timewindow_cli::Failure;
 use timewindow_output::console::{self, Grid, Line, Tone};
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
+use timewindow_runner::{Controls, Ending, Plan, Record, Tick};
 
 use crate::args::SimulateArgs;
 use crate::config::{Config, Route};
-use timewindow_runner::{Controls, Ending, Plan, Record, Tick};
 
 /// The timeline's width.
 const COLUMNS: usize = 42;
@@ -116,8 +116,13 @@ impl<'a> Replay<'a> {
             worst_delay: None,
             timeline: [Mark::Nothing; COLUMNS],
         };
-        let mut record = Record::new(span.since());
+        let (mut record, mut due) = (Record::new(span.since()), Some(Timestamp::MIN));
         for &now in ticks {
+            // Most ticks have nothing for most routes.
+            if due.is_none_or(|due| now < due) {
+                continue;
+            }
+            due = route.spec.next_due(now);
             let tick = Tick::at(now, period);
             let mut plan = Plan::new(&route.spec, Some(record), &Controls::default(), &tick);
             let oldest = route.spec.timetable.first_own(plan.window);
