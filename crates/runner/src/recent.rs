@@ -8,21 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::Outcome;
 
 /// Every write of a record carries these, so each is stored as one letter.
-const LETTERS: [(Outcome, char); 12] = [
-    (Outcome::Ok, 'o'),
-    (Outcome::Running, 'r'),
-    (Outcome::Failed, 'f'),
-    (Outcome::TimedOut, 't'),
-    (Outcome::Interrupted, 'i'),
-    (Outcome::Expired, 'e'),
-    (Outcome::Uncertain, 'u'),
-    (Outcome::Mirrored, 'v'),
-    (Outcome::Paused, 'p'),
-    (Outcome::Missed, 'm'),
-    (Outcome::Skipped, 's'),
-    (Outcome::Dismissed, 'd'),
-];
-
 type Letters = ArrayString<{ Recent::MOST }>;
 
 /// The latest outcomes, oldest first.
@@ -61,8 +46,20 @@ impl From<Recent> for Letters {
     fn from(recent: Recent) -> Self {
         let mut letters = Self::new();
         for outcome in recent.0 {
-            let found = LETTERS.iter().find(|(known, _)| *known == outcome);
-            found.inspect(|(_, letter)| letters.push(*letter));
+            letters.push(match outcome {
+                Outcome::Ok => 'o',
+                Outcome::Running => 'r',
+                Outcome::Failed => 'f',
+                Outcome::TimedOut => 't',
+                Outcome::Interrupted => 'i',
+                Outcome::Expired => 'e',
+                Outcome::Uncertain => 'u',
+                Outcome::Mirrored => 'v',
+                Outcome::Paused => 'p',
+                Outcome::Missed => 'm',
+                Outcome::Skipped => 's',
+                Outcome::Dismissed => 'd',
+            });
         }
         letters
     }
@@ -72,15 +69,25 @@ impl TryFrom<Letters> for Recent {
     type Error = String;
 
     fn try_from(letters: Letters) -> Result<Self, String> {
-        let outcome = |letter| match LETTERS.iter().find(|(_, known)| *known == letter) {
-            Some((outcome, _)) => Ok(*outcome),
-            None => Err(format!("`{letter}` stands for no outcome")),
-        };
-        letters
-            .chars()
-            .map(outcome)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut recent = Self::default();
+        for letter in letters.chars() {
+            recent.push(match letter {
+                'o' => Outcome::Ok,
+                'r' => Outcome::Running,
+                'f' => Outcome::Failed,
+                't' => Outcome::TimedOut,
+                'i' => Outcome::Interrupted,
+                'e' => Outcome::Expired,
+                'u' => Outcome::Uncertain,
+                'v' => Outcome::Mirrored,
+                'p' => Outcome::Paused,
+                'm' => Outcome::Missed,
+                's' => Outcome::Skipped,
+                'd' => Outcome::Dismissed,
+                _ => return Err(format!("`{letter}` stands for no outcome")),
+            });
+        }
+        Ok(recent)
     }
 }
 
@@ -89,12 +96,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_keeps_the_latest_twelve_and_reads_back_what_it_wrote() {
-        let mut recent = Recent::default();
+    fn it_keeps_the_latest_twelve_and_writes_back_what_it_read() {
+        let mut recent: Recent = serde_json::from_str(r#""rorftieuvpms""#).unwrap();
+        assert_eq!(recent[..2], [Outcome::Running, Outcome::Ok]);
         recent.push(Outcome::Dismissed);
-        LETTERS
-            .iter()
-            .for_each(|(outcome, _)| recent.push(*outcome));
         let json = serde_json::to_string(&recent).unwrap();
         assert_eq!(json, r#""orftieuvpmsd""#);
         assert_eq!(serde_json::from_str::<Recent>(&json).unwrap(), recent);
