@@ -139,16 +139,19 @@ pub fn format(duration: Duration) -> String {
         (hours / 24, hours % 24)
     };
     let parts = [
-        (days.to_string(), 'd'),
-        (hours.to_string(), 'h'),
-        ((seconds / 60 % 60).to_string(), 'm'),
-        (decimal(seconds % 60, nanos, 9), 's'),
+        (days, 0, 'd'),
+        (hours, 0, 'h'),
+        (seconds / 60 % 60, 0, 'm'),
+        (seconds % 60, nanos, 's'),
     ];
-    parts
-        .iter()
-        .filter(|(number, _)| number != "0")
-        .map(|(number, unit)| format!("{number}{unit}"))
-        .collect()
+    let mut text = String::new();
+    for (whole, nanos, unit) in parts {
+        if (whole, nanos) != (0, 0) {
+            text += &decimal(whole, nanos, 9);
+            text.push(unit);
+        }
+    }
+    text
 }
 
 /// A measured duration, cut to what a reader cares for: `12ms`, `5.7s`, `42s`, `3h7m`, `12d4h`.
@@ -212,8 +215,9 @@ fn months_in_days(text: &str) -> i64 {
 }
 
 fn decimal(whole: u64, fraction: u32, places: usize) -> String {
-    format!("{whole}.{fraction:0places$}")
-        .trim_end_matches('0')
-        .trim_end_matches('.')
-        .to_owned()
+    if fraction == 0 {
+        return whole.to_string();
+    }
+    let text = format!("{whole}.{fraction:0places$}");
+    text.trim_end_matches('0').to_owned()
 }

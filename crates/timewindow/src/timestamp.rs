@@ -143,7 +143,7 @@ pub fn parse_in(text: &str, zone: &Zone) -> Result<Timestamp, TimestampError> {
 
 /// The time from `then` to `now`; zero if `then` is later.
 pub fn age(then: Timestamp, now: Timestamp) -> Duration {
-    Duration::try_from(now.duration_since(then)).unwrap_or_default()
+    now.max(then).duration_since(then).unsigned_abs()
 }
 
 /// `at + duration`, or the end of time.

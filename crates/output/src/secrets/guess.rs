@@ -2,10 +2,24 @@
 
 /// Whether a header or parameter of this name holds a secret.
 pub fn sounds_secret(name: &str) -> bool {
-    const ANYWHERE: &str = "authcode authent authoris authoriz cookie credential passcode passphrase \
-        passw pwd secret signature signing token";
+    const ANYWHERE: [&str; 14] = [
+        "authcode",
+        "authent",
+        "authoris",
+        "authoriz",
+        "cookie",
+        "credential",
+        "passcode",
+        "passphrase",
+        "passw",
+        "pwd",
+        "secret",
+        "signature",
+        "signing",
+        "token",
+    ];
     /// These also begin `author`, `keyword`, `passenger` and `signal`.
-    const AT_A_WORDS_END: &str = "auth pass sig";
+    const AT_A_WORDS_END: [&str; 3] = ["auth", "pass", "sig"];
     /// The kinds of key that open nothing.
     const PLAIN_KEYS: &str = "business cache cluster column composite cursor dedup dedupe dist field \
         filter foreign group grouping hash hot id idempotency index issue item join lock lookup map merge \
@@ -17,8 +31,8 @@ pub fn sounds_secret(name: &str) -> bool {
             Some("") if 0 < at && lists(PLAIN_KEYS, &words[at - 1]) => false,
             Some(kind) => !lists(PLAIN_KEYS, kind),
             None => {
-                ANYWHERE.split(' ').any(|part| word.contains(part))
-                    || AT_A_WORDS_END.split(' ').any(|end| word.ends_with(end))
+                ANYWHERE.iter().any(|part| word.contains(part))
+                    || AT_A_WORDS_END.iter().any(|end| word.ends_with(end))
             }
         };
     let is_address =
