@@ -1,6 +1,6 @@
 //! Retention: choosing the snapshots that are too old or too many, and removing them.
 
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -110,11 +110,12 @@ const ROW_BYTES: &str = "96 + coalesce(length(data), 0) + coalesce(length(error)
 
 /// The snapshots that started before `cutoff`, but for each source's last `good` ones.
 fn older_than(db: &Connection, cutoff: Timestamp, good: u32) -> rusqlite::Result<Vec<i64>> {
+    // With `CASE`, the index alone answers for most rows.
     let mut of_source = db.prepare_cached(
         "SELECT id FROM snapshots INDEXED BY by_source
-         WHERE source = ?1 AND started_at < ?2 AND (status != 'ok' OR id < (
+         WHERE source = ?1 AND started_at < ?2 AND CASE WHEN id < (
              SELECT id FROM snapshots WHERE source = ?1 AND status = 'ok' ORDER BY id DESC LIMIT 1 OFFSET ?3
-         ))",
+         ) THEN true ELSE status != 'ok' END",
     )?;
     let mut ids = Vec::new();
     for source in (db.prepare_cached("SELECT id FROM sources")?).query_map([], |row| row.get(0))? {
@@ -139,13 +140,16 @@ fn thinned(db: &Connection, condition: &str) -> rusqlite::Result<Vec<i64>> {
 
 /// Snapshots worth about `excess` bytes, each the earliest of the source that then takes most.
 fn of_largest_users(db: &Connection, excess: u64, limit: u64) -> rusqlite::Result<Vec<i64>> {
+    let db = db.unchecked_transaction()?;
+    // With `GROUP BY`, SQLite would pass over the table once for each source.
+    let mut used = BTreeMap::<i64, u64>::new();
+    let mut rows = db.prepare(&format!("SELECT source, {ROW_BYTES} FROM snapshots"))?;
+    for row in rows.query_map([], |row| <(i64, u64)>::try_from(row))? {
+        let (source, bytes) = row?;
+        *used.entry(source).or_default() += bytes;
+    }
     // Each source's bytes, its id, and the last of its snapshots that was chosen.
-    let mut users: BinaryHeap<(u64, i64, i64)> = db
-        .prepare(&format!(
-            "SELECT sum({ROW_BYTES}), source, 0 FROM snapshots GROUP BY source"
-        ))?
-        .query_map([], |row| row.try_into())?
-        .collect::<Result<_, _>>()?;
+    let mut users = BinaryHeap::from_iter(used.into_iter().map(|(source, used)| (used, source, 0)));
     let share = limit / users.len().max(1) as u64;
     let mut earliest = db.prepare(&format!(
         "SELECT id, {ROW_BYTES} FROM snapshots
