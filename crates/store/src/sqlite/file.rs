@@ -150,6 +150,8 @@ impl File {
         if self.access == Access::Write {
             let found = format(&connection, &self.path)?;
             keep_a_log(&connection, self.timeout)?;
+            // A log that is written over syncs in half the time of one that grows.
+            connection.pragma_update(None, "wal_autocheckpoint", 200)?;
             // A deleted record may have held a secret.
             connection.pragma_update(None, "secure_delete", "FAST")?;
             if found < FORMAT {
