@@ -39,6 +39,7 @@
 //! | `records` | Its records and controls, as JSON by key |
 //! | `history`, `history_growth` | The entries with their output, and the bytes that pruning has yet to count |
 //! | `claims` | The replica that is collecting a slot, or how that ended |
+//! | `schedules`, `runs`, `replicas` | A service's [schedules], their history, and its replicas' leases |
 //!
 //! Names, JSON and output are `bytea` there, so that any text is kept as it is. Read them with
 //! `convert_from(json, 'UTF8')`. Commands that only read create nothing, and can use a standby.

@@ -144,8 +144,7 @@ fn each_slot_commits_exactly_once_through_kills_freezes_and_a_database_restart()
          generate_series((since / 1000000 / {period} + 1) * {period}, {end}, {period}) slot"
     );
     let made = format!("SELECT tenant, slot FROM invoices WHERE slot <= to_timestamp({end})");
-    let runs = "(SELECT convert_from(job, 'UTF8') AS key, convert_from(json, 'UTF8')::json AS run
-                 FROM timewindow.history) runs";
+    let runs = "(SELECT key, convert_from(json, 'UTF8')::json AS run FROM timewindow.runs) runs";
     let recorded = format!(
         "SELECT substr(key, 8)::bigint, (run->'window'->>'until')::timestamptz FROM {runs}
          WHERE run->>'outcome' = 'ok'"

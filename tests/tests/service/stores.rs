@@ -67,6 +67,32 @@ async fn sqlite_conforms() {
     check(first.unwrap()).await;
 }
 
+/// Each call waits for the disk, so thousands of them ahead of a heartbeat would end the lease.
+#[tokio::test]
+async fn a_burst_of_calls_on_sqlite_does_not_hold_up_the_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqliteStore::open(folder.path().join("schedules.db")).await;
+    let clock = TestClock::new("2030-01-01T00:59Z".parse().unwrap());
+    let (tell, mut told) = tokio::sync::mpsc::unbounded_channel();
+    let answers = Arc::new(AtomicUsize::new(0));
+    let so_far = Arc::clone(&answers);
+    let handler = Handler::new("job", move |_: Context| {
+        std::future::ready(tell.send(so_far.load(Ordering::Relaxed)))
+    });
+    let handler = handler.schedule("@hourly".parse().unwrap());
+    let builder = Scheduler::builder(store.unwrap()).clock(&clock);
+    let scheduler = builder.handler(handler).start().await.unwrap();
+    for _ in 0..200 {
+        let (scheduler, answers) = (scheduler.clone(), Arc::clone(&answers));
+        tokio::spawn(async move {
+            scheduler.list(None, 1).await.unwrap();
+            answers.fetch_add(1, Ordering::Relaxed);
+        });
+    }
+    clock.advance(Duration::from_mins(1)).await;
+    assert!(told.recv().await.unwrap() < 100);
+}
+
 #[tokio::test]
 async fn redis_conforms() {
     let Some(redis) = Redis::start() else { return };
@@ -103,6 +129,42 @@ async fn postgres_conforms_over_tls_and_behind_pgbouncer() {
             .unwrap(),
     )
     .await;
+}
+
+#[tokio::test]
+async fn on_a_full_postgres_each_schedule_keeps_a_share_and_failures_outlast_successes() {
+    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
+        return;
+    };
+    let store = PostgresStore::connect(&server.url("postgres"), "shop").await;
+    let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
+    let handler = Handler::new("job", async |run: Context| {
+        let hour = run.slot().as_second() / 3600;
+        (hour % 4 != 0).then_some(()).ok_or("no")
+    });
+    let handler = handler.attempts(1).schedule("@hourly".parse().unwrap());
+    let builder = Scheduler::builder(store.unwrap()).clock(&clock);
+    let scheduler = builder.handler(handler).start().await.unwrap();
+    server.run(
+        "ALTER TABLE timewindow.runs SET (autovacuum_enabled = off);
+         ALTER TABLE timewindow.schedules SET (autovacuum_enabled = off)",
+    );
+    for (rows, oldest) in [(1_500_000, [1, 4]), (1_500_001, [51, 44])] {
+        server.run(&format!(
+            "UPDATE pg_class SET reltuples = {rows}
+             WHERE oid IN ('timewindow.runs'::regclass, 'timewindow.schedules'::regclass)"
+        ));
+        clock.advance(Duration::from_hours(30)).await;
+        let history = scheduler.history("job", usize::MAX).await.unwrap();
+        let last = |outcome| {
+            history
+                .iter()
+                .rfind(|run| run.outcome == outcome)
+                .unwrap()
+                .id
+        };
+        assert_eq!([Outcome::Ok, Outcome::Failed].map(last), oldest);
+    }
 }
 
 /// Each login waits for longer than a step first may, as on a starved machine.

@@ -26,14 +26,14 @@ pub async fn check(store: &dyn ScheduleStore) -> Result<(), Error> {
     takeovers(store).await?;
     lost_answers(store).await?;
     edits_under_a_claim(store).await?;
-    history(store).await
+    history(store).await?;
+    a_clock_that_is_set_back(store).await
 }
 
 async fn definitions(store: &dyn ScheduleStore) -> Result<(), Error> {
     let keys = ["B", "a", "a'\"\\ {%}\n", "é"];
-    store
-        .put(keys.iter().rev().map(|key| put(key, "idle", 0)).collect())
-        .await?;
+    let reversed = keys.iter().rev().map(|key| put(key, "idle", 0));
+    store.put(reversed.collect()).await?;
     assert_eq!(names(&store.list("", usize::MAX).await?), keys);
     assert_eq!(names(&store.list("a", 2).await?), keys[1..3]);
 
@@ -46,30 +46,16 @@ async fn definitions(store: &dyn ScheduleStore) -> Result<(), Error> {
         store.put(vec![edit.clone()]).await?;
         stored.extend(store.list("a", 1).await?);
     }
-    assert_eq!(
-        *stored[0].definition, first,
-        "the same again changes nothing"
-    );
+    assert_eq!(*stored[0].definition, first, "a repeat changes nothing");
     assert_eq!(stored[1].definition.since, first.since);
     assert_eq!(*stored[2].definition, edit.definition);
     assert_eq!(json(&stored[2].record), ["0"], "an edit leaves the record");
     assert!(stored.is_sorted_by(|old, new| old.version < new.version));
 
-    assert!(
-        !store
-            .control("a", stored[1].version, Document::new(1))
-            .await?
-    );
-    assert!(
-        store
-            .control("a", stored[2].version, Document::new(2))
-            .await?
-    );
-    assert!(
-        !store
-            .control("a", stored[2].version, Document::new(3))
-            .await?
-    );
+    for (seen, id, is_set) in [(1, 1, false), (2, 2, true), (2, 3, false)] {
+        let control = store.control("a", stored[seen].version, Document::new(id));
+        assert_eq!(control.await?, is_set);
+    }
     assert_eq!(json(&store.list("a", 1).await?[0].controls), ["2"]);
     for key in keys {
         assert!(store.remove(key).await? && !store.remove(key).await?);
@@ -79,14 +65,10 @@ async fn definitions(store: &dyn ScheduleStore) -> Result<(), Error> {
 }
 
 async fn claims(store: &dyn ScheduleStore) -> Result<(), Error> {
-    let (mut a, mut b) = (
-        Replica::new(store, 1, "claims"),
-        Replica::new(store, 2, "claims"),
-    );
+    let [mut a, mut b] = [1, 2].map(|number| Replica::new(store, number, "claims"));
     let due = [("c1", 12), ("c2", 11), ("c3", 13), ("c4", 14)];
-    store
-        .put(due.map(|(key, wake)| put(key, "claims", wake)).into())
-        .await?;
+    let due = due.map(|(key, wake)| put(key, "claims", wake));
+    store.put(due.into()).await?;
     store.put(vec![put("other", "unknown", 0)]).await?;
 
     let early = a.ask(10, 9, Vec::new()).await?;
@@ -100,34 +82,23 @@ async fn claims(store: &dyn ScheduleStore) -> Result<(), Error> {
     let theirs = b.ask(13, 0, vec![release.clone()]).await?;
     assert_eq!(theirs.verdicts, [Verdict::Fenced]);
     let ours = a.ask(14, 9, vec![release.clone()]).await?;
-    assert_eq!(
-        (ours.verdicts, names(&ours.claimed)),
-        (vec![Verdict::Written], vec!["c4"])
-    );
+    assert_eq!(ours.verdicts, [Verdict::Written]);
+    assert_eq!(names(&ours.claimed), ["c4"]);
     let again = a.ask(15, 9, vec![release]).await?;
-    assert_eq!(
-        again.verdicts,
-        [Verdict::Fenced],
-        "a release ends the claim"
-    );
+    assert_eq!(again.verdicts, [Verdict::Fenced], "it was released");
     assert_eq!(json(&again.claimed[0].record), ["7"]);
     Ok(())
 }
 
 async fn takeovers(store: &dyn ScheduleStore) -> Result<(), Error> {
-    let (mut a, mut b) = (
-        Replica::new(store, 3, "dies"),
-        Replica::new(store, 4, "dies"),
-    );
+    let [mut a, mut b] = [3, 4].map(|number| Replica::new(store, number, "dies"));
     store.put(vec![put("t", "dies", 100)]).await?;
     let claimed = a.ask(100, 1, Vec::new()).await?.claimed;
     let start = a.write(&claimed[0], 1, Then::Hold);
     let late = a.write(&claimed[0], 2, Then::Release(None));
     let beat = a.ask(105, 1, vec![start.clone()]).await?;
-    assert_eq!(
-        (beat.verdicts, beat.claimed.len()),
-        (vec![Verdict::Written], 0)
-    );
+    assert_eq!(beat.verdicts, [Verdict::Written]);
+    assert!(beat.claimed.is_empty());
 
     assert!(b.ask(104 + LEASE, 1, Vec::new()).await?.claimed.is_empty());
     b.ask(105 + LEASE, 0, Vec::new()).await?;
@@ -139,10 +110,8 @@ async fn takeovers(store: &dyn ScheduleStore) -> Result<(), Error> {
     assert_eq!(a.ask(116, 0, vec![late]).await?.verdicts, [Verdict::Fenced]);
 
     end.completed = Some(true);
-    assert_eq!(
-        b.ask(116, 0, vec![end.clone()]).await?.verdicts,
-        [Verdict::Contradicted]
-    );
+    let untrue = b.ask(116, 0, vec![end.clone()]).await?;
+    assert_eq!(untrue.verdicts, [Verdict::Contradicted]);
     (end.completed, end.record, end.history) = (Some(false), None, Vec::new());
     assert_eq!(b.ask(116, 0, vec![end]).await?.verdicts, [Verdict::Written]);
     assert_eq!(json(&store.list("t", 1).await?[0].record), ["1"]);
@@ -178,15 +147,11 @@ async fn edits_under_a_claim(store: &dyn ScheduleStore) -> Result<(), Error> {
     let claimed = a.ask(300, 1, Vec::new()).await?.claimed;
     let release = a.write(&claimed[0], 1, Then::Release(None));
     control().await?;
-    assert!(
-        a.ask(300, 1, Vec::new()).await?.claimed.is_empty(),
-        "it is still held"
-    );
+    let held = a.ask(300, 1, Vec::new()).await?;
+    assert!(held.claimed.is_empty());
     let reply = a.ask(300, 1, vec![release]).await?;
-    assert_eq!(
-        (reply.verdicts, names(&reply.claimed)),
-        (vec![Verdict::Outdated], vec!["e"])
-    );
+    assert_eq!(reply.verdicts, [Verdict::Outdated]);
+    assert_eq!(names(&reply.claimed), ["e"]);
 
     let late = a.write(&reply.claimed[0], 2, Then::Hold);
     store.remove("e").await?;
@@ -196,10 +161,8 @@ async fn edits_under_a_claim(store: &dyn ScheduleStore) -> Result<(), Error> {
 
     store.put(vec![put("e", "moved", 999)]).await?;
     assert!(a.ask(300, 1, Vec::new()).await?.claimed.is_empty());
-    let moved = Replica::new(store, 7, "moved")
-        .ask(300, 1, Vec::new())
-        .await?;
-    assert_eq!(names(&moved.claimed), ["e"]);
+    let mut b = Replica::new(store, 7, "moved");
+    assert_eq!(names(&b.ask(300, 1, Vec::new()).await?.claimed), ["e"]);
     Ok(())
 }
 
@@ -211,16 +174,23 @@ async fn history(store: &dyn ScheduleStore) -> Result<(), Error> {
     for write in &writes[..4] {
         a.ask(400, 0, vec![write.clone()]).await?;
     }
-    assert_eq!(
-        json(&store.history("h", usize::MAX).await?),
-        ["3", "2", "1"]
-    );
+    let all = store.history("h", usize::MAX).await?;
+    assert_eq!(json(&all), ["3", "2", "1"]);
     assert_eq!(json(&store.history("h", 1).await?), ["3"]);
 
     let mut forgetful = a.exchange(400, 0, writes[4..].to_vec());
     forgetful.forget_before = at(2);
     store.exchange(&forgetful).await?;
     assert_eq!(json(&store.history("h", 9).await?), ["4", "3", "2"]);
+    Ok(())
+}
+
+async fn a_clock_that_is_set_back(store: &dyn ScheduleStore) -> Result<(), Error> {
+    let mut a = Replica::new(store, 9, "ahead");
+    store.put(vec![put("s", "ahead", 9000)]).await?;
+    for (now, claimed) in [(8000, 0), (7940, 0), (500, 1)] {
+        assert_eq!(a.ask(now, 1, Vec::new()).await?.claimed.len(), claimed);
+    }
     Ok(())
 }
 

@@ -94,7 +94,7 @@ pub struct Stored {
 }
 
 /// One claim on a schedule. Writes that bear another are refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fence {
     /// Who made it: a random number, new for each start.
     pub replica: i64,
@@ -109,8 +109,8 @@ pub struct Exchange {
     /// Names this exchange, and the claims that it makes.
     pub fence: Fence,
     /// The replica's time, by which schedules are due. If that is a [step](Self::SKEW) back from
-    /// the last exchange's, a store makes every schedule due. One on a server refuses a time that
-    /// is so far from its own.
+    /// the last exchange's, a store makes every schedule due. One on a server also refuses a time
+    /// that is so far from its own.
     pub now: Timestamp,
     /// Whether `now` is a test's. If not, a store on a server times leases by its own clock.
     pub simulated: bool,
@@ -118,9 +118,9 @@ pub struct Exchange {
     pub lease: Duration,
     /// The answers to its exchanges from this one on were lost, so their claims are given back.
     pub unanswered: Option<i64>,
-    /// At most one for each key.
+    /// At most one for each claim.
     pub writes: Vec<Write>,
-    /// History from before this may go, oldest first.
+    /// A schedule's history from before this may go, oldest first, as it gets new rows.
     pub forget_before: Timestamp,
     /// What to claim: schedules that are due, and that no live replica holds, longest due first.
     /// An exchange that wants nothing ends no other replica's claims.
@@ -218,30 +218,7 @@ impl Verdict {
     }
 }
 
-/// A server's script answers with a verdict's place in the list above.
-#[cfg(any(feature = "postgres", feature = "redis"))]
-pub(super) fn verdict(code: i32) -> Verdict {
-    match code {
-        0 => Verdict::Written,
-        1 => Verdict::Outdated,
-        2 => Verdict::Fenced,
-        3 => Verdict::Contradicted,
-        _ => Verdict::Busy,
-    }
-}
-
 #[cfg(any(feature = "memory", feature = "sqlite"))]
 pub(super) fn overtaken() -> Error {
     Error::failed("a later exchange has overtaken this one")
-}
-
-/// Stores keep times in microseconds. A waking time is rounded up, so that it is never early.
-#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
-pub(super) fn waking(at: Timestamp) -> i64 {
-    at.as_microsecond() + i64::from(0 < at.subsec_nanosecond() % 1000)
-}
-
-#[cfg(any(feature = "postgres", feature = "redis", feature = "sqlite"))]
-pub(super) fn instant(microseconds: i64) -> Timestamp {
-    Timestamp::from_microsecond(microseconds).unwrap_or(Timestamp::MAX)
 }

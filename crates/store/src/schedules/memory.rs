@@ -1,6 +1,6 @@
 //! Schedules that last as long as their process.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -49,7 +49,8 @@ struct Row {
 struct Replica {
     sequence: i64,
     expires: Timestamp,
-    holds: usize,
+    /// The places of its claims, so that no write searches all the keys.
+    holds: HashMap<Arc<str>, usize>,
 }
 
 impl MemoryStore {
@@ -130,7 +131,7 @@ impl Table {
         Some((place, self.places[place].as_ref()?))
     }
 
-    /// Changes a row, and keeps the queues and the holders' counts in step with it.
+    /// Changes a row, and keeps the queues and the replicas' claims in step with it.
     fn edit(&mut self, place: usize, change: impl FnOnce(&mut Row)) {
         let Some(row) = &mut self.places[place] else {
             return;
@@ -147,25 +148,24 @@ impl Table {
             (self.queues.entry(handler).or_default()).insert((row.wake, place));
         }
         if holder != row.holder {
-            holder.inspect(|old| self.replicas.entry(old.replica).or_default().holds -= 1);
-            (row.holder).inspect(|new| self.replicas.entry(new.replica).or_default().holds += 1);
+            let key = &row.stored.definition.key;
+            if let Some(old) = holder.and_then(|old| self.replicas.get_mut(&old.replica)) {
+                old.holds.remove(key);
+            }
+            if let Some(new) = (row.holder).and_then(|new| self.replicas.get_mut(&new.replica)) {
+                new.holds.insert(Arc::clone(key), place);
+            }
         }
     }
 
-    fn put(
-        &mut self,
-        Put {
-            definition,
-            wake,
-            record,
-        }: Put,
-    ) {
+    fn put(&mut self, put: Put) {
+        let (definition, wake) = (put.definition, put.wake);
         let Some((place, row)) = self.find(&definition.key) else {
             let place = self.vacant.pop().unwrap_or(self.places.len());
             self.places
                 .resize_with(self.places.len().max(place + 1), || None);
             self.rows.insert(Arc::clone(&definition.key), place);
-            self.places[place] = Some(Row::new(definition, record));
+            self.places[place] = Some(Row::new(definition, put.record));
             return self.edit(place, |row| row.wake = wake.unwrap_or(Timestamp::MAX));
         };
         let (old, mut new) = (&*row.stored.definition, definition);
@@ -191,7 +191,7 @@ impl Table {
             (0..self.places.len()).for_each(|place| self.edit(place, Row::touch));
         }
         if let Some(first) = exchange.unanswered {
-            self.release(|holder| holder.replica == fence.replica && first <= holder.sequence);
+            self.release(fence.replica, first);
         }
         let writes = exchange.writes.iter();
         let mut reply = Reply {
@@ -200,10 +200,10 @@ impl Table {
         };
 
         let others = (self.replicas.iter())
-            .filter(|(id, replica)| **id != fence.replica && replica.holds != 0);
+            .filter(|(id, replica)| **id != fence.replica && !replica.holds.is_empty());
         for (id, expires) in Vec::from_iter(others.map(|(id, replica)| (*id, replica.expires))) {
             if expires <= now && !exchange.wants.is_empty() {
-                self.release(|holder| holder.replica == id);
+                self.release(id, 0);
             } else if now < expires {
                 reply.next = reply.next.into_iter().chain([expires]).min();
             }
@@ -228,12 +228,10 @@ impl Table {
     }
 
     fn write(&mut self, write: &Write, exchange: &Exchange) -> Verdict {
-        let claim = Fence {
-            sequence: write.claim,
-            ..exchange.fence
-        };
-        let found = self.find(&write.key);
-        let Some((place, row)) = found.filter(|(_, row)| row.holder == Some(claim)) else {
+        let Some((place, row)) = (self.replicas[&exchange.fence.replica].holds.get(&write.key))
+            .and_then(|&place| Some((place, self.places[place].as_ref()?)))
+            .filter(|(_, row)| row.holder.is_some_and(|held| held.sequence == write.claim))
+        else {
             return Verdict::Fenced;
         };
         if write.completed == Some(true) {
@@ -267,13 +265,12 @@ impl Table {
         }
     }
 
-    /// Looks at every row, which is rare: a replica has died, or lost an answer.
-    fn release(&mut self, is_void: impl Fn(Fence) -> bool) {
-        for place in 0..self.places.len() {
-            let holder = self.places[place].as_ref().and_then(|row| row.holder);
-            if holder.is_some_and(&is_void) {
-                self.edit(place, |row| row.holder = None);
-            }
+    /// Gives back a replica's claims from the `first` on.
+    fn release(&mut self, replica: i64, first: i64) {
+        for place in Vec::from_iter(self.replicas[&replica].holds.values().copied()) {
+            self.edit(place, |row| {
+                row.holder = row.holder.filter(|held| held.sequence < first)
+            });
         }
     }
 }

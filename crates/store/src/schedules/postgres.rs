@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio_postgres::Row;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 
-use super::contract::{
-    Definition, Exchange, Fence, Put, Reply, ScheduleStore, Stored, Then, instant, verdict, waking,
-};
+use super::contract::{Definition, Exchange, Fence, Put, Reply, ScheduleStore, Stored, Then};
 use super::document::Document;
+use super::numbers::{count, instant, verdict, wake, waking};
 use crate::Error;
-use crate::history::nanoseconds;
 use crate::postgres::{Address, Parameter, Pool, VERSION};
+
+type Argument<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
 
 /// One service's schedules in PostgreSQL. Clones share their connections.
 #[derive(Clone, Debug)]
@@ -47,55 +47,39 @@ impl PostgresStore {
         &self,
         pool: &Pool,
         sql: &str,
-        more: &[Parameter<'_>],
+        more: &[Argument<'_>],
     ) -> Result<Vec<Row>, Error> {
-        let first: [Parameter<'_>; _] = [(&VERSION, Type::INT4), (&self.service, Type::TEXT)];
-        pool.query(sql, &[&first, more].concat()).await
+        let mut all: Vec<Parameter<'_>> = vec![(&VERSION, Type::INT4), (&self.service, Type::TEXT)];
+        all.extend(
+            more.iter()
+                .map(|(value, kind)| (&**value as _, kind.clone())),
+        );
+        pool.query(sql, &all).await
     }
 }
 
 #[async_trait]
 impl ScheduleStore for PostgresStore {
-    async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
+    async fn put(&self, puts: Vec<Put>) -> Result<(), Error> {
         let sql = "SELECT timewindow.put_schedules(timewindow.service($1, $2), $3, $4, $5, $6, $7, $8, $9)";
-        let columns: [Parameter<'_>; _] = [
-            (
-                &column(&schedules, |put| &*put.definition.key),
-                Type::TEXT_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| &*put.definition.handler),
-                Type::TEXT_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| &*put.definition.schedule),
-                Type::TEXT_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| &*put.definition.payload),
-                Type::TEXT_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| put.definition.since.as_microsecond()),
-                Type::INT8_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| put.wake.map(waking)),
-                Type::INT8_ARRAY,
-            ),
-            (
-                &column(&schedules, |put| bytes(&put.record)),
-                Type::BYTEA_ARRAY,
-            ),
+        let new = Vec::from_iter(puts.iter().map(|put| &put.definition));
+        let arguments = [
+            column(&new, Type::TEXT_ARRAY, |new| &*new.key),
+            column(&new, Type::TEXT_ARRAY, |new| &*new.handler),
+            column(&new, Type::TEXT_ARRAY, |new| &*new.schedule),
+            column(&new, Type::TEXT_ARRAY, |new| &*new.payload),
+            column(&new, Type::INT8_ARRAY, |new| new.since.as_microsecond()),
+            column(&puts, Type::INT8_ARRAY, |put| put.wake.map(waking)),
+            column(&puts, Type::BYTEA_ARRAY, |put| bytes(&put.record)),
         ];
-        self.query(&self.calls, sql, &columns).await.map(drop)
+        self.query(&self.calls, sql, &arguments).await.map(drop)
     }
 
     async fn remove(&self, key: &str) -> Result<bool, Error> {
         let sql =
             "SELECT FROM timewindow.check_version($1) WHERE timewindow.remove_schedule($2, $3)";
-        let rows = self.query(&self.calls, sql, &[(&key, Type::TEXT)]).await?;
-        Ok(!rows.is_empty())
+        let arguments = [one(key, Type::TEXT)];
+        Ok(!self.query(&self.calls, sql, &arguments).await?.is_empty())
     }
 
     async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
@@ -103,33 +87,29 @@ impl ScheduleStore for PostgresStore {
             "SELECT key, handler, schedule, payload, since, version, controls, record, completed
                    FROM timewindow.schedules WHERE scope = (SELECT timewindow.service($1, $2))
                    AND $3 <= key ORDER BY key LIMIT $4";
-        let range: [Parameter<'_>; _] = [(&from, Type::TEXT), (&count(limit), Type::INT8)];
-        let rows = self.query(&self.calls, sql, &range).await?;
-        rows.iter()
-            .map(stored)
-            .collect::<Result<_, _>>()
-            .map_err(Error::failed)
+        let arguments = [one(from, Type::TEXT), one(count(limit), Type::INT8)];
+        let rows = self.query(&self.calls, sql, &arguments).await?;
+        let page: Result<_, _> = rows.iter().map(stored).collect();
+        page.map_err(Error::failed)
     }
 
     async fn control(&self, key: &str, version: i64, controls: Document) -> Result<bool, Error> {
         let sql = "UPDATE timewindow.schedules SET controls = $5, version = version + 1, wake = 0
                    WHERE scope = (SELECT timewindow.service($1, $2)) AND key = $3 AND version = $4
                    RETURNING version";
-        let values: [Parameter<'_>; _] = [
-            (&key, Type::TEXT),
-            (&version, Type::INT8),
-            (&controls.json(), Type::TEXT),
-        ];
-        Ok(!self.query(&self.calls, sql, &values).await?.is_empty())
+        let controls = one(controls.json(), Type::TEXT);
+        let arguments = [one(key, Type::TEXT), one(version, Type::INT8), controls];
+        Ok(!self.query(&self.calls, sql, &arguments).await?.is_empty())
     }
 
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
-        let sql = "SELECT json FROM timewindow.history
-                   WHERE scope = (SELECT timewindow.service($1, $2)) AND sha256(job) = sha256($3)
-                   ORDER BY id DESC LIMIT $4";
-        let range: [Parameter<'_>; _] =
-            [(&key.as_bytes(), Type::BYTEA), (&count(limit), Type::INT8)];
-        let rows = self.query(&self.calls, sql, &range).await?;
+        let sql = "SELECT json FROM unnest(ARRAY[false, true]) outcome, LATERAL (
+                       SELECT id, json FROM timewindow.runs
+                       WHERE scope = (SELECT timewindow.service($1, $2)) AND key = $3
+                       AND failed = outcome ORDER BY id DESC LIMIT $4
+                   ) latest ORDER BY id DESC LIMIT $4";
+        let arguments = [one(key, Type::TEXT), one(count(limit), Type::INT8)];
+        let rows = self.query(&self.calls, sql, &arguments).await?;
         let runs = rows.iter().map(|row| row.try_get(0).map(document));
         runs.collect::<Result<_, _>>().map_err(Error::failed)
     }
@@ -137,64 +117,40 @@ impl ScheduleStore for PostgresStore {
     async fn exchange(&self, exchange: &Exchange) -> Result<Reply, Error> {
         let sql =
             "SELECT * FROM timewindow.exchange(timewindow.service($1, $2), $3, $4, $5, $6, $7,
-                   $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)";
-        let Exchange {
-            fence,
-            writes,
-            wants,
-            ..
-        } = exchange;
-        let wakes = column(writes, |write| match write.then {
-            Then::Release(wake) => wake.map(waking),
-            Then::Hold => None,
-        });
-        let history = (1..)
-            .zip(writes)
-            .flat_map(|(place, write)| write.history.iter().map(move |past| (place, past)));
-        let history: Vec<(i32, _)> = history.collect();
+             $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)";
+        let (writes, wants) = (&exchange.writes, &exchange.wants);
+        let mut history = Vec::new();
+        for (place, write) in (1i32..).zip(writes) {
+            history.extend(write.history.iter().map(|past| (place, &*write.key, past)));
+        }
         let lease = i64::try_from(exchange.lease.as_micros()).map_err(Error::failed)?;
-        let values: [Parameter<'_>; _] = [
-            (&fence.replica, Type::INT8),
-            (&fence.sequence, Type::INT8),
-            (&exchange.now.as_microsecond(), Type::INT8),
-            (&exchange.simulated, Type::BOOL),
-            (&lease, Type::INT8),
-            (&exchange.unanswered, Type::INT8),
-            (&column(writes, |write| &*write.key), Type::TEXT_ARRAY),
-            (&column(writes, |write| write.claim), Type::INT8_ARRAY),
-            (&column(writes, |write| write.version), Type::INT8_ARRAY),
-            (&column(writes, |write| write.completed), Type::BOOL_ARRAY),
-            (
-                &column(writes, |write| write.record.as_ref().map(bytes)),
-                Type::BYTEA_ARRAY,
-            ),
-            (
-                &column(writes, |write| write.then != Then::Hold),
-                Type::BOOL_ARRAY,
-            ),
-            (&wakes, Type::INT8_ARRAY),
-            (&column(&history, |(place, _)| *place), Type::INT4_ARRAY),
-            (
-                &column(&history, |(_, past)| past.id.cast_signed()),
-                Type::INT8_ARRAY,
-            ),
-            (
-                &column(&history, |(_, past)| nanoseconds(past.at)),
-                Type::INT8_ARRAY,
-            ),
-            (&column(&history, |(_, past)| past.failed), Type::BOOL_ARRAY),
-            (
-                &column(&history, |(_, past)| bytes(&past.run)),
-                Type::BYTEA_ARRAY,
-            ),
-            (&nanoseconds(exchange.forget_before), Type::INT8),
-            (&column(wants, |want| &*want.handler), Type::TEXT_ARRAY),
-            (&column(wants, |want| count(want.room)), Type::INT8_ARRAY),
+        let arguments = [
+            one(exchange.fence.replica, Type::INT8),
+            one(exchange.fence.sequence, Type::INT8),
+            one(exchange.now.as_microsecond(), Type::INT8),
+            one(exchange.simulated, Type::BOOL),
+            one(lease, Type::INT8),
+            one(exchange.unanswered, Type::INT8),
+            column(writes, Type::TEXT_ARRAY, |write| &*write.key),
+            column(writes, Type::INT8_ARRAY, |write| write.claim),
+            column(writes, Type::INT8_ARRAY, |write| write.version),
+            column(writes, Type::BOOL_ARRAY, |write| write.completed),
+            column(writes, Type::BYTEA_ARRAY, |w| w.record.as_ref().map(bytes)),
+            column(writes, Type::BOOL_ARRAY, |write| write.then != Then::Hold),
+            column(writes, Type::INT8_ARRAY, |write| wake(write.then)),
+            column(&history, Type::INT4_ARRAY, |row| row.0),
+            column(&history, Type::TEXT_ARRAY, |row| row.1),
+            column(&history, Type::INT8_ARRAY, |row| row.2.id.cast_signed()),
+            column(&history, Type::INT8_ARRAY, |row| row.2.at.as_microsecond()),
+            column(&history, Type::BOOL_ARRAY, |row| row.2.failed),
+            column(&history, Type::BYTEA_ARRAY, |row| bytes(&row.2.run)),
+            one(exchange.forget_before.as_microsecond(), Type::INT8),
+            column(wants, Type::TEXT_ARRAY, |want| &*want.handler),
+            column(wants, Type::INT8_ARRAY, |want| count(want.room)),
         ];
-        let rows = self.query(&self.exchanges, sql, &values).await?;
-        let (last, claimed) = rows
-            .split_last()
-            .ok_or(Error::failed("it gave no answer"))?;
+        let rows = self.query(&self.exchanges, sql, &arguments).await?;
+        let silence = || Error::failed("it gave no answer");
+        let (last, claimed) = rows.split_last().ok_or_else(silence)?;
         reply(last, claimed).map_err(Error::failed)
     }
 
@@ -203,8 +159,15 @@ impl ScheduleStore for PostgresStore {
     }
 }
 
-fn column<'a, T, U>(rows: &'a [T], field: impl Fn(&'a T) -> U) -> Vec<U> {
-    rows.iter().map(field).collect()
+fn one<'a>(value: impl ToSql + Send + Sync + 'a, kind: Type) -> Argument<'a> {
+    (Box::new(value), kind)
+}
+
+fn column<'a, T, U>(rows: &'a [T], kind: Type, field: impl Fn(&'a T) -> U) -> Argument<'a>
+where
+    U: ToSql + Send + Sync + 'a,
+{
+    one(Vec::from_iter(rows.iter().map(field)), kind)
 }
 
 fn bytes(document: &Document) -> Vec<u8> {
@@ -213,10 +176,6 @@ fn bytes(document: &Document) -> Vec<u8> {
 
 fn document(bytes: &[u8]) -> Document {
     Document::from_json(String::from_utf8_lossy(bytes).into_owned())
-}
-
-fn count(limit: usize) -> i64 {
-    limit.try_into().unwrap_or(i64::MAX)
 }
 
 fn reply(last: &Row, claimed: &[Row]) -> Result<Reply, tokio_postgres::Error> {

@@ -106,6 +106,11 @@ else
   elseif tonumber(given.sequence) <= tonumber(call('GET', at('sequence', me)) or 0) then
     return redis.error_reply('a later exchange has overtaken this one')
   end
+  -- The clock was set back, so waking times and leases may be far too late.
+  if clock + 60e6 < tonumber(call('GETSET', at('clock', ''), whole(clock)) or 0) then
+    for _, key in ipairs(call('ZRANGE', keys, 0, -1)) do touch(key) end
+    for _, other in ipairs(call('ZRANGE', leases, 0, -1)) do call('ZADD', leases, whole(clock + given.lease), other) end
+  end
   call('SET', at('sequence', me), given.sequence, 'EX', 86400)
   call('ZADD', leases, whole(clock + given.lease), me)
   if given.unanswered ~= '' then release_from(me, tonumber(given.unanswered)) end

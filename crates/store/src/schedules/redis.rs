@@ -7,10 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::contract::{
-    Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Write, instant, verdict, waking,
-};
+use super::contract::{Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Write};
 use super::document::Document;
+use super::numbers::{count, instant, verdict, wake, waking};
 use crate::redis::Redis;
 use crate::{Backend, Error, Location, Scope};
 
@@ -42,10 +41,8 @@ impl RedisStore {
     }
 
     async fn step(&self, name: &str, arguments: Value) -> Result<Vec<String>, Error> {
-        let (script, arguments) = (
-            include_str!("redis.lua"),
-            [name.to_owned(), arguments.to_string()],
-        );
+        let script = include_str!("redis.lua");
+        let arguments = [name.to_owned(), arguments.to_string()];
         Ok(self.0.eval(script, &["schedules"], arguments).await?.1)
     }
 }
@@ -53,28 +50,24 @@ impl RedisStore {
 #[async_trait]
 impl ScheduleStore for RedisStore {
     async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
-        let rows = schedules.iter().map(
-            |Put {
-                 definition: new,
-                 wake,
-                 record,
-             }| {
-                let (since, wake) = (
-                    new.since.as_microsecond().to_string(),
-                    text(wake.map(waking)),
-                );
-                json!([
-                    *new.key,
-                    *new.handler,
-                    *new.schedule,
-                    *new.payload,
-                    since,
-                    wake,
-                    record.json()
-                ])
-            },
-        );
-        self.step("put", rows.collect()).await.map(drop)
+        let rows = schedules.iter().map(|put| {
+            let (new, wake) = (&put.definition, text(put.wake.map(waking)));
+            let (since, record) = (new.since.as_microsecond().to_string(), put.record.json());
+            let (key, handler) = (&*new.key, &*new.handler);
+            [
+                key,
+                handler,
+                &new.schedule,
+                &new.payload,
+                &since,
+                &wake,
+                &record,
+            ]
+            .map(Value::from)
+        });
+        self.step("put", rows.map(Value::from_iter).collect())
+            .await
+            .map(drop)
     }
 
     async fn remove(&self, key: &str) -> Result<bool, Error> {
@@ -82,7 +75,8 @@ impl ScheduleStore for RedisStore {
     }
 
     async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
-        stored(&self.step("list", json!([from, count(limit)])).await?)
+        let arguments = json!([from, count(limit).to_string()]);
+        stored(&self.step("list", arguments).await?)
     }
 
     async fn control(&self, key: &str, version: i64, controls: Document) -> Result<bool, Error> {
@@ -91,7 +85,8 @@ impl ScheduleStore for RedisStore {
     }
 
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
-        let runs = self.step("history", json!([key, count(limit)])).await?;
+        let arguments = json!([key, count(limit).to_string()]);
+        let runs = self.step("history", arguments).await?;
         Ok(runs.into_iter().map(Document::from_json).collect())
     }
 
@@ -109,7 +104,7 @@ impl ScheduleStore for RedisStore {
             "unanswered": text(exchange.unanswered),
             "writes": Value::from_iter(exchange.writes.iter().map(write)),
             "forget_before": exchange.forget_before.as_microsecond().to_string(),
-            "wants": Value::from_iter(wants.map(|want| json!([*want.handler, count(want.room)]))),
+            "wants": Value::from_iter(wants.map(|want| json!([*want.handler, want.room.to_string()]))),
         });
         let words = self.step("exchange", arguments).await?;
         let Some(([next, verdicts @ ..], claimed)) =
@@ -145,10 +140,7 @@ fn write(write: &Write) -> Value {
         "record": text(write.record.as_ref().map(Document::json)),
         "history": Value::from_iter(history),
         "releases": write.then != Then::Hold,
-        "wake": match write.then {
-            Then::Release(wake) => text(wake.map(waking)),
-            Then::Hold => String::new(),
-        },
+        "wake": text(wake(write.then)),
     })
 }
 
@@ -157,22 +149,11 @@ fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn count(limit: usize) -> String {
-    i32::try_from(limit).unwrap_or(i32::MAX).to_string()
-}
-
 fn stored(words: &[String]) -> Result<Vec<Stored>, Error> {
     let document = |json: &String| (!json.is_empty()).then(|| Document::from_json(json.clone()));
-    let row = |[
-        key,
-        handler,
-        schedule,
-        payload,
-        since,
-        version,
-        controls,
-        record,
-    ]: &[String; 8]| {
+    let row = |row: &[String; 8]| {
+        let [key, handler, schedule, payload, rest @ ..] = row;
+        let [since, version, controls, record] = rest;
         Ok(Stored {
             definition: Arc::new(Definition {
                 key: key.as_str().into(),

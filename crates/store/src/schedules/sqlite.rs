@@ -11,10 +11,10 @@ use timewindow::timestamp;
 use tokio::sync::Mutex;
 
 use super::contract::{
-    Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Verdict, Write, instant,
-    overtaken, waking,
+    Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Verdict, Write, overtaken,
 };
 use super::document::Document;
+use super::numbers::{count, instant, wake, waking};
 use crate::{Error, create_private_file};
 
 const FORMAT: u32 = 1;
@@ -39,7 +39,11 @@ const COLUMNS: &str = "key, handler, schedule, payload, since, version, controls
 
 /// Schedules in a SQLite file. Clones share one connection.
 #[derive(Clone, Debug)]
-pub struct SqliteStore(Arc<Mutex<Connection>>);
+pub struct SqliteStore {
+    connection: Arc<Mutex<Connection>>,
+    /// Calls queue here first, so that a burst of them cannot hold up a heartbeat.
+    calls: Arc<Mutex<()>>,
+}
 
 impl SqliteStore {
     /// Opens the file, and creates it if there is none. It holds one service's schedules.
@@ -59,7 +63,9 @@ impl SqliteStore {
             settings.map(|()| connection).map_err(Error::failed)
         };
         let connection = tokio::task::spawn_blocking(open).await;
-        let store = Self(Arc::new(Mutex::new(connection.map_err(Error::failed)??)));
+        let connection = Arc::new(Mutex::new(connection.map_err(Error::failed)??));
+        let calls = Arc::default();
+        let store = Self { connection, calls };
         let format = store.step(Immediate, |db| {
             let format =
                 || db.query_row("SELECT format FROM schedules_format", [], |row| row.get(0));
@@ -75,7 +81,7 @@ impl SqliteStore {
         behavior: TransactionBehavior,
         step: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let mut connection = Arc::clone(&self.0).lock_owned().await;
+        let mut connection = Arc::clone(&self.connection).lock_owned().await;
         let run = move || {
             let transaction = connection.transaction_with_behavior(behavior)?;
             let answer = step(&transaction)?;
@@ -89,6 +95,7 @@ impl SqliteStore {
 #[async_trait]
 impl ScheduleStore for SqliteStore {
     async fn put(&self, schedules: Vec<Put>) -> Result<(), Error> {
+        let _turn = self.calls.lock().await;
         self.step(Immediate, move |db| {
             let mut put = db.prepare_cached(
                 "INSERT INTO schedules (key, handler, schedule, payload, since, wake, record)
@@ -97,22 +104,11 @@ impl ScheduleStore for SqliteStore {
                      since = iif(schedule = ?3, since, ?5), version = version + 1
                  WHERE (handler, schedule, payload) != (?2, ?3, ?4)",
             )?;
-            for Put {
-                definition: new,
-                wake,
-                record,
-            } in schedules
-            {
-                let (since, wake) = (new.since.as_microsecond(), wake.map(waking));
-                put.execute((
-                    new.key,
-                    new.handler,
-                    new.schedule,
-                    new.payload,
-                    since,
-                    wake,
-                    record.json(),
-                ))?;
+            for one in schedules {
+                let (new, wake) = (one.definition, one.wake.map(waking));
+                let (since, record) = (new.since.as_microsecond(), one.record.json());
+                let (key, handler) = (new.key, new.handler);
+                put.execute((key, handler, new.schedule, new.payload, since, wake, record))?;
             }
             Ok(())
         })
@@ -121,6 +117,7 @@ impl ScheduleStore for SqliteStore {
 
     async fn remove(&self, key: &str) -> Result<bool, Error> {
         let key = key.to_owned();
+        let _turn = self.calls.lock().await;
         self.step(Immediate, move |db| {
             db.execute("DELETE FROM schedules_history WHERE key = ?", [&key])?;
             Ok(db.execute("DELETE FROM schedules WHERE key = ?", [&key])? != 0)
@@ -129,8 +126,9 @@ impl ScheduleStore for SqliteStore {
     }
 
     async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
-        let range = (from.to_owned(), i64::try_from(limit).unwrap_or(i64::MAX));
+        let range = (from.to_owned(), count(limit));
         let sql = format!("SELECT {COLUMNS} FROM schedules WHERE ? <= key ORDER BY key LIMIT ?");
+        let _turn = self.calls.lock().await;
         self.step(Deferred, move |db| {
             db.prepare_cached(&sql)?.query_map(range, stored)?.collect()
         })
@@ -141,14 +139,16 @@ impl ScheduleStore for SqliteStore {
         let values = (controls.json(), key.to_owned(), version);
         let sql = "UPDATE schedules SET controls = ?, version = version + 1, wake = 0
                    WHERE key = ? AND version = ?";
+        let _turn = self.calls.lock().await;
         self.step(Immediate, move |db| Ok(db.execute(sql, values)? != 0))
             .await
     }
 
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
-        let range = (key.to_owned(), i64::try_from(limit).unwrap_or(i64::MAX));
+        let range = (key.to_owned(), count(limit));
         let sql = "SELECT run FROM schedules_history WHERE key = ? ORDER BY id DESC LIMIT ?";
         let run = |row: &Row<'_>| row.get(0).map(Document::from_json);
+        let _turn = self.calls.lock().await;
         self.step(Deferred, move |db| {
             db.prepare_cached(sql)?.query_map(range, run)?.collect()
         })
@@ -218,12 +218,13 @@ fn write(db: &Transaction<'_>, exchange: &Exchange, write: &Write) -> rusqlite::
         Some(version) if version == write.version => Verdict::Written,
         Some(_) => Verdict::Outdated,
     };
-    db.prepare_cached("UPDATE schedules SET record = coalesce(?, record) WHERE key = ?")?
-        .execute((write.record.as_ref().map(Document::json), key))?;
-    if let Then::Release(wake) = write.then {
-        let sql = "UPDATE schedules SET replica = NULL, wake = iif(version = ?, ?, wake)
-                   WHERE key = ?";
-        (db.prepare_cached(sql)?).execute((write.version, wake.map(waking), key))?;
+    let record = write.record.as_ref().map(Document::json);
+    let sql = "UPDATE schedules SET record = coalesce(?, record), replica = ? WHERE key = ?";
+    let holder = (write.then == Then::Hold).then_some(me);
+    db.prepare_cached(sql)?.execute((record, holder, key))?;
+    if holder.is_none() && verdict == Verdict::Written {
+        let sql = "UPDATE schedules SET wake = ? WHERE key = ?";
+        db.prepare_cached(sql)?.execute((wake(write.then), key))?;
     }
     for past in &write.history {
         // Two go for each that comes, so a backlog shrinks and no step is long.

@@ -21,6 +21,17 @@ CREATE TABLE timewindow.schedules (
 ) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX ON timewindow.schedules (scope, handler, wake) WHERE wake IS NOT NULL;
 
+-- Their history. Each schedule prunes its own, so a run's cost does not grow with the others.
+CREATE TABLE timewindow.runs (
+    id     bigint,
+    at     bigint NOT NULL,
+    scope  int,
+    failed boolean,
+    key    text COLLATE "C",
+    json   bytea NOT NULL,
+    PRIMARY KEY (scope, key, failed, id)
+);
+
 CREATE TABLE timewindow.replicas (
     scope    int,
     id       bigint,
@@ -81,10 +92,7 @@ DECLARE _scope int := timewindow.service((SELECT version FROM timewindow.version
 BEGIN
     DELETE FROM timewindow.schedules s WHERE s.scope = _scope AND s.key = remove_schedule.key;
     IF NOT FOUND THEN RETURN false; END IF;
-    WITH gone AS (
-        DELETE FROM timewindow.history
-        WHERE scope = _scope AND sha256(job) = sha256(convert_to(key, 'UTF8')) RETURNING bytes
-    ) INSERT INTO timewindow.history_growth SELECT _scope, -coalesce(sum(bytes), 0) FROM gone;
+    DELETE FROM timewindow.runs r WHERE r.scope = _scope AND r.key = remove_schedule.key;
     RETURN true;
 END $$;
 
@@ -124,6 +132,15 @@ BEGIN
         SELECT FROM timewindow.schedules WHERE scope = _scope AND key = ANY (held) AND replica = _replica);
 END $$;
 
+-- How far back a schedule's history may reach, in rows. It has no limit while the table is under
+-- about 512 MiB, and then an equal share. The counts are autovacuum's, which cost nothing.
+CREATE FUNCTION timewindow.share_of_history() RETURNS bigint LANGUAGE plpgsql STABLE AS $$ BEGIN
+    RETURN (SELECT greatest(10, room / greatest(schedules.reltuples, 1))
+        FROM (VALUES (1500000)) limits (room), pg_class runs, pg_class schedules
+        WHERE runs.oid = 'timewindow.runs'::regclass AND room < runs.reltuples
+            AND schedules.oid = 'timewindow.schedules'::regclass);
+END $$;
+
 -- A replica's heartbeat, writes and claims. It returns a row for each claim, then one with the
 -- verdicts. It waits for no schedule's lock, so a slow transaction cannot cost a replica its lease.
 -- The planner is held to the indexes, since these tables change faster than their statistics.
@@ -132,7 +149,8 @@ CREATE FUNCTION timewindow.exchange(
     _unanswered bigint,
     _keys text[], _claims bigint[], _versions bigint[], _completed boolean[], _records bytea[],
     _releases boolean[], _wakes bigint[],
-    _writes int[], _ids bigint[], _ats bigint[], _failed boolean[], _runs bytea[], _cutoff bigint,
+    _writes int[], _jobs text[], _ids bigint[], _ats bigint[], _failed boolean[], _runs bytea[],
+    _cutoff bigint,
     _handlers text[], _rooms bigint[]
 ) RETURNS TABLE (
     key text, handler text, schedule text, payload text, since bigint, version bigint, controls text,
@@ -144,11 +162,17 @@ AS $$
 DECLARE
     _clock bigint := CASE WHEN _simulated THEN _now ELSE timewindow.microseconds() END;
     _verdicts int[] := '{}';
+    _rows tid[];
     _next bigint;
     dead timewindow.replicas;
 BEGIN
     IF 60000000 < abs(_now - _clock) THEN
         RAISE 'this machine''s clock is % s from the database''s; correct one of them', (_now - _clock) / 1000000;
+    END IF;
+    -- The clock was set back, so waking times and leases may be far too late.
+    UPDATE timewindow.replicas SET seen = _clock WHERE scope = _scope AND _clock + 60000000 < seen;
+    IF FOUND THEN
+        UPDATE timewindow.schedules SET wake = 0, version = version + 1 WHERE scope = _scope;
     END IF;
     INSERT INTO timewindow.replicas AS r VALUES (_scope, _replica, _sequence, _clock, _lease, false)
     ON CONFLICT (scope, id) DO UPDATE SET (sequence, seen, lease, retired) = (_sequence, _clock, _lease, false)
@@ -162,37 +186,45 @@ BEGIN
     END IF;
 
     IF cardinality(_keys) <> 0 THEN
-        WITH judged AS MATERIALIZED (
-            SELECT w.*, CASE
-                WHEN s.version IS NULL THEN coalesce((
-                    SELECT 4 FROM timewindow.schedules
-                    WHERE (scope, key, replica, claim) = (_scope, w.key, _replica, w.claim)), 2)
-                WHEN s.completed <> w.completed THEN 3
-                ELSE (s.version <> w.version)::int END AS verdict
-            FROM unnest(_keys, _claims, _versions, _completed, _records, _releases, _wakes)
-                WITH ORDINALITY AS w (key, claim, version, completed, record, releases, wake, place)
-            LEFT JOIN LATERAL (
-                SELECT version, completed FROM timewindow.schedules
-                WHERE (scope, key, replica, claim) = (_scope, w.key, _replica, w.claim)
-                FOR NO KEY UPDATE SKIP LOCKED
-            ) s ON true
-        ), written AS (
-            UPDATE timewindow.schedules s SET
-                record = coalesce(w.record, s.record),
-                completed = s.completed AND w.record IS NULL,
-                replica = CASE WHEN NOT w.releases THEN _replica END,
-                wake = CASE WHEN w.releases AND w.verdict = 0 THEN w.wake ELSE s.wake END
-            FROM judged w WHERE w.verdict < 2 AND s.scope = _scope AND s.key = w.key
-        ) SELECT array_agg(verdict ORDER BY place) INTO _verdicts FROM judged;
+        SELECT array_agg(row ORDER BY place), array_agg(verdict ORDER BY place) INTO _rows, _verdicts
+        FROM unnest(_keys, _claims, _versions, _completed)
+            WITH ORDINALITY AS w (key, claim, version, completed, place)
+        LEFT JOIN LATERAL (
+            SELECT ctid AS row, version, completed FROM timewindow.schedules
+            WHERE (scope, key, replica, claim) = (_scope, w.key, _replica, w.claim)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) s ON true, LATERAL (SELECT CASE
+            WHEN s.row IS NULL THEN coalesce((
+                SELECT 4 FROM timewindow.schedules
+                WHERE (scope, key, replica, claim) = (_scope, w.key, _replica, w.claim)), 2)
+            WHEN s.completed <> w.completed THEN 3
+            ELSE (s.version <> w.version)::int END AS verdict) judged;
+        -- A statement of its own, so that it sees each row as it was locked.
+        UPDATE timewindow.schedules s SET
+            record = coalesce(w.record, s.record),
+            completed = s.completed AND w.record IS NULL,
+            replica = CASE WHEN NOT w.releases THEN _replica END,
+            wake = CASE WHEN w.releases AND w.verdict = 0 THEN w.wake ELSE s.wake END
+        FROM (SELECT unnest(_rows), unnest(_verdicts), unnest(_records), unnest(_releases), unnest(_wakes))
+            AS w (row, verdict, record, releases, wake)
+        WHERE w.verdict < 2 AND s.ctid = w.row;
     END IF;
 
     IF cardinality(_ids) <> 0 THEN
-        PERFORM timewindow.append(_scope, array_agg(convert_to(job, 'UTF8')), array_agg(id),
-            array_agg(at), array_agg(failed), array_agg(run), NULL)
-        FROM unnest(_writes, _ids, _ats, _failed, _runs) AS past (write, id, at, failed, run)
-        JOIN LATERAL (SELECT _keys[write] AS job) named ON _verdicts[write] < 2;
-        PERFORM FROM timewindow.scopes WHERE id = _scope FOR NO KEY UPDATE SKIP LOCKED;
-        IF FOUND THEN PERFORM timewindow.prune(_scope, _cutoff); END IF;
+        -- Two may go for each that comes, so a backlog shrinks. Failures reach back twice as far.
+        DELETE FROM timewindow.runs WHERE ctid = ANY (ARRAY(
+            SELECT oldest.ctid
+            FROM unnest(_writes, _jobs, _ids) AS past (write, key, id),
+                (VALUES (false), (true)) outcome (failed), LATERAL (
+                    SELECT ctid, id, at FROM timewindow.runs
+                    WHERE (scope, key, failed) = (_scope, past.key, outcome.failed) ORDER BY id LIMIT 2
+                ) oldest
+            WHERE _verdicts[write] < 2 AND (oldest.at < _cutoff
+                OR oldest.id <= past.id - (SELECT timewindow.share_of_history()) * (1 + outcome.failed::int))));
+        INSERT INTO timewindow.runs SELECT id, at, _scope, failed, key, json
+        FROM (SELECT unnest(_writes), unnest(_jobs), unnest(_ids), unnest(_ats), unnest(_failed), unnest(_runs))
+            AS past (write, key, id, at, failed, json)
+        WHERE _verdicts[write] < 2 ON CONFLICT DO NOTHING;
     END IF;
 
     FOR dead IN SELECT * FROM timewindow.replicas
