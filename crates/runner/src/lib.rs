@@ -102,7 +102,7 @@
 //! To know that all is well, alert on each [`Status`] whose health [is red](Health::is_red), and
 //! put [`Scheduler::fault`] in your health check.
 //!
-//! [`service`] has the timing of a takeover, the SQL functions and the limits.
+//! [`service`] has the timing of a takeover, what a deploy must do, the SQL functions and the limits.
 //!
 //! The crate installs no signal handler, logger or TLS provider, and starts no process. To build a
 //! command that ticks under one lease, see the [`engine`].

@@ -83,6 +83,20 @@ pub(crate) enum Reach {
     After(Timestamp),
 }
 
+impl Reach {
+    /// The slot before the first that is answered for; with no earlier firing, where that time starts.
+    pub(crate) fn previous_slot(self, timetable: &Timetable) -> Timestamp {
+        match self {
+            Self::Slot(slot) => slot,
+            Self::After(since) => {
+                let each = timetable.schedules().iter();
+                let last = each.filter_map(|schedule| schedule.last_at_or_before(since));
+                last.max().unwrap_or(since)
+            }
+        }
+    }
+}
+
 impl Plan {
     /// The job.
     pub fn spec(&self) -> &Arc<Spec> {

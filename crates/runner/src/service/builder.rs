@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow::duration::DAY;
+use timewindow_clock::Clock;
 use timewindow_store::schedules::{Fence, ScheduleStore};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -14,30 +15,37 @@ use super::error::Error;
 use super::handler::Handler;
 use super::replica::Replica;
 use super::scheduler::{Scheduler, check_name};
-use super::settings::{Observer, Settings, Term};
+use super::settings::{Command, Settings, Term};
 use super::test_clock::TestClock;
 use crate::Event;
 
 /// A [`Scheduler`] that is yet to [start](Self::start).
 #[must_use]
 pub struct Builder {
-    store: Arc<dyn ScheduleStore>,
+    settings: Settings,
     handlers: Vec<Handler>,
-    observers: Vec<Observer>,
-    term: Duration,
-    history: Duration,
+    inbox: mpsc::UnboundedReceiver<Command>,
     clock: Option<TestClock>,
 }
 
 impl Scheduler {
     /// Begins to set up a scheduler. All that share `store` are replicas of one service.
     pub fn builder(store: impl ScheduleStore) -> Builder {
-        Builder {
-            store: Arc::new(store),
-            handlers: Vec::new(),
-            observers: Vec::new(),
-            term: Duration::from_secs(10),
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let settings = Settings {
+            store: Box::new(store),
+            clock: Clock::system(),
+            origin: Some(Instant::now()),
+            term: Term(Duration::from_secs(10)),
             history: DAY * 30,
+            observers: Vec::new(),
+            commands,
+            fault: watch::Sender::default(),
+        };
+        Builder {
+            settings,
+            handlers: Vec::new(),
+            inbox,
             clock: None,
         }
     }
@@ -53,25 +61,26 @@ impl Builder {
     /// Within how long another replica takes over the runs of this one if it dies: from a second
     /// to a day, and 10 s by default. If it cannot reach the store for most of that, it cancels them.
     pub fn term(mut self, term: Duration) -> Self {
-        self.term = term;
+        self.settings.term = Term(term);
         self
     }
 
     /// How long history is kept, if the store has room; 30 days by default.
     pub fn history(mut self, age: Duration) -> Self {
-        self.history = age;
+        self.settings.history = age;
         self
     }
 
     /// Calls `observer` with each start and each row of history, once this replica knows it to be
     /// stored. It is called in the scheduler's loop, so it must not block.
     pub fn observer(mut self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        self.observers.push(Box::new(observer));
+        self.settings.observers.push(Box::new(observer));
         self
     }
 
     /// Runs on a test's clock, in place of the system's.
     pub fn clock(mut self, clock: &TestClock) -> Self {
+        (self.settings.clock, self.settings.origin) = (clock.clock(), None);
         self.clock = Some(clock.clone());
         self
     }
@@ -82,24 +91,10 @@ impl Builder {
     /// When a setting is not usable, or the store fails.
     pub async fn start(self) -> Result<Scheduler, Error> {
         self.check()?;
-        let (commands, inbox) = mpsc::unbounded_channel();
-        let settings = Arc::new(Settings {
-            store: self.store,
-            clock: self
-                .clock
-                .as_ref()
-                .map(TestClock::clock)
-                .unwrap_or_default(),
-            origin: self.clock.is_none().then(Instant::now),
-            term: Term(self.term),
-            history: self.history,
-            observers: self.observers,
-            commands: commands.clone(),
-            fault: watch::Sender::default(),
-        });
-        let replica = Replica::new(Arc::clone(&settings), &self.handlers, inbox);
-        let scheduler = Scheduler::new(settings, self.handlers.clone());
-        for Handler { name, schedule, .. } in &self.handlers {
+        let (commands, settings) = (self.settings.commands.clone(), Arc::new(self.settings));
+        let replica = Replica::new(Arc::clone(&settings), &self.handlers, self.inbox);
+        let scheduler = Scheduler::new(settings, self.handlers);
+        for Handler { name, schedule, .. } in &*scheduler.handlers {
             if let Some(schedule) = schedule {
                 scheduler.set(name, name, schedule, &()).await?;
             }
@@ -110,39 +105,26 @@ impl Builder {
     }
 
     fn check(&self) -> Result<(), Error> {
-        if !(Duration::from_secs(1)..=DAY).contains(&self.term) {
-            return Err(Error::Invalid(
-                "the term must be from a second to a day".into(),
-            ));
+        if !(Duration::from_secs(1)..=DAY).contains(&self.settings.term.0) {
+            let limits = "the term must be from a second to a day";
+            return Err(Error::Invalid(limits.into()));
         }
-        let has_tickets = self
-            .store
-            .ticket(
-                "",
-                Fence {
-                    replica: 0,
-                    sequence: 0,
-                },
-            )
-            .is_some();
+        let has_tickets = self.settings.store.ticket("", Fence::default()).is_some();
         let mut names = HashSet::new();
         for handler in &self.handlers {
-            check_name(&handler.name)?;
+            let name = check_name(&handler.name)?;
             let fault = if !names.insert(&handler.name) {
                 "was added twice"
             } else if handler.concurrency == 0 || handler.attempts == Some(0) {
                 "needs a concurrency and attempts of at least 1"
-            } else if handler.schedule.is_some() && (handler.fits)("null").is_err() {
+            } else if handler.schedule.is_some() && handler.misfit("null").is_some() {
                 "takes a payload, so its schedules must come from `Scheduler::set`"
             } else if handler.exactly_once && !has_tickets {
                 "is `exactly_once`, which needs the PostgreSQL store"
             } else {
                 continue;
             };
-            return Err(Error::Invalid(format!(
-                "the handler `{}` {fault}",
-                handler.name
-            )));
+            return Err(Error::Invalid(format!("the handler `{name}` {fault}")));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::settings::{Command, Settings};
+use crate::plan::Reach;
 use crate::{Attempt, Timetable, Trigger};
 
 /// One run of a schedule whose payload is a `P`.
@@ -25,6 +26,7 @@ pub(super) struct Facts {
     pub(super) definition: Arc<Definition>,
     pub(super) timetable: Arc<Timetable>,
     pub(super) attempt: Attempt,
+    pub(super) reach: Reach,
     pub(super) fence: Fence,
     pub(super) cancellation: CancellationToken,
     /// Under a test's clock: until when the run sleeps.
@@ -47,16 +49,16 @@ impl<P> Context<P> {
         self.facts.attempt.slot()
     }
 
-    /// The time that it answers for: from the firing before those that it covers, up to its slot.
-    /// So the windows of one schedule adjoin. That of a run on demand is empty.
+    /// The time that it answers for, up to its slot. It starts at the firing before those that it
+    /// covers, so a schedule's windows adjoin. Under [`CatchUp::Once`](crate::CatchUp::Once) it also
+    /// takes in what failed, expired or was paused since the last success. That of a run on demand
+    /// is empty.
     pub fn window(&self) -> Window {
-        let window = self.facts.attempt.window;
-        if self.trigger() == Trigger::Demand {
-            return window;
-        }
-        let earlier = Window::new(Timestamp::MIN, window.since());
-        let previous = self.facts.timetable.last_own(earlier);
-        Window::new(previous.unwrap_or(window.since()), window.until())
+        let since = match self.trigger() {
+            Trigger::Demand => self.slot(),
+            _ => self.facts.reach.previous_slot(&self.facts.timetable),
+        };
+        Window::new(since, self.slot())
     }
 
     /// Which attempt at its slot it is, from 1.
@@ -79,13 +81,8 @@ impl<P> Context<P> {
     /// transaction of the handler's own. See [`Handler::exactly_once`](crate::Handler::exactly_once).
     /// It is empty on any store but PostgreSQL.
     pub fn ticket(&self) -> String {
-        let Facts {
-            settings, fence, ..
-        } = &self.facts;
-        settings
-            .store
-            .ticket(self.key(), *fence)
-            .unwrap_or_default()
+        let (store, fence) = (&self.facts.settings.store, self.facts.fence);
+        store.ticket(self.key(), fence).unwrap_or_default()
     }
 
     /// Cancelled at the timeout, at a shutdown's deadline, and when another replica may be about to

@@ -19,7 +19,7 @@ pub enum Error {
     #[error("there is no schedule `{0}`")]
     NotFound(String),
     /// The schedule with this key has yet to finish an earlier request.
-    #[error("`{0}` has yet to finish an earlier request; ask again once it has")]
+    #[error("`{0}` has yet to finish an earlier request; wait for that, or `withdraw` it")]
     Busy(String),
     /// A backfill cannot tell which slots were done.
     #[error(

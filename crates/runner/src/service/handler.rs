@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use timewindow::{Backoff, Schedule};
-use timewindow_store::Error;
-use timewindow_store::schedules::Definition;
 
 use super::context::{Context, Facts};
 use super::error::BoxError;
@@ -26,7 +24,7 @@ type Work = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 pub struct Handler {
     pub(super) name: Arc<str>,
     pub(super) call: Arc<dyn Fn(Facts) -> Work + Send + Sync>,
-    pub(super) fits: fn(&str) -> serde_json::Result<()>,
+    fits: fn(&str) -> serde_json::Result<()>,
     pub(super) schedule: Option<Schedule>,
     pub(super) concurrency: usize,
     pub(super) exactly_once: bool,
@@ -39,8 +37,8 @@ pub struct Handler {
 }
 
 impl Handler {
-    /// `function`, under a `name` that stored schedules refer to. A schedule whose payload is not a
-    /// `P` is failing, and what it owes waits for a replica that can read it.
+    /// `function`, under a `name` that stored schedules refer to. A stored payload that is not a `P`
+    /// makes its schedule failing, and what that owes waits for a replica that can read it.
     pub fn new<P, F, E>(
         name: &str,
         function: impl Fn(Context<P>) -> F + Send + Sync + 'static,
@@ -138,25 +136,20 @@ impl Handler {
         self
     }
 
-    /// This runs in the scheduler's loop, which a panic in the payload's own code must not end.
-    pub(super) fn check_payload(&self, definition: &Definition) -> Result<(), Error> {
-        let (fits, payload) = (self.fits, &*definition.payload);
+    /// Why it cannot take `payload`. A panic in the payload's own code must not end the loop.
+    pub(super) fn misfit(&self, payload: &str) -> Option<String> {
+        let (fits, name) = (self.fits, &self.name);
         let cause = match catch_unwind(|| fits(payload)) {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(cause)) => format!("its payload does not fit its handler: {cause}"),
-            Err(_) => "reading its payload panicked".to_owned(),
+            Ok(fit) => fit.err()?.to_string(),
+            Err(_) => "reading it panicked".to_owned(),
         };
-        let key = definition.key.to_string();
-        Err(Error::Damaged { key, cause })
+        Some(format!("the payload does not fit `{name}`: {cause}"))
     }
 
-    /// The policy for `schedule`, under the handler's name.
-    pub(super) fn spec(&self, schedule: Schedule) -> Spec {
-        let spec = Spec::new(
-            &*self.name,
-            Timetable::new(vec![schedule], Vec::new()),
-            self.timeout,
-        );
+    /// The policy for `schedule`. Only its jitter depends on the `key`.
+    pub(super) fn spec(&self, key: &str, schedule: Schedule) -> Spec {
+        let timetable = Timetable::new(vec![schedule], Vec::new());
+        let spec = Spec::new(key, timetable, self.timeout);
         let catch_up = self.catch_up.or(self.exactly_once.then_some(CatchUp::Each));
         let attempts = self.attempts.or(self.exactly_once.then_some(u32::MAX));
         Spec {

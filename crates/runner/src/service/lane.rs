@@ -47,13 +47,11 @@ impl Lane {
                 if SPECS_KEPT <= self.specs.len() {
                     self.specs.clear();
                 }
-                let spec = Arc::new(self.handler.spec(turn::schedule(definition)?));
-                self.specs
-                    .insert(Arc::clone(&definition.schedule), Arc::clone(&spec));
+                let spec = Arc::new(self.handler.spec("", turn::schedule(definition)?));
+                (self.specs).insert(Arc::clone(&definition.schedule), Arc::clone(&spec));
                 spec
             }
         };
-        // Only jitter depends on the name.
         Ok(match spec.jitter.max() {
             Duration::ZERO => spec,
             _ => Arc::new(Spec {

@@ -25,6 +25,7 @@ const LONGEST_REASON: usize = 2000;
 /// Its times are [steady](Settings::steady). Dropping it drops the runs.
 pub(super) struct Runs {
     settings: Arc<Settings>,
+    replica: i64,
     tasks: JoinSet<Result<(), String>>,
     running: HashMap<Id, Running>,
     /// No deadline is before this.
@@ -54,9 +55,10 @@ pub(super) struct Ended {
 }
 
 impl Runs {
-    pub(super) fn new(settings: Arc<Settings>) -> Self {
+    pub(super) fn new(settings: Arc<Settings>, replica: i64) -> Self {
         Self {
             settings,
+            replica,
             tasks: JoinSet::new(),
             running: HashMap::new(),
             earliest: Timestamp::MAX,
@@ -72,24 +74,19 @@ impl Runs {
         handler: &Handler,
         turn: Box<Turn>,
         attempt: Attempt,
-        replica: i64,
         began: Timestamp,
     ) {
-        let (asleep, watched) = self
-            .settings
-            .is_simulated()
-            .then(|| watch::channel(None))
-            .unzip();
+        let is_simulated = self.settings.is_simulated();
+        let (asleep, watched) = is_simulated.then(|| watch::channel(None)).unzip();
+        let (replica, sequence) = (self.replica, turn.claim);
         let cancellation = CancellationToken::new();
         let facts = Facts {
             settings: Arc::clone(&self.settings),
             definition: Arc::clone(&turn.definition),
             timetable: Arc::clone(&turn.plan.spec().timetable),
             attempt,
-            fence: Fence {
-                replica,
-                sequence: turn.claim,
-            },
+            reach: turn.plan.reach(attempt),
+            fence: Fence { replica, sequence },
             cancellation: cancellation.clone(),
             asleep,
         };
@@ -163,23 +160,17 @@ impl Runs {
 
     /// Under a test's clock: when the first run wakes, or `None` while one is at work.
     pub(super) fn asleep_until(&self, now: Timestamp) -> Option<Timestamp> {
-        self.running
-            .values()
-            .try_fold(Timestamp::MAX, |first, run| {
-                let until = run.asleep.as_ref().and_then(|until| *until.borrow());
-                let until = until.filter(|&until| now < until && run.cut.is_none());
-                Some(first.min(until.or(run.stuck.then_some(Timestamp::MAX))?))
-            })
+        let mut runs = self.running.values();
+        runs.try_fold(Timestamp::MAX, |first, run| {
+            let until = run.asleep_until().filter(|&until| now < until);
+            Some(first.min(until.or(run.stuck.then_some(Timestamp::MAX))?))
+        })
     }
 
     /// Takes the runs that are not asleep for stuck, until they are cancelled.
     pub(super) fn stop_waiting(&mut self) {
         for run in self.running.values_mut() {
-            run.stuck = run.cut.is_some()
-                || run
-                    .asleep
-                    .as_ref()
-                    .is_none_or(|until| until.borrow().is_none());
+            run.stuck = run.asleep_until().is_none();
         }
     }
 
@@ -198,15 +189,17 @@ impl Runs {
             Ok(()) => Ending::done(),
             Err(reason) => Ending::new(End::Failed, reason),
         });
-        Some(Ended {
-            turn: run.turn,
-            ending,
-            took: timestamp::age(run.began, now),
-        })
+        let (turn, took) = (run.turn, timestamp::age(run.began, now));
+        Some(Ended { turn, ending, took })
     }
 }
 
 impl Running {
+    fn asleep_until(&self) -> Option<Timestamp> {
+        let until = self.asleep.as_ref().filter(|_| self.cut.is_none())?;
+        *until.borrow()
+    }
+
     fn cancel(&mut self, why: Ending, grace: Timestamp) {
         (self.cut, self.deadline, self.stuck) = (Some(why), grace, false);
         self.cancellation = None;

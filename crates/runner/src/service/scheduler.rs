@@ -52,7 +52,8 @@ impl Scheduler {
     /// payload, and a run under way is not disturbed.
     ///
     /// # Errors
-    /// When the store fails, a name is not of 1 to 512 bytes, or the payload is over 64 KiB of JSON.
+    /// When the store fails, a name is not of 1 to 512 bytes, or the payload is over 64 KiB of JSON
+    /// or does not fit this replica's `handler`. A replica may set schedules for one that it lacks.
     pub async fn set(
         &self,
         key: &str,
@@ -73,25 +74,26 @@ impl Scheduler {
         handler: &str,
         schedules: impl IntoIterator<Item = (K, Schedule, P)>,
     ) -> Result<(), Error> {
+        let own = self.handler(handler);
         let (handler, since) = (check_name(handler)?, self.settings.clock.now());
         let mut puts = schedules.into_iter().map(|(key, schedule, payload)| {
+            let (key, payload) = (check_name(key.as_ref())?, encode(&payload)?);
+            if let Some(misfit) = own.and_then(|own| own.misfit(&payload)) {
+                return Err(Error::Invalid(misfit));
+            }
             let definition = Definition {
-                key: check_name(key.as_ref())?,
+                key: Arc::clone(&key),
                 handler: Arc::clone(&handler),
                 schedule: schedule.to_string().into(),
-                payload: encode(&payload)?,
+                payload,
                 since,
             };
-            let wake = schedule.next_after(since);
-            let record = Document::new(Progress::first(&definition));
-            Ok((
-                Arc::clone(&definition.key),
-                Put {
-                    definition,
-                    wake,
-                    record,
-                },
-            ))
+            let put = Put {
+                record: Document::new(Progress::first(&definition)),
+                wake: schedule.next_after(since),
+                definition,
+            };
+            Ok((key, put))
         });
         loop {
             let batch: BTreeMap<_, _> = puts.by_ref().take(BATCH).collect::<Result<_, Error>>()?;
@@ -149,6 +151,10 @@ impl Scheduler {
         }
     }
 
+    pub(super) fn handler(&self, name: &str) -> Option<&Handler> {
+        self.handlers.iter().find(|handler| *handler.name == *name)
+    }
+
     pub(super) async fn spawn(&self, mut replica: Replica) {
         let clock = self.settings.clock.clone();
         let work = async move { drive(&mut replica, &clock, &Stop::default()).await };
@@ -166,18 +172,15 @@ impl Drop for Task {
 
 impl fmt::Debug for Scheduler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Scheduler")
-            .field("handlers", &self.handlers))
-        .finish_non_exhaustive()
+        f.debug_tuple("Scheduler").field(&self.handlers).finish()
     }
 }
 
 pub(super) async fn bounded<T>(
     step: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, Error> {
-    Ok(timeout(TIMEOUT, step)
-        .await
-        .unwrap_or(Err(StoreError::TimedOut(TIMEOUT)))?)
+    let answer = timeout(TIMEOUT, step).await;
+    Ok(answer.unwrap_or(Err(StoreError::TimedOut(TIMEOUT)))?)
 }
 
 pub(super) fn check_name(name: &str) -> Result<Arc<str>, Error> {
@@ -190,14 +193,10 @@ pub(super) fn check_name(name: &str) -> Result<Arc<str>, Error> {
 }
 
 fn encode(payload: &impl Serialize) -> Result<Arc<str>, Error> {
-    match serde_json::to_string(payload) {
-        Ok(json) if json.len() <= LONGEST_PAYLOAD => Ok(json.into()),
-        Ok(json) => Err(Error::Invalid(format!(
-            "the payload has {} bytes and may have {LONGEST_PAYLOAD}; pass an id in its place",
-            json.len()
-        ))),
-        Err(cause) => Err(Error::Invalid(format!(
-            "the payload has no JSON form: {cause}"
-        ))),
-    }
+    let fault = match serde_json::to_string(payload) {
+        Ok(json) if json.len() <= LONGEST_PAYLOAD => return Ok(json.into()),
+        Ok(json) => format!("{} bytes, over {LONGEST_PAYLOAD}; pass an id", json.len()),
+        Err(cause) => format!("no JSON form: {cause}"),
+    };
+    Err(Error::Invalid(format!("the payload has {fault}")))
 }

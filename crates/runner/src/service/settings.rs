@@ -1,7 +1,6 @@
 //! What a scheduler's handle, its loop and its runs share.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,10 +13,10 @@ use tokio::time::Instant;
 
 use crate::Event;
 
-pub(super) type Observer = Box<dyn Fn(Event<'_>) + Send + Sync>;
+type Observer = Box<dyn Fn(Event<'_>) + Send + Sync>;
 
 pub(super) struct Settings {
-    pub(super) store: Arc<dyn ScheduleStore>,
+    pub(super) store: Box<dyn ScheduleStore>,
     pub(super) clock: Clock,
     /// When the scheduler started. `None` under a test's clock.
     pub(super) origin: Option<Instant>,
@@ -58,6 +57,25 @@ pub(super) struct Settled {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Term(pub(super) Duration);
 
+/// One moment, on both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Now {
+    /// For schedules.
+    pub(super) wall: Timestamp,
+    /// For deadlines: no step of the system's clock moves it.
+    pub(super) steady: Timestamp,
+}
+
+impl Now {
+    /// The wall time at which the steady time will be `deadline`.
+    pub(super) fn wall_at(self, deadline: Timestamp) -> Timestamp {
+        if deadline == Timestamp::MAX {
+            return deadline;
+        }
+        timestamp::add(self.wall, timestamp::age(self.steady, deadline))
+    }
+}
+
 impl Term {
     /// The time between heartbeats, and that which a cancelled run has to end.
     pub(super) fn beat(self) -> Duration {
@@ -84,7 +102,6 @@ impl Settings {
         self.origin.is_none()
     }
 
-    /// The time for deadlines, which no step of the system's clock moves.
     pub(super) fn steady(&self) -> Timestamp {
         match self.origin {
             Some(origin) => timestamp::add(Timestamp::UNIX_EPOCH, origin.elapsed()),

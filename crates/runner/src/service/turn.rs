@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A firing that has waited for longer than this is late.
-pub(super) const ON_TIME: Duration = Duration::from_mins(1);
+const ON_TIME: Duration = Duration::from_mins(1);
 
 /// A schedule's controls, as they are stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +34,7 @@ pub(super) enum Order {
     Now,
     Retry,
     Backfill { window: Window, done: Vec<Window> },
+    Withdrawn,
 }
 
 /// What holders write.
@@ -45,8 +46,12 @@ pub(super) struct Progress {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Notes {
+    /// How many seconds of jitter and of running are no delay, for replicas without the handler.
+    leeway: u64,
     /// The latest run does its work in a transaction. A successor's handler may not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     exactly_once: bool,
     /// The request that the latest run was for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,9 +59,9 @@ struct Notes {
     /// The latest request that is over.
     #[serde(skip_serializing_if = "Option::is_none")]
     served: Option<Timestamp>,
-    /// How far a backfill that is not over has come.
+    /// The latest backfill, and how far it has come.
     #[serde(skip_serializing_if = "Option::is_none")]
-    backfilled: Option<Timestamp>,
+    backfilled: Option<(Timestamp, Timestamp)>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +94,10 @@ impl Orders {
     }
 
     pub(super) fn pending(&self, progress: &Progress) -> Option<&(Timestamp, Order)> {
-        (self.request.as_ref()).filter(|(asked, _)| progress.notes.served != Some(*asked))
+        let request = self.request.as_ref();
+        request.filter(|(asked, order)| {
+            progress.notes.served != Some(*asked) && *order != Order::Withdrawn
+        })
     }
 }
 
@@ -110,6 +118,12 @@ impl Progress {
             None => Ok(Self::first(&stored.definition)),
         }
     }
+
+    /// For how long after its slot and its `jitter` a firing may be unfinished, and yet not late.
+    pub(super) fn grace(&self, jitter: Duration) -> Duration {
+        let leeway = Duration::from_secs(self.notes.leeway).saturating_sub(jitter);
+        ON_TIME.saturating_add(leeway)
+    }
 }
 
 impl Notes {
@@ -121,7 +135,7 @@ impl Notes {
     fn ended(&mut self, run: Option<&Run>, succeeded: bool) {
         match run.filter(|_| self.serving.is_some()) {
             Some(run) if succeeded && run.trigger == Trigger::Backfill => {
-                self.backfilled = run.slot()
+                self.backfilled = self.serving.zip(run.slot())
             }
             Some(run) if succeeded && run.trigger == Trigger::Retry => {}
             Some(_) => self.close_request(),
@@ -136,10 +150,18 @@ impl Notes {
 
 /// One that was set in SQL has not been checked.
 pub(super) fn schedule(definition: &Definition) -> Result<Schedule, Error> {
-    (definition.schedule.parse()).map_err(|cause: ScheduleError| Error::Damaged {
-        key: definition.key.to_string(),
-        cause: cause.to_string(),
-    })
+    let schedule = definition.schedule.parse();
+    schedule.map_err(|cause: ScheduleError| damaged(definition, cause.to_string()))
+}
+
+pub(super) fn check_payload(definition: &Definition, handler: &Handler) -> Result<(), Error> {
+    let misfit = handler.misfit(&definition.payload);
+    misfit.map_or(Ok(()), |cause| Err(damaged(definition, cause)))
+}
+
+fn damaged(definition: &Definition, cause: String) -> Error {
+    let key = definition.key.to_string();
+    Error::Damaged { key, cause }
 }
 
 /// The timing that it had before an edit, while that still owes a firing from before the edit.
@@ -167,7 +189,7 @@ impl Turn {
         spec: &Arc<Spec>,
         now: Timestamp,
     ) -> Result<(Self, Option<Attempt>), Error> {
-        handler.check_payload(&stored.definition)?;
+        check_payload(&stored.definition, handler)?;
         let (orders, mut progress) = (Orders::of(stored)?, Progress::of(stored)?);
         let (tick, mut inherited) = (tick(&stored.definition, now), Vec::new());
         if let Some(orphan) = progress.record.running() {
@@ -181,13 +203,8 @@ impl Turn {
             }
         }
         let request = orders.pending(&progress);
-        let former = former(&stored.definition, &progress.record).map(|schedule| {
-            let name = spec.name.clone();
-            Arc::new(Spec {
-                name,
-                ..handler.spec(schedule)
-            })
-        });
+        let former = former(&stored.definition, &progress.record);
+        let former = former.map(|schedule| Arc::new(handler.spec(&spec.name, schedule)));
         let (end, spec) = match &former {
             Some(former) => (stored.definition.since, former),
             None => (Timestamp::MAX, spec),
@@ -258,11 +275,7 @@ impl Turn {
 
     pub(super) fn release(mut self, now: Timestamp) -> Write {
         // Whoever ends a pause wakes the schedule.
-        let retry = self
-            .plan
-            .pause
-            .as_ref()
-            .map_or(Duration::ZERO, |_| duration::DAY);
+        let retry = (self.plan.pause.as_ref()).map_or(Duration::ZERO, |_| duration::DAY);
         let changes_over = self.is_former && former(&self.definition, self.plan.record()).is_none();
         let wake = (self.has_more || changes_over)
             .then_some(now)
@@ -285,11 +298,11 @@ impl Turn {
                 });
             }
             Order::Retry => self.plan.serve(&Request::Retry, Vec::new()),
+            Order::Withdrawn => return None,
             Order::Backfill { window, done } => {
+                let earlier = self.notes.backfilled.filter(|(name, _)| *name == asked);
                 let request = Request::Backfill {
-                    window: window
-                        .split_at(self.notes.backfilled.unwrap_or(Timestamp::MIN))
-                        .1,
+                    window: earlier.map_or(*window, |(_, slot)| window.split_at(slot).1),
                     // `done` is all that it should pass over.
                     again: true,
                     name: asked.to_string(),
@@ -306,6 +319,9 @@ impl Turn {
 
     /// A write of the rows that have become final.
     fn write(&mut self, then: Then) -> Write {
+        let spec = self.plan.spec();
+        let running = (self.plan.record().running()).map_or(Duration::ZERO, |_| spec.timeout);
+        self.notes.leeway = spec.held_back().saturating_add(running).as_secs();
         let rows = self.inherited.drain(..).chain(self.plan.take_rows());
         let history = rows.map(|Row { run, .. }| Past {
             id: run.id,

@@ -33,14 +33,7 @@ impl Started {
     /// The slot before the first that this run answers for, so that the stretches from there to
     /// each successful run's slot leave no gap. With no earlier firing, it is where its window starts.
     pub fn previous_slot(&self, timetable: &Timetable) -> Timestamp {
-        match self.reach {
-            Reach::Slot(slot) => slot,
-            Reach::After(since) => {
-                let each = timetable.schedules().iter();
-                let last = each.filter_map(|schedule| schedule.last_at_or_before(since));
-                last.max().unwrap_or(since)
-            }
-        }
+        self.reach.previous_slot(timetable)
     }
 }
 

@@ -146,3 +146,57 @@ async fn an_edit_cuts_short_neither_a_run_nor_its_backoff_nor_its_jitter() {
         assert_eq!(calls, vec![at("09:00"); failures + 1]);
     }
 }
+
+#[tokio::test]
+async fn jitter_and_a_long_run_are_no_delay_to_a_replica_that_lacks_the_handler() {
+    for (length, jitter) in [(MINUTE * 3, Duration::ZERO), (Duration::ZERO, HOUR)] {
+        let world = World::new();
+        let handler = world.handler(length, 0).timeout(MINUTE * 4).jitter(jitter);
+        let (worker, admin) = hourly(&world, handler).await;
+        let is_red = async || admin.status("job").await.unwrap().job.health.is_red();
+        world.until(at("09:02")).await;
+        assert_eq!(admin.status("job").await.unwrap().job.owed, 1);
+        assert!(!is_red().await);
+
+        drop(worker);
+        world.until(at("09:06") + jitter).await;
+        assert!(is_red().await);
+    }
+}
+
+#[tokio::test]
+async fn a_backfill_that_is_withdrawn_stops_and_leaves_the_next_one_whole() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.handler(MINUTE, 0)).await;
+    let window = Window::new(at("02:00"), at("08:00"));
+    admin.backfill("job", window).await.unwrap();
+    assert_eq!(world.until(at("08:31")).await, [at("03:00"), at("04:00")]);
+    admin.withdraw("job").await.unwrap();
+    assert_eq!(world.until(at("08:40")).await, []);
+
+    let earlier = Window::new(at("01:00"), at("05:00"));
+    admin.backfill("job", earlier).await.unwrap();
+    assert_eq!(world.until(at("08:50")).await, [at("02:00"), at("05:00")]);
+}
+
+#[tokio::test]
+async fn a_backfill_finds_the_one_gap_in_a_long_history_and_stores_little() {
+    use timewindow_runner::store::schedules::ScheduleStore;
+
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.quick()).await;
+    world.until(at("10:30")).await;
+    admin.pause("job").await.unwrap();
+    world.until(at("11:30")).await;
+    admin.resume("job").await.unwrap();
+    // A run that starts late leaves time without a slot before the next one's window.
+    for _ in 0..200 {
+        world.clock.jump_to(world.clock.now() + HOUR).await;
+    }
+    world.settle().await;
+    let window = Window::new(at("08:00"), Timestamp::MAX);
+    admin.backfill("job", window).await.unwrap();
+    assert_eq!(world.settle().await, [at("11:00")]);
+    let controls = world.store.list("job", 1).await.unwrap().remove(0).controls;
+    assert!(controls.unwrap().json().len() < 1000);
+}

@@ -49,6 +49,31 @@ async fn a_run_gets_its_slot_window_attempt_key_and_payload() {
     assert!(told.is_empty());
 }
 
+#[tokio::test]
+async fn a_run_that_makes_up_for_lost_or_expired_firings_has_them_in_its_window() {
+    for (catch_up, since) in [(CatchUp::Once, "09:00"), (CatchUp::Each, "06T09:00")] {
+        let (world, (tell, windows)) = (World::new(), tokio::sync::watch::channel(None));
+        let handler = Handler::new("job", move |run: Context| {
+            tell.send_replace(Some(run.window()));
+            std::future::ready((run.slot() != at("06T09:00")).then_some(()).ok_or("no"))
+        });
+        let handler = handler.catch_up(catch_up).schedule(cron("0 9 * * *"));
+        let _scheduler = world.start(handler).await;
+        world.until(at("07T09:00")).await;
+        let window = Window::new(at(since), at("07T09:00"));
+        assert_eq!(*windows.borrow(), Some(window));
+
+        world.clock.jump_to(at("20T10:00")).await;
+        let since = if catch_up == CatchUp::Once {
+            "07T09:00"
+        } else {
+            "19T09:00"
+        };
+        let window = Window::new(at(since), at("20T09:00"));
+        assert_eq!(*windows.borrow(), Some(window));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn attempts_back_off_and_a_lost_slot_is_red_until_it_is_retried() {
     let world = World::new();

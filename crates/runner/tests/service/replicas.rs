@@ -148,7 +148,10 @@ async fn a_payload_that_does_not_fit_waits_for_a_replica_that_it_fits() {
     let world = World::new();
     let numeric = || Handler::new("job", async |_: Context<u8>| Err("it is not a number"));
     let old = world.start(numeric()).await;
-    old.set("a", "job", &cron("0 9 * * *"), &()).await.unwrap();
+    let (admin, daily) = (world.builder().start().await.unwrap(), cron("0 9 * * *"));
+    old.set("a", "job", &daily, &7).await.unwrap();
+    assert!(old.set("a", "job", &daily, &()).await.is_err());
+    admin.set("a", "job", &daily, &()).await.unwrap();
     world.until(at("09:00")).await;
     assert_eq!(outcomes(&old, "a").await, []);
     let job = old.status("a").await.unwrap().job;
