@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
+use serde::de::DeserializeOwned;
+use serde::de::value::{self, StrDeserializer};
 use siphasher::sip::SipHasher13;
 
 use crate::error::Cause;
@@ -236,23 +238,18 @@ impl FromSql for Micros {
 
 impl FromSql for Trigger {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        named(value, Self::ALL, Self::name)
+        named(value)
     }
 }
 
 impl FromSql for Status {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        named(value, Self::ALL, Self::name)
+        named(value)
     }
 }
 
-fn named<T: Copy>(
-    value: ValueRef<'_>,
-    all: [T; 4],
-    name: fn(T) -> &'static str,
-) -> FromSqlResult<T> {
-    let word = value.as_str()?;
-    all.into_iter()
-        .find(|&one| name(one) == word)
-        .ok_or(FromSqlError::InvalidType)
+/// The stored words are those of JSON.
+fn named<T: DeserializeOwned>(value: ValueRef<'_>) -> FromSqlResult<T> {
+    let word = StrDeserializer::<value::Error>::new(value.as_str()?);
+    T::deserialize(word).map_err(|_| FromSqlError::InvalidType)
 }

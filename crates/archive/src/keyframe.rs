@@ -183,8 +183,12 @@ pub(crate) fn decompress(
     let written = context.decompress_using_dict(&mut text[start..], frame, prefix);
     written.map_err(|code| {
         text.truncate(start);
-        io::Error::other(zstd_safe::get_error_name(code))
+        failed(code)
     })
+}
+
+pub(crate) fn failed(code: zstd_safe::ErrorCode) -> io::Error {
+    io::Error::other(zstd_safe::get_error_name(code))
 }
 
 fn reach(number: usize) -> Range<usize> {

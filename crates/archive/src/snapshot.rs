@@ -84,9 +84,6 @@ fn is_first(attempt: &u32) -> bool {
 }
 
 impl Trigger {
-    /// Each of them.
-    pub const ALL: [Self; 4] = [Self::Schedule, Self::Start, Self::Interval, Self::Demand];
-
     /// The word for it, as stored.
     pub fn name(self) -> &'static str {
         match self {

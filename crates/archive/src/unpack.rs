@@ -8,7 +8,7 @@ use zstd::zstd_safe::{self, DCtx};
 
 use crate::error::Cause;
 use crate::file::{self, JOIN};
-use crate::keyframe::{self, Keyframe, Link};
+use crate::keyframe::{self, Keyframe, Link, failed};
 use crate::snapshot::Entry;
 
 /// For keyframes. Past it, a snapshot's is read again.
@@ -151,8 +151,4 @@ impl Unpacker {
 
 fn invalid() -> io::Error {
     ErrorKind::InvalidData.into()
-}
-
-fn failed(code: zstd_safe::ErrorCode) -> io::Error {
-    io::Error::other(zstd_safe::get_error_name(code))
 }

@@ -148,9 +148,3 @@ pub(crate) enum Durations {
     /// Its whole timeout, after a start-up that uses all the headroom
     Worst,
 }
-
-impl AsRef<timewindow_cli::Args> for Cli {
-    fn as_ref(&self) -> &timewindow_cli::Args {
-        &self.shared
-    }
-}

@@ -81,7 +81,7 @@ impl Config {
         host_cap: Option<Duration>,
         is_tick: bool,
     ) -> Checked<Self> {
-        let common = Common::read(table, args);
+        let common = Common::read(table, args, Some(TOOL));
         let limit = table
             .get(
                 "budget",

@@ -24,7 +24,7 @@ const TOOL: &str = "bundle";
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    timewindow_cli::main(execute)
+    timewindow_cli::main(|cli: &Cli| &cli.shared, execute)
 }
 
 async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {

@@ -21,12 +21,8 @@ pub(crate) fn jobs(config: &Config) -> Result<Jobs<'_>, Failure> {
     // Sections may share a key, and its value may be large.
     let wanted = sections.iter().flat_map(|section| lookups(&section.keys));
     Ok(Jobs {
-        tool: TOOL,
-        noun: "section",
-        common: &config.common,
         specs: sections.iter().map(|section| &section.spec).collect(),
         location: config.common.state.locate()?,
-        target: None,
         period: config.bundle.period,
         store_timeout: config.store_timeout,
         lookups: Vec::from_iter(BTreeSet::from_iter(wanted.flatten())),
@@ -40,6 +36,7 @@ pub(crate) fn jobs(config: &Config) -> Result<Jobs<'_>, Failure> {
             let old = records.get::<Format1>(name)?.zip(records.get(name)?);
             Ok(old.and_then(|(old, note)| old.migrate(name, note, section.copied())))
         }),
+        ..Jobs::new(TOOL, "section", &config.common)
     })
 }
 

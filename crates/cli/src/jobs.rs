@@ -19,6 +19,10 @@ pub struct Jobs<'a> {
     pub tool: &'static str,
     /// What it calls a job.
     pub noun: &'static str,
+    /// Its subcommand that makes a tick; empty if that needs none.
+    pub tick_verb: &'static str,
+    /// Whether it has a GitHub action, whose inputs stand for its commands in a workflow.
+    pub has_action: bool,
     /// The shared keys.
     pub common: &'a Common,
     /// Each job, in the config's order.
@@ -40,7 +44,25 @@ pub struct Jobs<'a> {
 /// An owned [`Migrate`](timewindow_runner::Migrate).
 pub type Migration<'a> = Box<dyn Fn(&str, &Records) -> Result<Option<Migrated>, Error> + Sync + 'a>;
 
-impl Jobs<'_> {
+impl<'a> Jobs<'a> {
+    /// With no jobs, state or ticks. A tool fills in what it has.
+    pub fn new(tool: &'static str, noun: &'static str, common: &'a Common) -> Self {
+        Self {
+            tool,
+            noun,
+            tick_verb: "run",
+            has_action: false,
+            common,
+            specs: Vec::new(),
+            location: Location::None,
+            target: None,
+            period: Duration::ZERO,
+            store_timeout: Duration::ZERO,
+            lookups: Vec::new(),
+            migrate: Box::new(|_, _| Ok(None)),
+        }
+    }
+
     /// Connects, creating the state if there is none.
     ///
     /// # Errors
@@ -90,13 +112,13 @@ impl Jobs<'_> {
     }
 
     /// Whether a session that was opened for `other` serves these jobs too.
-    pub(crate) fn has_state_of<'a>(&'a self, other: &'a Jobs<'a>) -> bool {
-        let settings = |jobs: &'a Jobs<'a>| {
+    pub(crate) fn has_state_of<'b>(&'b self, other: &'b Jobs<'b>) -> bool {
+        let settings = |jobs: &'b Jobs<'b>| {
             (
                 jobs.scope(),
                 &jobs.location,
                 jobs.store_timeout,
-                jobs.common.on_state_error,
+                jobs.common.runs_unrecorded,
                 jobs.common.history,
             )
         };

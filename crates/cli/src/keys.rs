@@ -4,6 +4,6 @@ mod common;
 mod listen;
 mod policy;
 
-pub use self::common::{Common, OnStateError, State};
+pub use self::common::{Common, State};
 pub use self::listen::Listen;
 pub use self::policy::Policy;

@@ -25,6 +25,6 @@ mod show;
 
 pub use command::{Args, Failure, Signals, Stopping, Ticks, main, scaffold, started, systemd};
 pub use jobs::{Archive, Jobs, Migration, describe_pause};
-pub use keys::{Common, Listen, OnStateError, Policy, State};
+pub use keys::{Common, Listen, Policy, State};
 pub use run::{Entry, Errors, Neighbours, Reporter, Seat, WatchFlags, Watched, watch};
 pub use show::{Overview, page, status};

@@ -74,27 +74,29 @@ impl Command {
     }
 }
 
-/// Reads a time, or a duration as that long before `now`.
+/// Reads the value of `flag`: a time, or a duration as that long before `now`.
 ///
 /// # Errors
-/// When `text` is neither.
-pub fn time_or_age(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+/// A usage failure, when `text` is neither.
+pub fn time_flag(flag: &str, text: &str, now: Timestamp) -> Result<Timestamp, Failure> {
     timestamp::parse(text).or_else(|error| match duration::parse(text) {
         Ok(age) => Ok(timestamp::sub(now, age)),
-        Err(_) => Err(format!("takes a time, or a duration such as 2h: {error}")),
+        Err(_) => Err(Failure::usage(format_args!(
+            "{flag} takes a time, or a duration such as 2h: {error}"
+        ))),
     })
 }
 
 /// The times that `--since` and `--until` mean.
-fn range(
+///
+/// # Errors
+/// A usage failure, when one is no time, or they are the wrong way round.
+pub fn range(
     since: Option<&str>,
     until: Option<&str>,
     now: Timestamp,
 ) -> Result<[Option<Timestamp>; 2], Failure> {
-    let read = |flag, text: Option<&str>| {
-        let time = text.map(|text| time_or_age(text, now)).transpose();
-        time.map_err(|error| Failure::usage(format_args!("{flag} {error}")))
-    };
+    let read = |flag, text: Option<&str>| text.map(|it| time_flag(flag, it, now)).transpose();
     match [read("--since", since)?, read("--until", until)?] {
         [Some(since), Some(until)] if until < since => Err(Failure::usage(format_args!(
             "--since {since:.0} is after --until {until:.0}; swap them"

@@ -14,8 +14,9 @@ use futures_util::future::try_join_all;
 use futures_util::{TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use timewindow_archive::{Export, Snapshot, Status};
+use timewindow_archive::{Export, Filter, Snapshot, Status};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::time_flag;
 use timewindow_cli::serve::{self, Problem, Token};
 use timewindow_output::text;
 use timewindow_report::Metrics;
@@ -91,8 +92,13 @@ async fn export(
     Query(parameters): Parameters,
 ) -> Result<Response, Problem> {
     let [sources, mut since] = values(parameters, ["source", "since"])?;
-    let filter = snapshot::filter(sources, since.pop().as_deref(), Timestamp::now())
-        .map_err(|error| Problem(StatusCode::BAD_REQUEST, error))?;
+    let read = |text: String| time_flag("`since`", &text, Timestamp::now());
+    let since = since.pop().map(read).transpose();
+    let filter = Filter {
+        sources,
+        since: since.map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?,
+        until: None,
+    };
     let export = collector.read(
         move |reader| match reader.unknown(&filter.sources)?.first() {
             Some(name) => Ok(Err(format!("there is no source `{name}`"))),

@@ -220,9 +220,3 @@ impl Command {
         )
     }
 }
-
-impl AsRef<timewindow_cli::Args> for Cli {
-    fn as_ref(&self) -> &timewindow_cli::Args {
-        &self.shared
-    }
-}

@@ -143,9 +143,9 @@ impl Collector {
                 .map(|it| self.planned(inner, &it.name, it.cadence.to_string(), it.limits));
             let mut changes = Vec::from_iter(planned);
             // An edit, or an interval's new start, moves the end of a back-off.
-            let jobs = (inner.jobs.names.iter()).filter_map(|name| inner.jobs.get(name));
+            let jobs = inner.jobs.by_name.values();
             let troubled = jobs.filter(|job| job.activity.timeouts().are_repeated());
-            changes.extend(troubled.map(|job| self.backing_off(&inner.planner, &job)));
+            changes.extend(troubled.map(|job| self.backing_off(&inner.planner, job)));
             changes.extend(self.take(inner, steps));
             changes
         };
@@ -165,7 +165,7 @@ impl Collector {
             return Err(Refusal::Draining);
         }
         let Inner { jobs, tasks, .. } = &mut *self.inner();
-        let chosen = select(&jobs.names, names).map_err(Refusal::Unknown)?;
+        let chosen = select(jobs.by_name.keys(), names).map_err(Refusal::Unknown)?;
         if tag.is_some_and(|tag| tag != jobs.definitions.tag(&chosen)) {
             return Err(Refusal::Edited);
         }
@@ -247,20 +247,12 @@ impl Collector {
         shape: impl FnOnce(Report) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         let pauses = self.state.pauses_soon().await;
-        let live = |job: Arc<Job>| Live {
+        let live = |job: &Arc<Job>| Live {
             source: job.name.to_string(),
             collecting: job.activity.turn.try_lock().is_err(),
             waited: job.activity.waits.total(),
         };
-        let sources = {
-            let jobs = &self.inner().jobs;
-            Vec::from_iter(
-                jobs.names
-                    .iter()
-                    .filter_map(|name| jobs.get(name))
-                    .map(live),
-            )
-        };
+        let sources = Vec::from_iter(self.inner().jobs.by_name.values().map(live));
         let (name, daemon, now) = (self.common.name.clone(), self.daemon(), self.clock.now());
         let report = move |records| Report::new(name, daemon, sources, records, &pauses, now);
         self.read(|reader| Ok(shape(report(reader.records()?))))

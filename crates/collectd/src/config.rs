@@ -80,7 +80,7 @@ impl Config {
         })
     }
 
-    pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> {
+    pub(crate) fn source_names(&self) -> impl Iterator<Item = &Arc<str>> + Clone {
         self.sources.iter().map(|source| &source.name)
     }
 
@@ -105,7 +105,7 @@ impl Config {
     ) -> Checked<Self> {
         const CONCURRENCY: NonZero<u32> = NonZero::new(256).expect("not zero");
         let file = table.place();
-        let common = Common::read(table, args);
+        let common = Common::read(table, args, Some(TOOL));
         let listen = table.get(
             "listen",
             "The address of the HTTP API. Port 0 picks a free one. Default: 127.0.0.1:8081.",

@@ -32,7 +32,7 @@ const TOOL: &str = "collectd";
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    timewindow_cli::main(execute)
+    timewindow_cli::main(|cli: &Cli| &cli.shared, execute)
 }
 
 async fn execute(cli: Cli) -> Result<Exit, Failure> {

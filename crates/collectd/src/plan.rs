@@ -80,7 +80,7 @@ impl Planner {
         let mut before = std::mem::take(&mut self.tracks);
         for (name, cadence) in sources {
             let track = match before.remove(name) {
-                Some(old) if old.cadence == *cadence => old,
+                Some(old) if old.slots.cadence == *cadence => old,
                 old => {
                     let mut track = Box::new(Track::new(name, cadence, self.seed, now));
                     let mut missed = None;
@@ -187,8 +187,6 @@ impl Planner {
 /// One source's place in its cadence.
 #[derive(Debug)]
 struct Track {
-    name: Arc<str>,
-    cadence: Cadence,
     slots: Slots,
     next: Option<Due>,
     /// The latest slot that was ever collected.
@@ -197,10 +195,13 @@ struct Track {
 
 impl Track {
     fn new(name: &Arc<str>, cadence: &Cadence, seed: u64, now: Timestamp) -> Self {
-        let slots = Slots::new(cadence, name, seed, now);
-        Self {
-            name: Arc::clone(name),
+        let slots = Slots {
             cadence: cadence.clone(),
+            source: Arc::clone(name),
+            seed,
+            start: now,
+        };
+        Self {
             next: slots.next_after(now),
             slots,
             latest: None,
@@ -214,7 +215,7 @@ impl Track {
             trigger: Trigger::Start,
             may_be_held: false,
         };
-        matches!(self.cadence, Cadence::Interval(_)).then_some(Action::Collect(slot))
+        matches!(self.slots.cadence, Cadence::Interval(_)).then_some(Action::Collect(slot))
     }
 
     /// Carries on from an earlier process, and counts the slots since it stopped.
@@ -223,7 +224,7 @@ impl Track {
         self.latest = record.latest_slot;
         let planned = record
             .next
-            .filter(|_| record.cadence == self.cadence.to_string())?;
+            .filter(|_| record.cadence == self.slots.cadence.to_string())?;
         self.missed(planned.slot..self.next?.slot)
     }
 
@@ -244,7 +245,7 @@ impl Track {
             return [None; 2];
         };
         let missed = self.missed(planned.slot..due.slot);
-        let trigger = self.cadence.trigger();
+        let trigger = self.slots.cadence.trigger();
         let action = match self.latest.cmp(&Some(due.slot)) {
             std::cmp::Ordering::Equal => Action::PassOver,
             order => Action::Collect(Slot {
@@ -267,12 +268,15 @@ impl Track {
     }
 
     fn enter(&self, agenda: &mut Agenda<Arc<str>>) {
-        agenda.set(Arc::clone(&self.name), self.next.map(|next| next.at));
+        agenda.set(
+            Arc::clone(&self.slots.source),
+            self.next.map(|next| next.at),
+        );
     }
 
     fn step(&self, action: Action) -> Step {
         Step {
-            source: Arc::clone(&self.name),
+            source: Arc::clone(&self.slots.source),
             action,
         }
     }

@@ -201,7 +201,12 @@ impl Daemon {
 }
 
 impl SourceReport {
-    fn new(mut record: Option<Record>, live: Live, pauses: &Pauses, now: Timestamp) -> Self {
+    pub(crate) fn new(
+        mut record: Option<Record>,
+        live: Live,
+        pauses: &Pauses,
+        now: Timestamp,
+    ) -> Self {
         let Live {
             source,
             collecting,

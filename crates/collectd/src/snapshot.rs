@@ -1,11 +1,9 @@
 //! The archive's snapshots, as users ask for them and see them.
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use timewindow_archive::{Entry, Filter, Snapshot, Status};
+use timewindow_archive::{Entry, Snapshot, Status};
 use timewindow_cli::Failure;
-use timewindow_cli::operate::time_or_age;
 use timewindow_diff::{Json, postgres};
 use timewindow_output::console::Tone;
 use timewindow_output::text;
@@ -42,20 +40,6 @@ pub(crate) fn narrow(entry: &Entry, query: &str) -> Result<Option<Entry>, Failur
     }))
 }
 
-/// `since` is a time, or a duration that counts back from `now`.
-pub(crate) fn filter(
-    sources: Vec<String>,
-    since: Option<&str>,
-    now: Timestamp,
-) -> Result<Filter, String> {
-    let read = |text| time_or_age(text, now).map_err(|error| format!("`since` {error}"));
-    Ok(Filter {
-        sources,
-        since: since.map(read).transpose()?,
-        until: None,
-    })
-}
-
 /// The error of a collection that a signal cut off. Its status is `failed`.
 pub(crate) const INTERRUPTED: &str = "stopped by a signal";
 
@@ -80,7 +64,7 @@ pub(crate) fn tone(status: Status) -> Tone {
 
 /// Of the scheduled slot `at`.
 #[cfg(test)]
-pub(crate) fn example(source: &str, status: Status, at: Timestamp) -> Snapshot {
+pub(crate) fn example(source: &str, status: Status, at: jiff::Timestamp) -> Snapshot {
     Snapshot {
         id: None,
         source: source.to_owned(),

@@ -46,18 +46,7 @@ pub(crate) struct Pauses {
 
 /// The config as the shared commands know it. Whoever needs its sources or its state adds them.
 pub(crate) fn jobs(common: &Common) -> Jobs<'_> {
-    Jobs {
-        tool: TOOL,
-        noun: "source",
-        common,
-        specs: Vec::new(),
-        location: Location::None,
-        target: None,
-        period: Duration::ZERO,
-        store_timeout: Duration::ZERO,
-        lookups: Vec::new(),
-        migrate: Box::new(|_, _| Ok(None)),
-    }
+    Jobs::new(TOOL, "source", common)
 }
 
 impl State {

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use timewindow_process::{Leftovers, Program};
 
-use super::{Checked, Node, Place, Setting, Table, Value, Verbatim, misreads_redirection};
+use super::{Checked, Node, Setting, Table, Value, Verbatim, misreads_redirection};
 
 /// A table's `shell` and `leftovers`. Those at the top of a file hold for each of its commands.
 #[derive(Clone, Debug)]
@@ -32,16 +32,9 @@ impl CommandKeys {
     pub fn program(&self, table: &mut Table, help: &str) -> Setting<Program> {
         let command = table.get::<Command>("command", help);
         let (shell, leftovers) = settings(table);
-        let unused = |place: Place, owner| {
-            place.report(format_args!("this applies only to {owner}"), "remove it")
-        };
-        if leftovers.is_given() && !command.is_given() {
-            unused(leftovers.place(), "a `command`");
-        }
+        let leftovers = leftovers.only_if(command.is_given(), "a `command`");
         let is_line = !matches!(command.value, Ok(None | Some(Command::Direct(_))));
-        if shell.is_given() && !is_line {
-            unused(shell.place(), "a `command` that is a string");
-        }
+        let shell = shell.only_if(is_line, "a `command` that is a string");
         self.resolve(command, shell.optional(), leftovers.optional())
     }
 

@@ -5,7 +5,7 @@ use timewindow_http::{HeaderMap, HeaderName, HeaderValue};
 use timewindow_output::secrets;
 use timewindow_output::secrets::Secrets;
 
-use crate::{Checked, Map, Node, Place, Template, Unset, Value};
+use crate::{Checked, Map, Node, Place, Template, Unset, Value, every};
 
 /// A table of header names and values, which may hold `${VAR}`.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ impl Headers {
         let expand = |(name, template): &(HeaderName, Template)| {
             let text = template.expand_secret()?;
             secrets::register_all(Secrets::default().add_header(name.as_str(), &text));
-            Ok((name.clone(), value(name, &text)?))
+            Ok((name.clone(), header_value(name, text)?))
         };
         self.0.iter().map(expand).collect()
     }
@@ -71,11 +71,10 @@ impl Value for Headers {
                 ));
             }
             let literal = template.literal().unwrap_or_default();
-            value(&name, &literal).map_err(|error| place.report_error(error))?;
+            header_value(&name, literal).map_err(|error| place.report_error(error))?;
             Ok((name, template))
         };
-        let checked = Vec::from_iter(Map::read(node)?.0.into_iter().map(check));
-        checked.into_iter().collect::<Checked<_>>().map(Self)
+        every(Map::read(node)?.0.into_iter().map(check)).map(Self)
     }
 
     fn schema() -> Json {
@@ -83,7 +82,11 @@ impl Value for Headers {
     }
 }
 
-fn value(name: &HeaderName, text: &str) -> Result<HeaderValue, HeaderError> {
+/// `text` as the value of the header `name`, marked sensitive.
+///
+/// # Errors
+/// When it holds what no header can.
+pub fn header_value(name: &HeaderName, text: String) -> Result<HeaderValue, HeaderError> {
     let mut value = HeaderValue::try_from(text).map_err(|_| HeaderError::Invalid(name.clone()))?;
     value.set_sensitive(true);
     Ok(value)

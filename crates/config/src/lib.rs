@@ -40,14 +40,14 @@ use std::path::Path;
 use serde_json::json;
 
 pub use self::command::CommandKeys;
-pub use self::headers::{HeaderError, Headers};
+pub use self::headers::{HeaderError, Headers, header_value};
 pub use self::place::{Checked, Place, Reported};
 pub use self::problem::{Problem, Problems, Severity};
 pub use self::redirection::misreads_redirection;
 pub use self::setting::Setting;
 pub use self::table::Table;
 pub use self::template::{Part, Template, Unset, VariableName};
-pub use self::value::{Map, Node, OneOrMany, Value, Verbatim};
+pub use self::value::{Map, Node, OneOrMany, Value, Verbatim, every, schedule};
 
 /// The largest file that is read.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use timewindow_output::env;
 use toml::de::DeValue;
 
-use crate::{Checked, Node, Place, Value};
+use crate::{Checked, Node, Place, Template, Value};
 
 /// A key that is absent, usable or reported. The three stay apart to the end, so an unusable value
 /// never reads as an omitted one.
@@ -52,6 +52,25 @@ impl<T> Setting<T> {
             value,
             place: self.place,
         }
+    }
+
+    /// Refuses a value that `is_bad`, with an `error` that reads "cause; remedy".
+    pub fn refuse_if(self, is_bad: impl FnOnce(&T) -> bool, error: &str) -> Self {
+        self.try_map(|value| {
+            if is_bad(&value) {
+                Err(error)
+            } else {
+                Ok(value)
+            }
+        })
+    }
+
+    /// Refuses any value, unless the key `applies`: it is for what `owner` names.
+    pub fn only_if(self, applies: bool, owner: &str) -> Self {
+        self.and_then(|value, place| {
+            let unused = || place.report(format_args!("this applies only to {owner}"), "remove it");
+            applies.then_some(value).ok_or_else(unused)
+        })
     }
 
     /// Where the value stands; if the key was not given, its table.
@@ -109,6 +128,16 @@ impl Setting<Duration> {
             } else {
                 Ok(duration)
             }
+        })
+    }
+}
+
+impl Setting<Template> {
+    /// Has `parse` check the text now, unless it needs variables.
+    pub fn check_literal<T, E: Display>(self, parse: impl FnOnce(&str) -> Result<T, E>) -> Self {
+        self.try_map(|template| match template.literal() {
+            Some(text) => parse(&text).map(|_| template),
+            None => Ok(template),
         })
     }
 }

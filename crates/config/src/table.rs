@@ -84,12 +84,7 @@ impl<'a> Table<'a> {
             format!("a table, as under a [{key}] heading"),
         );
         let keys = node.value.as_table().ok_or_else(|| node.expected(wanted))?;
-        let mut table = Table {
-            contents: Contents::Keys(keys),
-            place: node.place,
-            asked: Vec::new(),
-            unknown: self.unknown,
-        };
+        let mut table = Table::new(Contents::Keys(keys), node.place, self.unknown);
         table.read(read).map(Some)
     }
 
@@ -156,13 +151,7 @@ impl<'a> Table<'a> {
                     return Err(node.hidden().expected(wanted));
                 }
             };
-            Table {
-                contents,
-                place,
-                asked: Vec::new(),
-                unknown: self.unknown,
-            }
-            .read(|table| read(name, table))
+            Table::new(contents, place, self.unknown).read(|table| read(name, table))
         };
         Ok(entries.map(read_entry).collect())
     }
@@ -195,12 +184,7 @@ impl<'a> Table<'a> {
         read: impl FnOnce(&mut Table) -> Checked<T>,
     ) -> Checked<T> {
         let unknown = RefCell::default();
-        let mut root = Table {
-            contents: Contents::Keys(keys),
-            place: file.clone(),
-            asked: Vec::new(),
-            unknown: &unknown,
-        };
+        let mut root = Table::new(Contents::Keys(keys), file.clone(), &unknown);
         let config = root.read(read);
         for Unknown { keys, known } in unknown.take() {
             for (key, span) in keys {
@@ -224,13 +208,8 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn describe<T>(place: &Place, read: impl FnOnce(&mut Table) -> Checked<T>) -> Json {
-        let contents = Contents::Schema(serde_json::Map::new());
-        let mut table = Table {
-            contents,
-            place: place.clone(),
-            asked: Vec::new(),
-            unknown: &RefCell::default(),
-        };
+        let (contents, unknown) = (Contents::Schema(serde_json::Map::new()), RefCell::default());
+        let mut table = Table::new(contents, place.clone(), &unknown);
         // With no values it may well fail; only its questions matter.
         let _ = read(&mut table);
         let properties = match table.contents {
@@ -238,6 +217,15 @@ impl<'a> Table<'a> {
             Contents::Keys(_) | Contents::Shorthand(..) => serde_json::Map::new(),
         };
         json!({ "type": "object", "properties": properties, "additionalProperties": false })
+    }
+
+    fn new(contents: Contents<'a>, place: Place, unknown: &'a RefCell<Vec<Unknown>>) -> Self {
+        Self {
+            contents,
+            place,
+            asked: Vec::new(),
+            unknown,
+        }
     }
 
     fn read<T>(&mut self, read: impl FnOnce(&mut Table) -> Checked<T>) -> Checked<T> {
@@ -281,10 +269,7 @@ impl<'a> Table<'a> {
         match &mut self.contents {
             Contents::Keys(keys) => {
                 let (name, value) = keys.get_key_value(key)?;
-                Some(Node {
-                    value: value.get_ref(),
-                    place: self.place.key(name.span()).value(value.span()),
-                })
+                Some(Node::new(value, &self.place.key(name.span())))
             }
             Contents::Shorthand(short, node) => (*short == key).then(|| node.clone()),
             Contents::Schema(properties) => {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Number, Value as Json, json};
-use timewindow::{Zone, duration};
+use timewindow::{Schedule, Zone, duration};
+use toml::Spanned;
 use toml::de::DeValue;
 
 use super::{Checked, Place, Reported};
@@ -85,6 +86,14 @@ impl<'a> Node<'a> {
         )
     }
 
+    /// The value of the key at `parent`, or an item of the list there.
+    pub(super) fn new(value: &'a Spanned<DeValue<'a>>, parent: &Place) -> Self {
+        Self {
+            value: value.get_ref(),
+            place: parent.value(value.span()),
+        }
+    }
+
     pub(super) fn for_type<T: Value>(&self) -> Self {
         if T::SECRET {
             self.hidden()
@@ -110,13 +119,9 @@ impl<'a> Node<'a> {
             .as_table()
             .ok_or_else(|| self.hidden().expected(wanted))?;
         Ok(table.iter().map(|(name, value)| {
-            let place = self.place.key(name.span()).value(value.span());
             (
-                name.get_ref().as_ref(),
-                Self {
-                    value: value.get_ref(),
-                    place,
-                },
+                &**name.get_ref(),
+                Self::new(value, &self.place.key(name.span())),
             )
         }))
     }
@@ -218,15 +223,11 @@ impl<T: Value> Value for Vec<T> {
             .value
             .as_array()
             .ok_or_else(|| node.expected("a list in [brackets]"))?;
-        every(items.iter().map(|item| {
-            T::read(
-                &Node {
-                    value: item.get_ref(),
-                    place: node.place.value(item.span()),
-                }
-                .for_type::<T>(),
-            )
-        }))
+        every(
+            items
+                .iter()
+                .map(|item| T::read(&Node::new(item, &node.place).for_type::<T>())),
+        )
     }
 
     fn schema() -> Json {
@@ -302,7 +303,16 @@ impl<T: Value> Value for (T, Place) {
     }
 }
 
+/// Parses the `expression` that stands at `place`, and notes there any step that is uneven.
+pub fn schedule(expression: &str, zone: &Zone, place: &Place) -> Checked<Schedule> {
+    let schedule = Schedule::parse(expression, zone).map_err(|error| place.report_error(error))?;
+    for step in schedule.uneven_steps() {
+        place.note(step);
+    }
+    Ok(schedule)
+}
+
 /// Unlike `collect`, goes on after a failure, so that each item's problem is reported.
-fn every<T>(items: impl Iterator<Item = Checked<T>>) -> Checked<Vec<T>> {
+pub fn every<T>(items: impl Iterator<Item = Checked<T>>) -> Checked<Vec<T>> {
     Vec::from_iter(items).into_iter().collect()
 }

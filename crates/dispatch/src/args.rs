@@ -128,12 +128,6 @@ pub(crate) struct InitArgs {
     pub(crate) no_workflow: bool,
 }
 
-impl AsRef<timewindow_cli::Args> for Cli {
-    fn as_ref(&self) -> &timewindow_cli::Args {
-        &self.shared
-    }
-}
-
 impl TickArgs {
     pub(crate) fn first_given(&self) -> Option<&'static str> {
         let flags = [

@@ -141,7 +141,8 @@ impl Config {
             "Where a watch serves its status page, health and metrics. Default: nowhere.",
         );
         let settings = Settings::read(table);
-        let common = Common::read(table, args);
+        // Its records are scoped by their target too.
+        let common = Common::read(table, args, None);
 
         let defaults = Defaults {
             settings: &settings,

@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -149,7 +150,10 @@ impl Endpoint {
         };
         let mut search = Search::new(route.expect_body.as_deref().unwrap_or_default());
         let sent = (self.caller.client)
-            .send_and_drain(request, |piece| search.feed(piece))
+            .send_and_stream(request, |piece| {
+                search.feed(piece);
+                ControlFlow::Continue(())
+            })
             .await;
         let answer = match sent {
             Ok(response) => self.judge(&url, &response, search.is_found()),

@@ -29,7 +29,7 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the command line that the process was started with.
 pub fn main() -> ExitCode {
-    timewindow_cli::main(execute)
+    timewindow_cli::main(|cli: &Cli| &cli.shared, execute)
 }
 
 async fn execute(cli: Cli) -> Result<Exit, Failure> {

@@ -115,9 +115,7 @@ impl Report {
         let ok = exit == Exit::Done;
         console::progress("");
         console::say(if ok { Tone::Strong } else { Tone::Bad }.line(self.headline()));
-        if console::wants_json() {
-            console::json(&Document { ok, report: self });
-        }
+        console::json(&Document { ok, report: self });
         exit
     }
 

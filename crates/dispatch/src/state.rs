@@ -24,16 +24,14 @@ const OWN_URLS: &str = "own-urls";
 pub(crate) fn jobs<'a>(config: &'a Config, origin: Option<&Origin>) -> Result<Jobs<'a>, Failure> {
     let former = std::sync::OnceLock::new();
     Ok(Jobs {
-        tool: TOOL,
-        noun: "route",
-        common: &config.common,
+        tick_verb: "",
+        has_action: true,
         specs: config.specs(),
         location: config.common.state.locate()?,
         // Without one it is still a target, so that adding a base URL leaves no firing unaccounted for.
         target: Some(origin.map_or_else(|| OWN_URLS.to_owned(), Origin::to_string)),
         period: config.tick,
         store_timeout: config.store_timeout,
-        lookups: Vec::new(),
         migrate: Box::new(move |key, records| {
             let by_key = || config.routes.iter().map(|route| (&*route.key, &**route));
             let route = former
@@ -46,6 +44,7 @@ pub(crate) fn jobs<'a>(config: &'a Config, origin: Option<&Origin>) -> Result<Jo
                 .transpose()?;
             Ok(old.flatten().map(|old| old.migrate(key, route.copied())))
         }),
+        ..Jobs::new(TOOL, "route", &config.common)
     })
 }
 

@@ -34,28 +34,12 @@ impl Client {
     }
 
     /// Like [`send`](Self::send), but reads the body to its end, since a server may stop its work
-    /// when the client leaves. Only the start is kept; `inspect` sees every piece, in order.
+    /// when the client leaves. Only the start is kept; `take` sees every piece, in order, and
+    /// can break to hang up.
     ///
     /// # Errors
     ///
     /// As for `send`, and also if the body is cut or late past its limit.
-    pub async fn send_and_drain(
-        &self,
-        request: Request,
-        mut inspect: impl FnMut(&[u8]),
-    ) -> Result<Response, Error> {
-        let all = |piece: &[u8]| {
-            inspect(piece);
-            ControlFlow::Continue(())
-        };
-        self.send_and_stream(request, all).await
-    }
-
-    /// Like [`send_and_drain`](Self::send_and_drain), but hangs up once `take` breaks.
-    ///
-    /// # Errors
-    ///
-    /// As for `send_and_drain`.
     pub async fn send_and_stream(
         &self,
         request: Request,

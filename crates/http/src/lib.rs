@@ -38,7 +38,7 @@ pub use {
     bytes::Bytes,
     client::{Client, decode_text},
     error::Error,
-    message::{Request, Response, bearer, is_loopback, keeps_secrets},
+    message::{Request, Response, bearer, is_loopback, keeps_secrets, parse_url},
     reach::{Unreachable, reach},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},

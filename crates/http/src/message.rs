@@ -119,6 +119,12 @@ pub fn bearer(token: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
+/// `text` as a URL, if it is an HTTP or HTTPS one.
+pub fn parse_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    matches!(url.scheme(), "http" | "https").then_some(url)
+}
+
 /// Whether `url` names this machine: `localhost`, `127.0.0.0/8` or `::1`.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {

@@ -45,8 +45,11 @@ async fn draining_keeps_the_start_sees_the_rest_and_fails_if_it_is_cut() {
         let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\nhello");
         let request = Request::new(Method::GET, server(reply, false).await, LONG).body_limit(2);
         let mut seen = Vec::new();
-        let inspect = |piece: &[u8]| seen.extend_from_slice(piece);
-        let response = Client::new().send_and_drain(request, inspect).await;
+        let inspect = |piece: &[u8]| {
+            seen.extend_from_slice(piece);
+            std::ops::ControlFlow::Continue(())
+        };
+        let response = Client::new().send_and_stream(request, inspect).await;
         let kept = response.map(|response| (response.body, response.truncated));
         assert_eq!(kept.ok(), whole.then(|| (b"he".to_vec(), true)));
         assert_eq!(seen, b"hello");

@@ -68,9 +68,11 @@ pub fn say_all(lines: impl IntoIterator<Item = Line>) {
     emit(stream, batch.into_bytes());
 }
 
-/// Prints the command's JSON document on stdout, without secrets.
+/// Prints the command's JSON document on stdout, without secrets, if `--json` asked for one.
 pub fn json(document: &impl Serialize) {
-    emit(Stream::Out, (to_json(document) + "\n").into_bytes());
+    if wants_json() {
+        emit(Stream::Out, (to_json(document) + "\n").into_bytes());
+    }
 }
 
 /// `document` as one line of JSON, without secrets and with nothing for a terminal to obey.
@@ -122,7 +124,7 @@ pub fn relay(stream: Stream, lines: Vec<u8>) {
 /// Waits while a reader is behind. Safe to cancel.
 pub async fn has_room() {
     for outlet in &OUTLETS {
-        outlet.has_room().await;
+        outlet.holds_at_most(outlet::RELAY_BYTES).await;
     }
 }
 
@@ -179,7 +181,7 @@ pub fn give_up_at(deadline: Instant) {
 /// Waits until all queued output is written.
 pub async fn drained() {
     for outlet in &OUTLETS {
-        outlet.is_empty().await;
+        outlet.holds_at_most(0).await;
     }
 }
 

@@ -106,8 +106,7 @@ impl Monitor {
     ///
     /// # Errors
     /// When a URL needs an unset variable or expands to no URL.
-    pub fn new(tool: &'static str, config: impl AsRef<MonitorConfig>) -> Result<Self, UrlError> {
-        let config = config.as_ref();
+    pub fn new(tool: &'static str, config: &MonitorConfig) -> Result<Self, UrlError> {
         let (name, client) = (&config.name, Client::new());
         let check = (config.ping_url.as_ref()).map(|url| Check::new(url, name, &client));
         let notifier = (config.notify.as_ref()).map(|to| Notifier::new(to, tool, name, &client));

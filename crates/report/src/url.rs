@@ -1,7 +1,7 @@
 //! A monitor's URL. It is a secret: whoever knows it can fake a report.
 
 use timewindow_config::{Template, Unset};
-use timewindow_http::{Client, Request, StatusCode, Url};
+use timewindow_http::{Client, Request, StatusCode, Url, parse_url};
 use timewindow_output::secrets;
 
 /// Why a monitor's URL cannot be used.
@@ -63,10 +63,7 @@ fn refusal(status: StatusCode, body: &str) -> String {
 }
 
 fn parse(text: &str, key: &'static str) -> Result<Url, UrlError> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or(UrlError::NotHttp(key))
+    parse_url(text).ok_or(UrlError::NotHttp(key))
 }
 
 #[cfg(test)]

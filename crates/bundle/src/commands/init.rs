@@ -114,18 +114,12 @@ fn report(file: &Path, import: &Import, readers: Readers, host_zone: Option<Zone
         )),
     ];
     scaffold::next_steps(steps.into_iter().flatten());
-    if console::wants_json() {
-        console::json(&json!({
-            "ok": left_out == 0,
-            "written": [file.to_string_lossy()],
-            "timezone": host_zone.unwrap_or_else(Zone::utc).name(),
-            "sections": import.sections,
-            "remarks": import.remarks,
-        }));
-    }
-    if left_out == 0 {
-        Exit::Done
-    } else {
-        Exit::Failed
-    }
+    console::json(&json!({
+        "ok": left_out == 0,
+        "written": [file.to_string_lossy()],
+        "timezone": host_zone.unwrap_or_else(Zone::utc).name(),
+        "sections": import.sections,
+        "remarks": import.remarks,
+    }));
+    Exit::from_success(left_out == 0)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, duration, headroom};
-use timewindow_cli::{Entry, Failure, Jobs, OnStateError, Reporter, Seat};
+use timewindow_cli::{Entry, Failure, Jobs, Reporter, Seat};
 use timewindow_output::console;
 use timewindow_report::Exit;
 use timewindow_runner::store::Error;
@@ -114,7 +114,7 @@ async fn tick(
             "start-up and the store took over the headroom of {}; raise `store_timeout` if this is usual",
             duration::format(headroom)
         ));
-        if config.common.on_state_error == OnStateError::Fail {
+        if !config.common.runs_unrecorded {
             return Ok(());
         }
     }

@@ -21,13 +21,11 @@ pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
     let reading = Reading::take(config).await?;
     let Reading { overview, rows } = &reading;
     if !html.write(overview.page()).await? {
+        let place = format!("in {}", overview.jobs.location);
+        overview.say(&place, |index| rows[index].remarks(&overview.jobs));
         if console::wants_json() {
             console::json(&reading.document());
-        } else {
-            overview.say_table(|place| rows[place].remarks(&overview.jobs));
-            overview.say_last_tick(&format!("in {}", overview.jobs.location));
         }
-        overview.say_trouble();
     }
     Ok(Exit::from_success(overview.in_trouble() == 0))
 }

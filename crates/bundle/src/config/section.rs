@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use timewindow::{Backoff, Budget, Cadence, Schedule, Zone, duration};
+use timewindow::{Backoff, Budget, Cadence, Zone, duration};
 use timewindow_cli::Policy;
-use timewindow_config::{Checked, CommandKeys, Node, OneOrMany, Place, Table, Value};
+use timewindow_config::{
+    self as config, Checked, CommandKeys, Node, OneOrMany, Place, Table, Value,
+};
 use timewindow_runner::{Spec, Timetable};
 
 use super::Command;
@@ -74,18 +76,11 @@ impl Entry {
                 "required_env",
                 "Variables that must be set. An inner list means any of them.",
             )
-            .try_map(|all| {
-                let all = Vec::from_iter(
-                    all.0
-                        .into_iter()
-                        .map(|any| Vec::from_iter(any.0.into_iter().map(|name| name.0))),
-                );
-                if all.iter().any(Vec::is_empty) {
-                    Err("an empty list can never be met; name a variable in it")
-                } else {
-                    Ok(all)
-                }
-            });
+            .refuse_if(
+                |all| all.0.iter().any(|any| any.0.is_empty()),
+                "an empty list can never be met; name a variable in it",
+            );
+        let names = |any: OneOrMany<Variable>| any.0.into_iter().map(|name| name.0).collect();
         let setup = Setup::read(table);
         let enabled = table
             .get("enabled", "false switches the section off.")
@@ -149,7 +144,12 @@ impl Entry {
                 Command {
                     program: program?,
                     setup: setup?.over(inherited.setup.as_ref().map_err(|reported| *reported)?),
-                    required_env: required_env.or(Vec::new())?,
+                    required_env: required_env
+                        .or(OneOrMany(Vec::new()))?
+                        .0
+                        .into_iter()
+                        .map(names)
+                        .collect(),
                     follows,
                 },
             ))
@@ -232,15 +232,10 @@ fn read_cadence(table: &mut Table, inherited: &FileZone) -> Checked<Option<Caden
         if expression.eq_ignore_ascii_case("@reboot") {
             return Ok(None);
         }
-        let schedule = Schedule::parse(&expression, zone.as_ref().unwrap_or(&Zone::utc()));
-        let schedule = schedule.map_err(|error| place.report_error(error))?;
+        let schedule = config::schedule(&expression, zone.as_ref().unwrap_or(&Zone::utc()), place)?;
         if inherits {
             inherited.lend_to(&schedule, &expression);
         }
-        schedule
-            .uneven_steps()
-            .iter()
-            .for_each(|step| place.note(step));
         Ok(Some(schedule))
     });
     both.map_or(zone.map(drop), Err)?;
@@ -261,10 +256,7 @@ fn read_keys(table: &mut Table) -> Checked<Keys> {
             "freshness_key",
             "A Redis key in which the job publishes when its data was made. Of a list, the first that holds a time.",
         )
-        .try_map(|OneOrMany(keys)| {
-            let keys = Some(keys).filter(|keys: &Vec<String>| !keys.is_empty());
-            keys.ok_or("this list is empty; name a key in it, or remove it")
-        });
+        .refuse_if(|OneOrMany(keys)| keys.is_empty(), "this list is empty; name a key in it, or remove it");
     let canonical = table.get(
         "canonical_key",
         "A Redis key that must exist; the clock, if there is no freshness_key.",
@@ -279,12 +271,12 @@ fn read_keys(table: &mut Table) -> Checked<Keys> {
             "must_publish",
             "false lets a run exit 0 and publish nothing.",
         )
-        .try_map(|must: bool| {
-            let must = has_keys.then_some(must);
-            must.ok_or("`must_publish` cannot apply, since this section has no keys; remove it")
-        });
+        .refuse_if(
+            |_| !has_keys,
+            "`must_publish` cannot apply, since this section has no keys; remove it",
+        );
     Ok(Keys {
-        freshness: freshness.or(Vec::new())?,
+        freshness: freshness.or(OneOrMany(Vec::new()))?.0,
         canonical: canonical.optional()?,
         completion: completion.optional()?,
         may_be_quiet: !must_publish.or(true)?,

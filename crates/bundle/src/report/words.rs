@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use nix::sys::signal::Signal;
 use timewindow::Cadence;
 use timewindow::duration::{approximate, format};
 use timewindow_output::console::{Line, Tone};
@@ -25,20 +26,9 @@ pub(crate) fn timeout(section: &Section) -> String {
     section.timeout().map_or_else(|| "none".to_owned(), format)
 }
 
-/// A signal's name, where it has the same number on every Unix.
+/// A signal's name, if it has one.
 pub(crate) fn signal(number: i32) -> String {
-    let name = match number {
-        1 => "SIGHUP",
-        2 => "SIGINT",
-        3 => "SIGQUIT",
-        6 => "SIGABRT",
-        9 => "SIGKILL",
-        11 => "SIGSEGV",
-        13 => "SIGPIPE",
-        15 => "SIGTERM",
-        _ => return format!("signal {number}"),
-    };
-    name.to_owned()
+    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |it| it.to_string())
 }
 
 impl Outcome {

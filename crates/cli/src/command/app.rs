@@ -66,19 +66,17 @@ pub fn started() -> Instant {
     *STARTED
 }
 
-/// Parses the command line, sets up output, and runs `body` on a single-threaded runtime.
-pub fn main<C>(body: impl AsyncFnOnce(C) -> Result<Exit, Failure>) -> ExitCode
-where
-    C: Parser + AsRef<Args>,
-{
+/// Parses the command line, sets up output by its `shared` flags, and runs `body` on one thread.
+pub fn main<C: Parser>(
+    shared: fn(&C) -> &Args,
+    body: impl AsyncFnOnce(C) -> Result<Exit, Failure>,
+) -> ExitCode {
     started();
     let command = C::parse();
-    let format = command.as_ref().log_format();
-    console::configure(
-        command.as_ref().json,
-        *format.as_ref().unwrap_or(&LogFormat::Plain),
-    );
-    log::install(command.as_ref().verbose);
+    let args = shared(&command);
+    let format = args.log_format();
+    console::configure(args.json, *format.as_ref().unwrap_or(&LogFormat::Plain));
+    log::install(args.verbose);
     secrets::register_all(Secrets::default().add_environment(Path::new("")));
 
     let runtime = match tokio::runtime::Builder::new_current_thread()

@@ -51,13 +51,11 @@ impl Failure {
     /// Prints the failure, and under `--json` the document that stands for the report.
     pub(crate) fn report(&self) {
         self.print();
-        if console::wants_json() {
-            let problems = match self {
-                Self::Config(problems) => problems.as_slice(),
-                Self::Usage(_) | Self::Failed(_) => &[],
-            };
-            console::json(&json!({ "ok": false, "error": self.to_string(), "problems": problems }));
-        }
+        let problems = match self {
+            Self::Config(problems) => problems.as_slice(),
+            Self::Usage(_) | Self::Failed(_) => &[],
+        };
+        console::json(&json!({ "ok": false, "error": self.to_string(), "problems": problems }));
     }
 }
 

@@ -55,13 +55,8 @@ pub enum Readers {
 /// When a file exists or cannot be written.
 pub fn init(files: &[(&Path, &str)]) -> Result<Exit, Failure> {
     write(files, Readers::Anyone)?;
-    if console::wants_json() {
-        let written: Vec<_> = files
-            .iter()
-            .map(|(path, _)| path.to_string_lossy())
-            .collect();
-        console::json(&json!({ "written": written }));
-    }
+    let written = Vec::from_iter(files.iter().map(|(path, _)| path.to_string_lossy()));
+    console::json(&json!({ "written": written }));
     Ok(Exit::Done)
 }
 

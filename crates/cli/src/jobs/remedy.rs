@@ -77,16 +77,11 @@ impl Jobs<'_> {
 
     /// The command line of a tick.
     pub(crate) fn tick_line(&self) -> String {
-        self.command_line(if self.is_dispatch() { "" } else { "run" }, None)
+        self.command_line(self.tick_verb, None)
     }
 
     pub(crate) fn is_in_action(&self) -> bool {
-        self.is_dispatch() && env::on_github_actions()
-    }
-
-    /// It alone has an action, and ticks with no subcommand.
-    fn is_dispatch(&self) -> bool {
-        self.tool == "dispatch"
+        self.has_action && env::on_github_actions()
     }
 }
 

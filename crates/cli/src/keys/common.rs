@@ -22,8 +22,8 @@ pub struct Common {
     pub folder: PathBuf,
     /// Where state lives.
     pub state: State,
-    /// What a tick does when the store fails.
-    pub on_state_error: OnStateError,
+    /// Whether a tick goes on without state when the store fails. It exits 1 either way.
+    pub runs_unrecorded: bool,
     /// How long history is kept.
     pub history: Duration,
     /// The flags with which another command reaches the same config and state.
@@ -45,19 +45,12 @@ pub struct State {
     borrowed_name: Option<String>,
 }
 
-/// What a tick does when the store fails. It exits 1 either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnStateError {
-    /// It starts nothing.
-    Fail,
-    /// It goes on without state.
-    Run,
-}
-
 impl Common {
     /// Reads the shared keys, and the variable and flag that override `state`. Registers the
     /// environment's secrets, now that it is known which are declared, and where their files are.
-    pub fn read(table: &mut Table, args: &Args) -> Checked<Self> {
+    ///
+    /// A file with the `usual` stem needs a `name` to share a server, since other apps have that stem too.
+    pub fn read(table: &mut Table, args: &Args, usual: Option<&str>) -> Checked<Self> {
         let file = table.place();
         let folder = file.folder().to_owned();
         let stem = file
@@ -70,8 +63,7 @@ impl Common {
             "name",
             "Scopes this config's records in the state. Default: the file's name.",
         );
-        // `dispatch` also scopes its records by their target.
-        let is_borrowed = !name.is_given() && matches!(&*stem, "bundle" | "collectd");
+        let is_borrowed = !name.is_given() && usual == Some(&stem);
         let borrowed_name = is_borrowed.then(|| stem.clone());
         let name = name.or(stem);
         let state = table
@@ -82,15 +74,15 @@ impl Common {
             )
             .or_env("TIMEWINDOW_STATE")
             .overridden("--state", args.state.as_deref())
-            .try_map(|state| match state.literal().map(|text| Location::parse(&text, &folder, env::var)) {
+            .check_literal(|text| match Location::parse(text, &folder, env::var) {
                 // A check needs no secret; the run that does will say so.
-                None | Some(Ok(_) | Err(LocationError::Unset(_))) => Ok(state),
-                Some(Err(error)) => Err(error),
+                Ok(_) | Err(LocationError::Unset(_)) => Ok(()),
+                Err(error) => Err(error),
             });
         let on_state_error = table.choice(
             "on_state_error",
             "When the store fails: start nothing (fail, the default), or go on without it (run). Both exit 1.",
-            &[("fail", OnStateError::Fail), ("run", OnStateError::Run)],
+            &[("fail", false), ("run", true)],
         );
         let history = table.get(
             "history",
@@ -123,18 +115,12 @@ impl Common {
                 borrowed_name,
             },
             folder,
-            on_state_error: on_state_error.or(OnStateError::Fail)?,
+            runs_unrecorded: on_state_error.or(false)?,
             history: history.positive().or(Options::default().history)?,
             flags: flags.collect(),
             monitor: monitor?,
             heartbeat_key: None,
         })
-    }
-}
-
-impl AsRef<MonitorConfig> for Common {
-    fn as_ref(&self) -> &MonitorConfig {
-        &self.monitor
     }
 }
 

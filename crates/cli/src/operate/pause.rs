@@ -55,10 +55,8 @@ impl PauseArgs {
             let (who, how) = (job.unwrap_or("all jobs"), describe_pause(&pause));
             console::say(format!("{who}: {how}; {}", jobs.remedy_for_pause(job)));
         }
-        if console::wants_json() {
-            let names = Vec::from_iter(paused.iter().map(|(name, _)| name));
-            console::json(&json!({ "ok": true, "paused": names, "pause": pause }));
-        }
+        let names = Vec::from_iter(paused.iter().map(|(name, _)| name));
+        console::json(&json!({ "ok": true, "paused": names, "pause": pause }));
         Ok(())
     }
 }
@@ -77,9 +75,7 @@ impl ResumeArgs {
         if resumed.is_empty() {
             console::say("nothing to resume: no pause was in force");
         }
-        if console::wants_json() {
-            console::json(&json!({ "ok": true, "resumed": resumed }));
-        }
+        console::json(&json!({ "ok": true, "resumed": resumed }));
         Ok(())
     }
 }

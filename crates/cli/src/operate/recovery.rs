@@ -140,9 +140,7 @@ impl Recovery {
             console::say("nothing is lost, so there is nothing to retry");
         }
         let ok = entries.iter().all(|entry| entry.error.is_none());
-        if console::wants_json() {
-            console::json(&json!({ "ok": ok, "jobs": entries }));
-        }
+        console::json(&json!({ "ok": ok, "jobs": entries }));
         let signal = stopping.signal().filter(|_| !ok);
         Ok(signal.map_or(Exit::from_success(ok), Exit::Signal))
     }
@@ -256,8 +254,6 @@ async fn dismiss(
         }
         entries.push(json!({ "job": job, "dismissed": lost }));
     }
-    if console::wants_json() {
-        console::json(&json!({ "ok": true, "jobs": entries }));
-    }
+    console::json(&json!({ "ok": true, "jobs": entries }));
     Ok(Exit::Done)
 }

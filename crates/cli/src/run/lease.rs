@@ -6,7 +6,7 @@ use std::time::Duration;
 use timewindow_runner::store::{Error, Life};
 use timewindow_runner::{Opened, Options, Session, Stop};
 
-use crate::{Jobs, OnStateError};
+use crate::Jobs;
 
 /// How a tick stands after it has asked for the lease.
 #[derive(Debug)]
@@ -30,11 +30,16 @@ impl Jobs<'_> {
             stop: stop.clone(),
             // A bid ends by itself, at a sign of life or with a dead holder's lease.
             patience: Duration::from_mins(5),
-            runs_unrecorded: self.common.on_state_error == OnStateError::Run,
+            runs_unrecorded: self.common.runs_unrecorded,
             history: self.common.history,
             lookups: self.lookups.clone(),
             ..Options::default()
         }
+    }
+
+    /// Connects, and bids for the lease.
+    pub(super) async fn open(&self, options: &Options) -> Result<Opened, Error> {
+        Session::open(&self.connect().await?, options, &self.migrate).await
     }
 
     /// Asks for the lease. `insists` names work that the holder will not do, as in "replayed".
@@ -44,7 +49,7 @@ impl Jobs<'_> {
         insists: Option<&str>,
         errors: &mut Errors,
     ) -> Entry {
-        let open = async { Session::open(&self.connect().await?, options, &self.migrate).await };
+        let open = self.open(options);
         let holder = match options.stop.draining().run_until_cancelled(open).await {
             None => return Entry::Barred,
             Some(Ok(Opened::Ours(session))) => return Entry::Working(session),

@@ -9,7 +9,7 @@ use timewindow_runner::store::Error;
 use timewindow_runner::{JobView, Opened, Options, Session, Stop};
 use tokio::time::timeout;
 
-use super::alerts::Alerts;
+use super::alerts;
 use super::lease::{Entry, Errors};
 use crate::{Failure, Jobs};
 
@@ -28,7 +28,7 @@ impl<'a> Reporter<'a> {
     pub fn new(jobs: &'a Jobs<'a>, deadline: Option<Instant>) -> Result<Self, Failure> {
         Ok(Self {
             jobs,
-            monitor: Monitor::new(jobs.tool, jobs.common)?,
+            monitor: Monitor::new(jobs.tool, &jobs.common.monitor)?,
             deadline,
         })
     }
@@ -70,10 +70,18 @@ impl<'a> Reporter<'a> {
             Entry::Barred | Entry::Locked => None,
         };
         let close = async {
-            let alerts = Alerts::new(self.jobs, &self.monitor, session);
             // The other half is for the closing write.
             let within = (self.left() / 2).min(Monitor::PATIENCE);
-            alerts.send(now, errors, amend, within).await;
+            alerts::send(
+                self.jobs,
+                &self.monitor,
+                session,
+                now,
+                errors,
+                amend,
+                within,
+            )
+            .await;
             let left = self.left();
             if let Some(session) = session
                 && timeout(left, errors.close(session)).await.is_err()
@@ -99,11 +107,8 @@ impl<'a> Reporter<'a> {
             borrows: true,
             ..self.jobs.options(stop)
         };
-        let open = async {
-            Session::open(&self.jobs.connect().await?, &options, &self.jobs.migrate).await
-        };
         if self.monitor.notifier.is_some()
-            && let Ok(Opened::Ours(session)) = open.await
+            && let Ok(Opened::Ours(session)) = self.jobs.open(&options).await
         {
             let (entry, errors) = (Entry::Working(session), &mut Errors::default());
             self.close(&entry, Timestamp::now(), errors, |_| {}).await;

@@ -6,7 +6,6 @@ mod shown;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use timewindow::duration;
@@ -102,7 +101,7 @@ pub async fn watch<T: Watched>(
     loop {
         let shown = Shown {
             news: loaded.tool.news(None),
-            pings: Arc::new(Mutex::new(loaded.monitor.jobs.clone())),
+            pings: Sender::new(loaded.monitor.jobs.clone()),
             errors: Errors::default(),
             refused: None,
             site,

@@ -73,19 +73,14 @@ impl<'a> Overview<'a> {
         page::complete(page, &self.stored).await
     }
 
-    /// Prints the [table](status::lines), with a tool's `own` remarks.
-    pub fn say_table(&self, own: impl Fn(usize) -> Vec<Remark>) {
-        console::say_all(status::lines(&self.views, self.tick.now, &self.jobs, own));
-    }
-
-    /// Prints when a tick last arrived at `place`.
-    pub fn say_last_tick(&self, place: &str) {
-        let (at, now) = (self.state().last_tick(), self.tick.now);
-        console::say_all(status::last_tick(at, now, place, &self.jobs));
-    }
-
-    /// Prints how many jobs are red, if any is.
-    pub fn say_trouble(&self) {
+    /// Prints the [table](status::lines) with a tool's `own` remarks, unless JSON stands for it. Then
+    /// says when a tick last arrived at `place`, and how many jobs are red.
+    pub fn say(&self, place: &str, own: impl Fn(usize) -> Vec<Remark>) {
+        let (last_tick, now) = (self.state().last_tick(), self.tick.now);
+        if !console::wants_json() {
+            console::say_all(status::lines(&self.views, now, &self.jobs, own));
+        }
+        console::say_all(status::last_tick(last_tick, now, place, &self.jobs));
         let (red, all) = (self.in_trouble(), self.views.len());
         if red != 0 {
             console::say(Tone::Bad.line(format_args!("in trouble: {red} of {all}")));

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 
 use futures_util::future::Shared;
+use indexmap::IndexMap;
 use timewindow_archive::Snapshot;
 use timewindow_output::secrets::Mask;
 use timewindow_output::text;
@@ -16,12 +17,11 @@ use crate::source::{Limits, Source, Sources, Waits};
 
 pub(super) struct Jobs {
     /// In the config's order.
-    pub(super) names: Vec<Arc<str>>,
+    pub(super) by_name: IndexMap<Arc<str>, Arc<Job>>,
     pub(super) definitions: Arc<Definitions>,
     /// One for each collection that may run.
     pub(super) permits: Arc<Semaphore>,
     concurrency: usize,
-    by_name: HashMap<Arc<str>, Arc<Job>>,
     /// Outlive a source's removal for as long as its collection does.
     activities: HashMap<Arc<str>, Weak<Activity>>,
 }
@@ -54,21 +54,22 @@ pub(super) struct Activity {
 pub(crate) type Demand = Shared<oneshot::Receiver<Snapshot>>;
 
 /// Those of `known` that `names` lists, each once; all of them if it is empty.
-pub(crate) fn select(known: &[Arc<str>], names: &[String]) -> Result<Vec<Arc<str>>, String> {
+pub(crate) fn select<'a>(
+    known: impl Iterator<Item = &'a Arc<str>> + Clone,
+    names: &[String],
+) -> Result<Vec<Arc<str>>, String> {
     let mut wanted: BTreeSet<&str> = names.iter().map(String::as_str).collect();
     let chosen = known
-        .iter()
+        .clone()
         .filter(|name| names.is_empty() || wanted.remove(&***name))
         .cloned()
         .collect();
     match wanted.first() {
         None => Ok(chosen),
-        Some(name) => Err(
-            match text::closest(name, known.iter().map(|name| &**name)) {
-                Some(meant) => format!("there is no source `{name}`; did you mean `{meant}`?"),
-                None => format!("there is no source `{name}`; `collectd status` lists them"),
-            },
-        ),
+        Some(name) => Err(match text::closest(name, known.map(|name| &**name)) {
+            Some(meant) => format!("there is no source `{name}`; did you mean `{meant}`?"),
+            None => format!("there is no source `{name}`; `collectd status` lists them"),
+        }),
     }
 }
 
@@ -94,11 +95,10 @@ impl Activity {
 impl Jobs {
     pub(super) fn new() -> Self {
         Self {
-            names: Vec::new(),
             definitions: Arc::default(),
             permits: Arc::new(Semaphore::new(0)),
             concurrency: 0,
-            by_name: HashMap::new(),
+            by_name: IndexMap::new(),
             activities: HashMap::new(),
         }
     }
@@ -117,7 +117,6 @@ impl Jobs {
         if std::mem::replace(&mut self.concurrency, concurrency) != concurrency {
             self.permits = Arc::new(Semaphore::new(concurrency));
         }
-        self.names = config.source_names().cloned().collect();
         let mut mask_of = config.masks();
         self.definitions = Arc::clone(&config.definitions);
         let jobs = config.sources.iter().filter_map(|config| {

@@ -11,7 +11,6 @@ use timewindow_report::Exit;
 use super::next::{Firing, wall_clock};
 use crate::TOOL;
 use crate::config::Config;
-use crate::plan::Cadence;
 
 const FIRINGS: usize = 3;
 
@@ -38,15 +37,10 @@ pub(crate) fn run(args: &Args) -> Result<Exit, Failure> {
     let mut grid = Grid::new(&["source", "kind", "when", "next"]);
     let mut sources = Vec::new();
     for source in &config.sources {
-        let firings = match &source.cadence {
-            Cadence::Schedule(schedule, _) => Vec::from_iter(
-                schedule
-                    .firings_after(now)
-                    .take(FIRINGS)
-                    .map(|at| Firing::new(at, schedule.zone())),
-            ),
-            Cadence::Interval(_) => Vec::new(),
-        };
+        let firings = Vec::from_iter(source.cadence.schedule().into_iter().flat_map(|schedule| {
+            let next = schedule.firings_after(now).take(FIRINGS);
+            next.map(|at| Firing::new(at, schedule.zone()))
+        }));
         let (name, kind, description) = (&*source.name, source.kind(), source.cadence.describe());
         if console::wants_json() {
             sources.push(Row {

@@ -1,17 +1,17 @@
 //! `collectd diff`: which two snapshots are meant, and how they differ.
 
-use std::time::Duration;
-
+use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{duration, timestamp};
 use timewindow_archive::{Entry, Filter, Reader, Snapshot, Status, Which};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::time_flag;
 use timewindow_diff::Diff;
 use timewindow_diff::postgres::Report;
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_report::Exit;
 
-use super::snapshots::{find, heading, open, print_json, say_body, time};
+use super::snapshots::{find, heading, open, print_json, say_body};
 use crate::args::DiffFlags;
 use crate::config::Stored;
 use crate::snapshot;
@@ -20,66 +20,54 @@ pub(crate) fn run(stored: &Stored, flags: &DiffFlags) -> Result<Exit, Failure> {
     let [from, to] = choose(stored, flags)?;
     let (old, new) = (snapshot::data(&from)?, snapshot::data(&to)?);
     let (from, to) = (&from.snapshot, &to.snapshot);
-    let ends = Ends {
-        from,
-        to,
-        elapsed: timestamp::age(from.started_at, to.started_at),
-    };
-    if let Some(report) = Report::new(old, new, ends.elapsed) {
-        return ends.say(&report, !report.is_empty(), || report.lines());
+    let elapsed = timestamp::age(from.started_at, to.started_at);
+    if let Some(report) = Report::new(old, new, elapsed) {
+        return say([from, to], &report, !report.is_empty(), || report.lines());
     }
     let diff = match (from.status, to.status) {
         (Status::Ok, Status::Ok) => Diff::new(old, new),
         _ => Diff::despite_failures(old, new),
     };
-    ends.say(&diff, !diff.is_empty(), || diff.lines())
+    say([from, to], &diff, !diff.is_empty(), || diff.lines())
 }
 
-struct Ends<'a> {
-    from: &'a Snapshot,
-    to: &'a Snapshot,
-    elapsed: Duration,
-}
-
-impl Ends<'_> {
-    fn say<L: IntoIterator<Item = Line>>(
-        &self,
-        difference: &impl Serialize,
+fn say<L: IntoIterator<Item = Line>>(
+    [from, to]: [&Snapshot; 2],
+    difference: &impl Serialize,
+    changed: bool,
+    lines: impl FnOnce() -> L,
+) -> Result<Exit, Failure> {
+    #[derive(Serialize)]
+    struct Document<'a, T> {
+        from: &'a Snapshot,
+        to: &'a Snapshot,
+        seconds: f64,
         changed: bool,
-        lines: impl FnOnce() -> L,
-    ) -> Result<Exit, Failure> {
-        #[derive(Serialize)]
-        struct Document<'a, T> {
-            from: &'a Snapshot,
-            to: &'a Snapshot,
-            seconds: f64,
-            changed: bool,
-            #[serde(flatten)]
-            difference: T,
-        }
-        let Self { from, to, elapsed } = *self;
-        if console::wants_json() {
-            let document = Document {
-                from,
-                to,
-                seconds: elapsed.as_secs_f64(),
-                changed,
-                difference,
-            };
-            return print_json(serde_json::to_string(&document).map_err(Failure::failed)?);
-        }
-        for (word, snapshot) in [("from ", from), ("to   ", to)] {
-            console::say_all(heading(snapshot).map(|line| Tone::Dim.line(word).join(line)));
-        }
-        console::say(
-            Tone::Dim
-                .line("over ")
-                .plain(duration::approximate(elapsed)),
-        );
-        let same = (!changed).then(|| Line::from("no change"));
-        say_body(same.into_iter().chain(lines()));
-        Ok(Exit::Done)
+        #[serde(flatten)]
+        difference: T,
     }
+    let elapsed = timestamp::age(from.started_at, to.started_at);
+    if console::wants_json() {
+        let document = Document {
+            from,
+            to,
+            seconds: elapsed.as_secs_f64(),
+            changed,
+            difference,
+        };
+        return print_json(serde_json::to_string(&document).map_err(Failure::failed)?);
+    }
+    for (word, snapshot) in [("from ", from), ("to   ", to)] {
+        console::say_all(heading(snapshot).map(|line| Tone::Dim.line(word).join(line)));
+    }
+    console::say(
+        Tone::Dim
+            .line("over ")
+            .plain(duration::approximate(elapsed)),
+    );
+    let same = (!changed).then(|| Line::from("no change"));
+    say_body(same.into_iter().chain(lines()));
+    Ok(Exit::Done)
 }
 
 /// The earlier snapshot and the later, both with data.
@@ -145,6 +133,6 @@ fn earlier(reader: Reader, source: &str, which: Which) -> Result<Entry, Failure>
 fn which(flag: &str, text: &str) -> Result<Which, Failure> {
     match text.trim().parse() {
         Ok(id @ 0..1_000_000_000) => Ok(Which::Id(id)),
-        _ => time(flag, text).map(Which::GoodAt),
+        _ => time_flag(flag, text, Timestamp::now()).map(Which::GoodAt),
     }
 }

@@ -4,34 +4,32 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde_json::json;
 use timewindow_archive::{Entry, Extract, Filter};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::range;
 use timewindow_diff::table::{self, Columns, Csv};
 use timewindow_diff::{Fields, Json, postgres};
 use timewindow_output::{console, text};
 use timewindow_report::Exit;
 
-use super::snapshots::{open, print, time};
+use super::snapshots::{open, print};
 use crate::args::{ExportFlags, Format};
 use crate::config::Stored;
 use crate::snapshot;
 
 pub(crate) fn run(stored: &Stored, flags: &ExportFlags) -> Result<Exit, Failure> {
-    let [since, until] = [("--since", &flags.since), ("--until", &flags.until)]
-        .map(|(flag, text)| text.as_deref().map(|text| time(flag, text)).transpose());
+    let [since, until] = range(
+        flags.since.as_deref(),
+        flags.until.as_deref(),
+        Timestamp::now(),
+    )?;
     let filter = Filter {
         sources: flags.sources.clone(),
-        since: since?,
-        until: until?,
+        since,
+        until,
     };
-    if let (Some(since), Some(until)) = (filter.since, filter.until)
-        && until < since
-    {
-        return Err(Failure::usage(format_args!(
-            "--since {since:.0} is after --until {until:.0}; swap them"
-        )));
-    }
     let query = flags.query.as_deref();
     let entries = select(stored, &filter, query)?;
     match (&flags.archive, flags.format) {

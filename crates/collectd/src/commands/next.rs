@@ -46,7 +46,7 @@ pub(crate) fn run(args: &Args, flags: &NextFlags) -> Result<Exit, Failure> {
     };
     let zone = groups
         .iter()
-        .find_map(Group::schedule)
+        .find_map(|group| group.cadence.schedule())
         .map_or(Zone::utc(), |schedule| schedule.zone().clone());
     let after = flags
         .after
@@ -94,13 +94,6 @@ impl Group {
             description: cadence.describe(),
             cadence,
             sources: Vec::new(),
-        }
-    }
-
-    fn schedule(&self) -> Option<&Schedule> {
-        match &self.cadence {
-            Cadence::Schedule(schedule, _) => Some(schedule),
-            Cadence::Interval(_) => None,
         }
     }
 }
@@ -174,7 +167,7 @@ fn merged(groups: &[Group], after: Timestamp, count: usize) -> Vec<Firing> {
     let mut firings = BTreeMap::<Timestamp, Firing>::new();
     for (group, schedule) in groups
         .iter()
-        .filter_map(|group| Some((group, group.schedule()?)))
+        .filter_map(|group| Some((group, group.cadence.schedule()?)))
     {
         for at in schedule.firings_after(after) {
             if count <= firings.len()

@@ -22,8 +22,7 @@ use crate::source::Sources;
 use crate::state::{self, State};
 
 pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failure> {
-    let known = Vec::from_iter(config.source_names().cloned());
-    let chosen = collector::select(&known, names).map_err(Failure::usage)?;
+    let chosen = collector::select(config.source_names(), names).map_err(Failure::usage)?;
     let tag = config.definitions.tag(&chosen);
     let chosen = HashSet::<_>::from_iter(chosen);
     console::progress(Tone::Active.line("collecting…"));
@@ -33,7 +32,7 @@ pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failur
             None => {
                 // Only now are the sources' variables needed: a daemon has its own.
                 let sources = config.expand(|name| chosen.contains(name))?;
-                let monitor = Monitor::new(TOOL, &config.common)?;
+                let monitor = Monitor::new(TOOL, &config.common.monitor)?;
                 if let Ok(lock) = Holder::take(&config.data)? {
                     return here(&config, lock, sources, monitor, names).await;
                 }
@@ -112,9 +111,7 @@ async fn here(
 
 fn print(config: &Config, demanded: &Demanded) -> Exit {
     console::progress("");
-    if console::wants_json() {
-        console::json(demanded);
-    }
+    console::json(demanded);
     console::say_all(
         grid(demanded)
             .into_lines()

@@ -26,11 +26,7 @@ use crate::state::State;
 
 pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     // All that can be wrong with the config shows before anything is bound or written.
-    let Prepared {
-        config,
-        sources,
-        monitor,
-    } = Prepared::read(args)?;
+    let (config, sources, monitor) = prepare(args)?;
     let state = State::new(&config.common, config.store_timeout)?;
     let token = Token::from_environment(TOOL)?;
 
@@ -65,7 +61,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
     let serving = tokio::spawn(server.serve(routes, closing.clone().cancelled_owned()));
     let collecting = tokio::spawn(Arc::clone(&collector).keep_time());
     tokio::spawn(systemd::feed_watchdog());
-    let fixed = Fixed::of(&config);
+    let at_start = fixed(&config);
     announce("ready", &collector, &config, address);
     drop(config);
 
@@ -76,7 +72,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
             _ = hangup.next() => {}
         }
         systemd::reloading();
-        let reloaded = reload(args, &collector, &fixed, &monitoring).await;
+        let reloaded = reload(args, &collector, &at_start, &monitoring).await;
         collector.set_reload_error(
             reloaded
                 .as_ref()
@@ -102,71 +98,32 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         timewindow_process::dismiss_guardian()
     );
     collector.close().await;
-    if console::wants_json() {
-        console::json(
-            &json!({ "ok": exit == Exit::Done, "lost_snapshots": collector.daemon().lost_snapshots }),
-        );
-    }
+    console::json(
+        &json!({ "ok": exit == Exit::Done, "lost_snapshots": collector.daemon().lost_snapshots }),
+    );
     // Nothing but log lines is left, and a reader who has stalled must not hold up a restart.
     console::give_up_at(Instant::now() + Duration::from_secs(2));
     Ok(exit)
 }
 
-/// A config whose every variable is expanded.
-struct Prepared {
-    config: Config,
-    sources: Sources,
-    monitor: Monitor,
-}
-
-impl Prepared {
-    fn read(args: &Args) -> Result<Self, Failure> {
-        let config = Config::load(args)?;
-        let sources = config.expand(|_| true)?;
-        Ok(Self {
-            sources,
-            monitor: Monitor::new(TOOL, &config.common)?,
-            config,
-        })
-    }
+/// The config, with every variable in it expanded.
+fn prepare(args: &Args) -> Result<(Config, Sources, Monitor), Failure> {
+    let config = Config::load(args)?;
+    let sources = config.expand(|_| true)?;
+    let monitor = Monitor::new(TOOL, &config.common.monitor)?;
+    Ok((config, sources, monitor))
 }
 
 /// The settings that take a restart, each as text.
-struct Fixed([(&'static str, String); 5]);
-
-impl Fixed {
-    fn of(config: &Config) -> Self {
-        Self([
-            ("data", config.data.display().to_string()),
-            ("listen", config.listen.0.to_string()),
-            ("name", config.common.name.clone()),
-            (
-                "state",
-                config
-                    .common
-                    .state
-                    .locate()
-                    .map(|place| place.to_string())
-                    .unwrap_or_default(),
-            ),
-            ("store_timeout", format!("{:?}", config.store_timeout)),
-        ])
-    }
-
-    /// Half a reload would leave local commands looking at other data than the daemon's.
-    fn check(&self, config: &Config) -> Result<(), Failure> {
-        match self
-            .0
-            .iter()
-            .zip(Self::of(config).0)
-            .find(|(old, new)| *old != new)
-        {
-            Some(((key, _), _)) => Err(Failure::usage(format_args!(
-                "`{key}` has changed; restart the daemon to apply that"
-            ))),
-            None => Ok(()),
-        }
-    }
+fn fixed(config: &Config) -> [(&'static str, String); 5] {
+    let state = config.common.state.locate();
+    [
+        ("data", config.data.display().to_string()),
+        ("listen", config.listen.0.to_string()),
+        ("name", config.common.name.clone()),
+        ("state", state.map(|it| it.to_string()).unwrap_or_default()),
+        ("store_timeout", format!("{:?}", config.store_timeout)),
+    ]
 }
 
 /// Takes the database, waiting out a `collectd now` but not another daemon.
@@ -204,19 +161,20 @@ async fn lock(config: &Config) -> Result<Lock, Failure> {
 async fn reload(
     args: &Args,
     collector: &Arc<Collector>,
-    fixed: &Fixed,
+    at_start: &[(&str, String)],
     monitoring: &Monitoring,
 ) -> Result<Config, Failure> {
     let mut args = args.clone();
     // The working folder changes for a moment while a command starts.
     args.config = std::path::absolute(args.config_path(crate::TOOL)).ok();
-    let read = tokio::task::spawn_blocking(move || Prepared::read(&args));
-    let Prepared {
-        config,
-        sources,
-        monitor,
-    } = read.await.map_err(Failure::failed)??;
-    fixed.check(&config)?;
+    let read = tokio::task::spawn_blocking(move || prepare(&args));
+    let (config, sources, monitor) = read.await.map_err(Failure::failed)??;
+    // Half a reload would leave local commands looking at other data than the daemon's.
+    if let Some((key, _)) = fixed(&config).iter().find(|it| !at_start.contains(it)) {
+        return Err(Failure::usage(format_args!(
+            "`{key}` has changed; restart the daemon to apply that"
+        )));
+    }
     collector.load(&config, sources).await?;
     monitoring.switch_to(monitor);
     Ok(config)

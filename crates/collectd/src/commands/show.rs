@@ -1,20 +1,22 @@
 //! `collectd show`: one snapshot, or one of its queries.
 
+use jiff::Timestamp;
 use timewindow_archive::{Entry, Which};
 use timewindow_cli::Failure;
+use timewindow_cli::operate::time_flag;
 use timewindow_diff::{Json, table};
 use timewindow_output::console::{self, Line};
 use timewindow_output::text;
 use timewindow_report::Exit;
 
-use super::snapshots::{find, heading, open, print_json, say_body, time};
+use super::snapshots::{find, heading, open, print_json, say_body};
 use crate::args::ShowFlags;
 use crate::config::Stored;
 use crate::{data, snapshot};
 
 pub(crate) fn run(stored: &Stored, flags: &ShowFlags) -> Result<Exit, Failure> {
-    let at = flags.at.as_deref().map(|at| time("--at", at)).transpose()?;
-    let which = match (flags.id, at, flags.last_good) {
+    let at = (flags.at.as_deref()).map(|at| time_flag("--at", at, Timestamp::now()));
+    let which = match (flags.id, at.transpose()?, flags.last_good) {
         (Some(id), ..) => Which::Id(id),
         (_, Some(at), true) => Which::GoodAt(at),
         (_, Some(at), false) => Which::At(at),

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use timewindow::{duration, timestamp};
 use timewindow_archive::{Entry, Reader, Snapshot, Which};
 use timewindow_cli::Failure;
-use timewindow_cli::operate::time_or_age;
 use timewindow_output::console::{self, Line, Tone};
 use timewindow_output::text;
 use timewindow_report::Exit;
@@ -24,8 +23,7 @@ pub(super) fn open(stored: &Stored, sources: &[String]) -> Result<Reader, Failur
             "the file has no source `{name}`; it holds `{held}`"
         )));
     }
-    let known = stored.sources.as_deref().unwrap_or_default();
-    collector::select(known, &unknown).map_err(Failure::usage)?;
+    collector::select(stored.sources.iter().flatten(), &unknown).map_err(Failure::usage)?;
     Ok(reader)
 }
 
@@ -46,12 +44,6 @@ pub(super) fn find(reader: &Reader, source: &str, which: Which) -> Result<Entry,
         };
         Failure::failed(format_args!("`{source}` has no {lack}"))
     })
-}
-
-/// The value of `flag`: a time, or a duration that counts back from now.
-pub(super) fn time(flag: &str, text: &str) -> Result<Timestamp, Failure> {
-    time_or_age(text, Timestamp::now())
-        .map_err(|error| Failure::usage(format_args!("{flag} {error}")))
 }
 
 /// Straight to stdout: snapshots had their secrets removed when they were stored.

@@ -12,7 +12,8 @@ use timewindow_report::Exit;
 use crate::api::{Client, ClientError};
 use crate::config::Stored;
 use crate::holder::Holder;
-use crate::report::{Daemon, Live, Presence, Report};
+use crate::report::{Daemon, Live, Presence, Report, SourceReport};
+use crate::state::Pauses;
 use crate::{history, state};
 
 pub(crate) async fn run(config: &Stored, html: &Html) -> Result<Exit, Failure> {
@@ -29,37 +30,19 @@ pub(crate) async fn run(config: &Stored, html: &Html) -> Result<Exit, Failure> {
 }
 
 async fn report(config: &Stored) -> Result<Report, Failure> {
-    let report = match Holder::of(&config.data)? {
-        Some(Holder::Daemon { pid, address }) => {
-            match Client::new(address, &config.data)?.status().await {
-                Ok(report) => with_unloaded(report, config),
-                Err(error) => {
-                    tracing::warn!("showing only what is stored, since {error}");
-                    let state = if matches!(error, ClientError::Unauthorized) {
-                        Presence::Running
-                    } else {
-                        Presence::Unresponsive
-                    };
-                    stored(
-                        config,
-                        Daemon {
-                            state,
-                            pid: Some(pid),
-                            ..Daemon::default()
-                        },
-                    )
-                    .await?
-                }
-            }
-        }
-        Some(Holder::Starting | Holder::Command { .. }) | None => {
-            stored(config, Daemon::default()).await?
-        }
-    };
-    Ok(report)
-}
-
-async fn stored(config: &Stored, daemon: Daemon) -> Result<Report, Failure> {
+    let mut daemon = Daemon::default();
+    if let Some(Holder::Daemon { pid, address }) = Holder::of(&config.data)? {
+        let error = match Client::new(address, &config.data)?.status().await {
+            Ok(report) => return Ok(with_unloaded(report, config)),
+            Err(error) => error,
+        };
+        tracing::warn!("showing only what is stored, since {error}");
+        daemon.pid = Some(pid);
+        daemon.state = match error {
+            ClientError::Unauthorized => Presence::Running,
+            _ => Presence::Unresponsive,
+        };
+    }
     let records = config.open()?.records().map_err(Failure::failed)?;
     let sources = config.sources.clone().unwrap_or_else(|| {
         let names = BTreeSet::from_iter(records.keys());
@@ -88,16 +71,11 @@ fn with_unloaded(mut report: Report, config: &Stored) -> Report {
         .flatten()
         .filter(|name| !loaded.contains(&***name))
         .map(idle);
-    let unloaded = Report::new(
-        String::new(),
-        Daemon::default(),
-        unloaded,
-        Default::default(),
-        &Default::default(),
-        report.at,
+    let unloaded = Vec::from_iter(
+        unloaded.map(|it| SourceReport::new(None, it, &Pauses::default(), report.at)),
     );
-    report.ok &= unloaded.ok;
-    report.sources.extend(unloaded.sources);
+    report.ok &= unloaded.is_empty();
+    report.sources.extend(unloaded);
     report
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use timewindow::{Jitter, Schedule, Zone};
-use timewindow_config::{Checked, Place, Setting, Table};
+use timewindow::{Jitter, Zone};
+use timewindow_config::{self as config, Checked, Place, Setting, Table};
 
 use crate::plan::Cadence;
 
@@ -75,12 +75,8 @@ impl CadenceKeys {
         };
 
         // A bad zone must not hide a bad expression.
-        let schedule = Schedule::parse(&expression, zone.as_ref().unwrap_or(&Zone::utc()))
-            .map_err(|error| place.report_error(error))?;
-        schedule
-            .uneven_steps()
-            .into_iter()
-            .for_each(|uneven| place.note(uneven));
+        let schedule =
+            config::schedule(&expression, zone.as_ref().unwrap_or(&Zone::utc()), &place)?;
         let jitter = match jitter? {
             Some((jitter, place)) => {
                 Jitter::new(jitter, &schedule).map_err(|error| place.report_error(error))?

@@ -8,10 +8,11 @@ use std::time::Duration;
 use serde_json::json;
 use timewindow_cli::Failure;
 use timewindow_config::{
-    Checked, CommandKeys, Map, Node, OneOrMany, Place, Setting, Table, Template, Value,
+    Checked, CommandKeys, Map, Node, OneOrMany, Place, Table, Template, Value,
 };
 use timewindow_output::secrets::{self, Secrets};
-use timewindow_postgres::{Address, AddressError, BOOKKEEPING, Databases, Query, builtin, shape};
+use timewindow_postgres::AddressError::{NoHost, NoService, ServiceFile};
+use timewindow_postgres::{Address, BOOKKEEPING, Databases, Query, builtin, shape};
 use timewindow_process::Program;
 
 use crate::TOOL;
@@ -26,14 +27,7 @@ pub(super) struct PostgresConfig {
     queries: Queries,
 }
 
-/// The keys that choose the queries.
-struct QueryKeys {
-    own: Setting<Map<(String, Place)>>,
-    keys: Setting<Map<(OneOrMany<String>, Place)>>,
-    builtin: Setting<bool>,
-    without: Setting<Vec<(String, Place)>>,
-    query_text: Setting<bool>,
-}
+const OWNER: &str = "a `postgres` source";
 
 struct DatabasesKey(Databases);
 
@@ -47,22 +41,19 @@ impl PostgresConfig {
     ) -> Option<Checked<Self>> {
         let address = table
             .get::<Template>("postgres", "A PostgreSQL connection string.")
-            .try_map(|template| {
-                use AddressError::{NoHost, NoService, ServiceFile};
-                match template.literal().map(|it| Address::parse(&it, folder)) {
-                    // These depend on who runs it, and only a collection needs them.
-                    None | Some(Ok(_) | Err(NoHost | NoService(_) | ServiceFile(..))) => {
-                        Ok(template)
-                    }
-                    Some(Err(error)) => Err(error),
-                }
+            .check_literal(|text| match Address::parse(text, folder) {
+                // These depend on who runs it, and only a collection needs them.
+                Ok(_) | Err(NoHost | NoService(_) | ServiceFile(..)) => Ok(()),
+                Err(error) => Err(error),
             });
         let is_used = address.is_given();
         let help = "A command that prints the password, before each collection.";
-        let password_command = only_if(is_used, commands.helper(table, "password_command", help));
+        let password_command = commands
+            .helper(table, "password_command", help)
+            .only_if(is_used, OWNER);
         let help = r#""all", or a list of names. Default: the one that `postgres` names."#;
-        let databases = only_if(is_used, table.get::<DatabasesKey>("databases", help));
-        let named = QueryKeys::read(table, is_used);
+        let databases = table.get("databases", help).only_if(is_used, OWNER);
+        let named = read_queries(table, is_used, databases.is_given());
         let [statement_timeout, lock_timeout] = [
             (
                 "statement_timeout",
@@ -73,10 +64,9 @@ impl PostgresConfig {
                 "How long a query may wait for a lock. Default: 1s.",
             ),
         ]
-        .map(|(key, help)| only_if(is_used, table.get::<Duration>(key, help).positive()));
+        .map(|(key, help)| table.get(key, help).positive().only_if(is_used, OWNER));
 
         is_used.then(|| {
-            let named = named.resolve(databases.is_given(), &table.place());
             Ok(Self {
                 address: address.required("")?,
                 password_command: password_command.optional()?,
@@ -114,90 +104,85 @@ impl PostgresConfig {
     }
 }
 
-impl QueryKeys {
-    fn read(table: &mut Table, is_used: bool) -> Self {
-        let own = only_if(
-            is_used,
-            table.get("queries", "SELECT or SHOW statements by name."),
+/// Reads the keys that choose the queries. There are none unless the source `is_used`.
+fn read_queries(table: &mut Table, is_used: bool, has_databases: bool) -> Checked<Vec<Query>> {
+    let own = table
+        .get::<Map<(String, Place)>>("queries", "SELECT or SHOW statements by name.")
+        .only_if(is_used, OWNER)
+        .refuse_if(
+            |own| own.0.is_empty(),
+            "`queries` is empty; add one, or remove it to get the built-in set",
         );
-        Self {
-            own: own.try_map(|own: Map<_>| {
-                Some(own)
-                    .filter(|own| !own.0.is_empty())
-                    .ok_or("`queries` is empty; add one, or remove it to get the built-in set")
-            }),
-            keys: only_if(
-                is_used,
-                table.get(
-                    "query_keys",
-                    "For each of `queries`, the columns that tell its rows apart.",
-                ),
-            ),
-            builtin: only_if(
-                is_used,
-                table.get(
-                    "builtin",
-                    "Whether to run the built-in set. Default: only without `queries`.",
-                ),
-            ),
-            without: only_if(
-                is_used,
-                table.get("without", "Built-in queries to leave out."),
-            ),
-            query_text: only_if(
-                is_used,
-                table.get(
-                    "query_text",
-                    "Whether built-in queries keep the text of statements. Default: false.",
-                ),
-            ),
+    let keys = table
+        .get::<Map<(OneOrMany<String>, Place)>>(
+            "query_keys",
+            "For each of `queries`, the columns that tell its rows apart.",
+        )
+        .only_if(is_used, OWNER);
+    let has_builtin = table
+        .get(
+            "builtin",
+            "Whether to run the built-in set. Default: only without `queries`.",
+        )
+        .only_if(is_used, OWNER);
+    let without = table
+        .get::<Vec<(String, Place)>>("without", "Built-in queries to leave out.")
+        .only_if(is_used, OWNER);
+    let query_text = table
+        .get(
+            "query_text",
+            "Whether built-in queries keep the text of statements. Default: false.",
+        )
+        .only_if(is_used, OWNER);
+    if !is_used {
+        return Ok(Vec::new());
+    }
+
+    let (Map(own), Map(keys)) = (own.or(Map(Vec::new()))?, keys.or(Map(Vec::new()))?);
+    let has_builtin = has_builtin.or(own.is_empty())?;
+    let mut problems = Vec::new();
+    let for_builtin = [
+        without.is_given().then(|| without.place()),
+        query_text.is_given().then(|| query_text.place()),
+    ];
+    for place in for_builtin.iter().flatten().filter(|_| !has_builtin) {
+        let cause = "this applies only to the built-in set";
+        problems.push(place.report(cause, "add `builtin = true`, or remove it"));
+    }
+    let (without, query_text) = (without.or(Vec::new())?, query_text.or(false)?);
+    for (_, place) in without.iter().filter(|(name, _)| shape(name).is_none()) {
+        problems.push(place.report("no built-in query has this name", "correct or remove it"));
+    }
+    for (name, (_, place)) in &keys {
+        if own.iter().all(|(known, _)| known != name) {
+            let cause = format_args!("`queries` has no `{name}`");
+            problems.push(place.report(cause, "correct or remove it"));
         }
     }
 
-    fn resolve(self, has_databases: bool, source: &Place) -> Checked<Vec<Query>> {
-        let Map(own) = self.own.or(Map(Vec::new()))?;
-        let Map(keys) = self.keys.or(Map(Vec::new()))?;
-        let has_builtin = self.builtin.or(own.is_empty())?;
-        let mut problems = Vec::new();
-        let for_builtin = [
-            self.without.is_given().then(|| self.without.place()),
-            self.query_text.is_given().then(|| self.query_text.place()),
-        ];
-        for place in for_builtin.iter().flatten().filter(|_| !has_builtin) {
-            let cause = "this applies only to the built-in set";
-            problems.push(place.report(cause, "add `builtin = true`, or remove it"));
+    let mut queries = if has_builtin { builtin() } else { Vec::new() };
+    queries.retain(|query| without.iter().all(|(name, _)| name != query.name()));
+    let has_bookkeeping = has_builtin || has_databases || !keys.is_empty();
+    for (name, (sql, place)) in own {
+        if queries.iter().any(|query| query.name() == name) {
+            let cause = format_args!("a built-in query is named `{name}` too");
+            problems.push(place.report(cause, "rename this, or list that in `without`"));
+        } else if has_bookkeeping && BOOKKEEPING.contains(&&*name) {
+            problems.push(place.report(format_args!("`{name}` is reserved"), "rename it"));
         }
-        let (without, query_text) = (self.without.or(Vec::new())?, self.query_text.or(false)?);
-        for (_, place) in without.iter().filter(|(name, _)| shape(name).is_none()) {
-            problems.push(place.report("no built-in query has this name", "correct or remove it"));
-        }
-        for (name, (_, place)) in &keys {
-            if own.iter().all(|(known, _)| known != name) {
-                let cause = format_args!("`queries` has no `{name}`");
-                problems.push(place.report(cause, "correct or remove it"));
-            }
-        }
-
-        let mut queries = if has_builtin { builtin() } else { Vec::new() };
-        queries.retain(|query| without.iter().all(|(name, _)| name != query.name()));
-        let has_bookkeeping = has_builtin || has_databases || !keys.is_empty();
-        for (name, (sql, place)) in own {
-            if queries.iter().any(|query| query.name() == name) {
-                let cause = format_args!("a built-in query is named `{name}` too");
-                problems.push(place.report(cause, "rename this, or list that in `without`"));
-            } else if has_bookkeeping && BOOKKEEPING.contains(&&*name) {
-                problems.push(place.report(format_args!("`{name}` is reserved"), "rename it"));
-            }
-            let key = keys.iter().find(|(known, _)| *known == name);
-            let key = key.map_or(Vec::new(), |(_, (columns, _))| columns.0.clone());
-            queries.push(Query::new(name, sql).with_key(key));
-        }
-        if queries.is_empty() {
-            problems.push(source.report("this source has no query to run", "add `queries`"));
-        }
-        let queries = queries.into_iter().map(|it| it.with_query_text(query_text));
-        problems.pop().map_or_else(|| Ok(queries.collect()), Err)
+        let key = keys.iter().find(|(known, _)| *known == name);
+        let key = key.map_or(Vec::new(), |(_, (columns, _))| columns.0.clone());
+        queries.push(Query::new(name, sql).with_key(key));
     }
+    if queries.is_empty() {
+        problems.push(
+            table
+                .place()
+                .report("this source has no query to run", "add `queries`"),
+        );
+    }
+    let queries = queries.into_iter().map(|it| it.with_query_text(query_text));
+    problems.pop().map_or_else(|| Ok(queries.collect()), Err)
 }
 
 impl Value for DatabasesKey {
@@ -223,9 +208,4 @@ pub(super) fn read_connections(table: &mut Table) -> Checked<NonZero<u32>> {
     const DEFAULT: NonZero<u32> = NonZero::new(4).expect("not zero");
     let help = "How many connections one PostgreSQL server gets at once. Default: 4.";
     table.get("postgres_connections", help).or(DEFAULT)
-}
-
-fn only_if<T>(is_used: bool, setting: Setting<T>) -> Setting<T> {
-    let unused = "this applies only to a `postgres` source; remove it";
-    setting.try_map(|value| is_used.then_some(value).ok_or(unused))
 }

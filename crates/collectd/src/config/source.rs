@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use timewindow::Backoff;
 use timewindow_cli::Failure;
-use timewindow_config::{Checked, CommandKeys, Headers, Place, Setting, Table, Template};
+use timewindow_config::{Checked, CommandKeys, Headers, Place, Table, Template};
 use timewindow_process::Program;
 
 use super::cadence::CadenceKeys;
@@ -139,16 +139,15 @@ pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Check
             "max_output",
             "More output than this fails the snapshot. Default: 16MiB.",
         )
-        .try_map(|Size(size)| {
-            Some(size)
-                .filter(|size| *size <= LARGEST)
-                .ok_or("`max_output` is too large; use at most \"256MiB\"")
-        });
+        .refuse_if(
+            |Size(size)| LARGEST < *size,
+            "`max_output` is too large; use at most \"256MiB\"",
+        );
     let defaults = defaults?;
     Ok(Limits {
         timeout: timeout.or(defaults.timeout)?,
         kill_grace: kill_grace.or(defaults.kill_grace)?,
-        max_output: max_output.or(defaults.max_output)?,
+        max_output: max_output.or(Size(defaults.max_output))?.0,
     })
 }
 
@@ -175,7 +174,7 @@ impl Kind {
             .program(table, "A command whose standard output is the data.");
         let url = table
             .get::<Template>("url", "A URL whose body is the data.")
-            .try_map(|template| checked(template, url::parse));
+            .check_literal(url::parse);
         let postgres = PostgresConfig::read(
             table,
             &inherited.folder,
@@ -183,11 +182,9 @@ impl Kind {
             inherited.postgres_connections,
         );
 
-        let headers = only_with(
-            &url,
-            "url",
-            table.get("headers", "Headers to send to `url`."),
-        );
+        let headers = table
+            .get("headers", "Headers to send to `url`.")
+            .only_if(url.is_given(), "a `url` source");
 
         let place = table.place();
         match (command.is_given(), url.is_given(), postgres) {
@@ -207,31 +204,6 @@ impl Kind {
             )),
         }
     }
-}
-
-/// Checks `template` now, unless it needs variables.
-fn checked<T, E>(
-    template: Template,
-    parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<Template, E> {
-    template
-        .literal()
-        .as_deref()
-        .map(parse)
-        .transpose()
-        .map(|_| template)
-}
-
-fn only_with<T>(owner: &Setting<Template>, key: &str, setting: Setting<T>) -> Setting<T> {
-    setting.and_then(|value, place| {
-        let unused = || {
-            place.report(
-                format_args!("this applies only to a `{key}` source"),
-                "remove it",
-            )
-        };
-        owner.is_given().then_some(value).ok_or_else(unused)
-    })
 }
 
 fn check_name(name: &str, place: &Place) -> Checked<Arc<str>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use timewindow_archive::Reader;
 use timewindow_cli::{Args, Common, Failure};
-use timewindow_config as config;
+use timewindow_config::{self as config, Table};
 use timewindow_runner::{Spec, Timetable};
 use toml::de::DeTable;
 
@@ -62,16 +62,11 @@ impl Stored {
     /// A file from `export --archive`, which needs no config.
     pub(crate) fn extract(file: &Path) -> Result<Self, Failure> {
         let args = Args::default();
-        let blank = config::parse(&args.config_path(TOOL), "", |table| {
-            Common::read(table, &args)
-        });
+        let read = |table: &mut Table| Common::read(table, &args, None);
+        let blank = config::parse(&args.config_path(TOOL), "", read)?.config;
         Ok(Self {
-            common: blank?.config,
-            data: file.to_owned(),
             is_extract: true,
-            store_timeout: STORE_TIMEOUT,
-            sources: None,
-            timings: Vec::new(),
+            ..Self::without_sources(blank, file.to_owned())
         })
     }
 
@@ -79,10 +74,9 @@ impl Stored {
     pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {
         let sources = self.sources.iter().flatten().zip(&self.timings);
         let specs = sources.map(|(name, (cadence, timeout))| {
-            let timetable = match cadence {
-                Cadence::Schedule(it, _) => Timetable::new(vec![it.clone()], Vec::new()),
-                Cadence::Interval(_) => Timetable::default(),
-            };
+            let schedule = cadence.schedule().map(|it| vec![it.clone()]);
+            let timetable =
+                schedule.map_or_else(Timetable::default, |it| Timetable::new(it, Vec::new()));
             Arc::new(Spec::new(&**name, timetable, *timeout))
         });
         specs.collect()
@@ -119,14 +113,20 @@ impl Stored {
         };
         let line = |key| Some(format!("{key} = {}\n", serde_json::json!(word(key)??)));
         let shared = String::from_iter(["name", "state"].into_iter().filter_map(line));
-        let read = |text| config::parse(&file, text, |table| Common::read(table, args));
-        Some(Self {
-            common: read(&shared).or_else(|_| read("")).ok()?.config,
-            data: Some(data).filter(|data| data.is_file())?,
+        let common = |table: &mut Table| Common::read(table, args, Some(TOOL));
+        let read = |text| config::parse(&file, text, common);
+        let common = read(&shared).or_else(|_| read("")).ok()?.config;
+        data.is_file().then(|| Self::without_sources(common, data))
+    }
+
+    fn without_sources(common: Common, data: PathBuf) -> Self {
+        Self {
+            common,
+            data,
             is_extract: false,
             store_timeout: STORE_TIMEOUT,
             sources: None,
             timings: Vec::new(),
-        })
+        }
     }
 }

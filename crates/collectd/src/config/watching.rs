@@ -12,12 +12,11 @@ struct Changed(Option<Vec<String>>);
 
 pub(super) fn read_changed(table: &mut Table, notifies: bool) -> Checked<Option<Vec<String>>> {
     let help = "Alerts when the data changes: true, or the queries or fields that count.";
-    let changed = table.get("changed", help).try_map(|Changed(counted)| {
-        let is_heard = notifies || counted.is_none();
-        (is_heard.then_some(counted))
-            .ok_or("nobody would be told of a change; add a [notify] table")
-    });
-    changed.or(None)
+    let changed = table.get("changed", help).refuse_if(
+        |Changed(counted)| counted.is_some() && !notifies,
+        "nobody would be told of a change; add a [notify] table",
+    );
+    Ok(changed.or(Changed(None))?.0)
 }
 
 pub(super) fn read_gauges(table: &mut Table) -> Checked<Vec<Gauge>> {

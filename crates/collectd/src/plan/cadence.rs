@@ -27,6 +27,14 @@ pub(crate) struct Due {
 }
 
 impl Cadence {
+    /// Its schedule, unless it is an interval.
+    pub(crate) fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Schedule(schedule, _) => Some(schedule),
+            Self::Interval(_) => None,
+        }
+    }
+
     /// In English.
     pub(crate) fn describe(&self) -> String {
         match self {
@@ -62,74 +70,50 @@ impl fmt::Display for Cadence {
 
 /// A cadence, fixed to one source and one start.
 #[derive(Debug)]
-pub(super) enum Slots {
-    Schedule {
-        schedule: Schedule,
-        jitter: Jitter,
-        seed: u64,
-        source: Arc<str>,
-    },
-    /// `None` for a period of zero, which no config has.
-    Interval(Option<Interval>),
+pub(super) struct Slots {
+    pub cadence: Cadence,
+    pub source: Arc<str>,
+    pub seed: u64,
+    pub start: Timestamp,
 }
 
 impl Slots {
-    pub(super) fn new(cadence: &Cadence, source: &Arc<str>, seed: u64, start: Timestamp) -> Self {
-        match cadence.clone() {
-            Cadence::Schedule(schedule, jitter) => Self::Schedule {
-                schedule,
-                jitter,
-                seed,
-                source: Arc::clone(source),
-            },
-            Cadence::Interval(period) => Self::Interval(Interval::new(start, period)),
-        }
-    }
-
     /// The first slot that is collected strictly after `after`.
     pub(super) fn next_after(&self, after: Timestamp) -> Option<Due> {
-        match self {
-            Self::Schedule {
-                schedule,
-                jitter,
-                seed,
-                source,
-            } => jitter
-                .next_after(schedule, *seed, source, after)
+        match &self.cadence {
+            Cadence::Schedule(schedule, jitter) => jitter
+                .next_after(schedule, self.seed, &self.source, after)
                 .map(Due::jittered),
-            Self::Interval(interval) => (*interval)?.next_after(after).map(Due::on_time),
+            Cadence::Interval(period) => Interval::new(self.start, *period)?
+                .next_after(after)
+                .map(Due::on_time),
         }
     }
 
     /// The last slot that is collected at or before `at`.
     pub(super) fn last_at_or_before(&self, at: Timestamp) -> Option<Due> {
-        match self {
-            Self::Schedule {
-                schedule,
-                jitter,
-                seed,
-                source,
-            } => jitter
-                .last_at_or_before(schedule, *seed, source, at)
+        match &self.cadence {
+            Cadence::Schedule(schedule, jitter) => jitter
+                .last_at_or_before(schedule, self.seed, &self.source, at)
                 .map(Due::jittered),
-            Self::Interval(interval) => (*interval)?.last_at_or_before(at).map(Due::on_time),
+            Cadence::Interval(_) => self.last_slot(at).map(Due::on_time),
         }
     }
 
     /// How many slots lie in `window`, and the last of them, if there are any.
     pub(super) fn within(&self, window: Window) -> Option<(u64, Timestamp)> {
-        let count = match self {
-            Self::Schedule { schedule, .. } => schedule.count(window),
-            Self::Interval(interval) => (*interval)?.count(window),
+        let count = match &self.cadence {
+            Cadence::Schedule(schedule, _) => schedule.count(window),
+            Cadence::Interval(period) => Interval::new(self.start, *period)?.count(window),
         };
         (count != 0).then_some((count, self.last_slot(window.until())?))
     }
 
     /// The last slot at or before `at`, whenever it is collected.
     pub(super) fn last_slot(&self, at: Timestamp) -> Option<Timestamp> {
-        match self {
-            Self::Schedule { schedule, .. } => schedule.last_at_or_before(at),
-            Self::Interval(interval) => (*interval)?.last_at_or_before(at),
+        match &self.cadence {
+            Cadence::Schedule(schedule, _) => schedule.last_at_or_before(at),
+            Cadence::Interval(period) => Interval::new(self.start, *period)?.last_at_or_before(at),
         }
     }
 }

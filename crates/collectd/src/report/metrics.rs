@@ -44,13 +44,11 @@ impl Report {
 impl SourceReport {
     fn add_to(&self, metrics: &mut Metrics) {
         let (source, counts) = (("source", &*self.source), self.counts);
-        for health in [
-            Health::Ok,
-            Health::Pending,
-            Health::Failing,
-            Health::Overdue,
-            Health::Paused,
-        ] {
+        // A daemon reports only what it has loaded.
+        for health in Health::ALL
+            .into_iter()
+            .filter(|it| *it != Health::NotLoaded)
+        {
             let labels = [source, ("health", health.name())];
             metrics.gauge(
                 "collectd_source_health",

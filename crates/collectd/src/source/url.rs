@@ -1,6 +1,6 @@
 //! The body that a URL answers a GET with.
 
-use timewindow_http::{Client, Error, HeaderMap, Method, Request, Url, header};
+use timewindow_http::{Client, Error, HeaderMap, Method, Request, Url, header, parse_url};
 use timewindow_output::text;
 
 use super::{Collected, EXCERPT, Limits, Spool};
@@ -16,10 +16,8 @@ const START_BYTES: usize = 16 << 10;
 
 /// Reads a source's `url`. The error leaves it out: it may hold a secret.
 pub(crate) fn parse(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("`url` is not an HTTP URL; write it whole, starting with https:// or http://")
+    parse_url(text)
+        .ok_or("`url` is not an HTTP URL; write it whole, starting with https:// or http://")
 }
 
 impl Endpoint {

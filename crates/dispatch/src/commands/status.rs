@@ -55,15 +55,12 @@ impl<'a> Standing<'a> {
 
     fn print(&self) {
         let Self { origin, overview } = self;
-        if !console::wants_json() {
-            overview.say_table(|_| Vec::new());
-        }
         let location = &overview.jobs.location;
         let origin = origin
             .as_ref()
             .map(|origin| format!(", for {}", origin.describe()));
-        overview.say_last_tick(&format!("in {location}{}", origin.unwrap_or_default()));
-        overview.say_trouble();
+        let place = format!("in {location}{}", origin.unwrap_or_default());
+        overview.say(&place, |_| Vec::new());
         if console::wants_json() {
             console::json(&self.document());
         }

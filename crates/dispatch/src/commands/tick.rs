@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Window, duration};
-use timewindow_cli::{Entry, Failure, OnStateError, Reporter, Stopping, describe_pause, started};
+use timewindow_cli::{Entry, Failure, Reporter, Stopping, describe_pause, started};
 use timewindow_github as github;
 use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
@@ -172,7 +172,7 @@ async fn dry_run(config: &Config, only: Option<&Arc<Route>>, tick: Tick) -> Resu
     match config.has_origin() {
         true => match state::jobs(config, origin.as_ref())?.peek().await {
             Ok((_, found)) => stored = found,
-            Err(error) if config.common.on_state_error == OnStateError::Fail => {
+            Err(error) if !config.common.runs_unrecorded => {
                 return Err(error.into());
             }
             Err(error) => report.errors.add(error),

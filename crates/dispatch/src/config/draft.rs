@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use timewindow::{Schedule, Zone};
 use timewindow_cli::Policy;
-use timewindow_config::{Checked, OneOrMany, Place, Table};
+use timewindow_config::{Checked, OneOrMany, Place, Table, every, schedule};
 use timewindow_report::PingUrl;
 use timewindow_runner::{Spec, Timetable};
 
@@ -246,19 +246,7 @@ fn parse_schedules(
         let cause = format_args!("this route has {} schedules", written.0.len());
         return Err(place.report(cause, format_args!("give it from 1 to {MOST}")));
     }
-    let parse = |(expression, place): (String, Place)| {
-        let schedule =
-            Schedule::parse(&expression, zone).map_err(|error| place.report_error(error))?;
-        schedule
-            .uneven_steps()
-            .iter()
-            .for_each(|step| place.note(step));
-        Ok(schedule)
-    };
-    // Listed first, so that a bad one does not hide the next.
-    Vec::from_iter(written.0.into_iter().map(parse))
-        .into_iter()
-        .collect()
+    every((written.0.iter()).map(|(expression, place)| schedule(expression, zone, place)))
 }
 
 fn refuse_drift(timetable: &Timetable, place: &Place, now: Timestamp) -> Checked<()> {

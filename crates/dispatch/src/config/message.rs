@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use timewindow_cli::Failure;
-use timewindow_config::{Checked, HeaderError, Headers, Map, Node, Table, Value, Verbatim};
+use timewindow_config::{Checked, Headers, Map, Node, Table, Value, Verbatim, header_value};
 use timewindow_http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use timewindow_output::secrets::{self, Secrets};
 
@@ -203,12 +203,6 @@ fn read_headers(headers: Headers) -> Result<Vec<(HeaderName, Pattern)>, String> 
         Ok((name.clone(), pattern))
     });
     read.collect()
-}
-
-fn header_value(name: &HeaderName, text: String) -> Result<HeaderValue, HeaderError> {
-    let mut value = HeaderValue::try_from(text).map_err(|_| HeaderError::Invalid(name.clone()))?;
-    value.set_sensitive(true);
-    Ok(value)
 }
 
 /// Also registers the text under each key that sounds secret.

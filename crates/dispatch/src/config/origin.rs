@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use timewindow_cli::Failure;
 use timewindow_config::{Checked, Table, Template};
-use timewindow_http::{Url, keeps_secrets};
+use timewindow_http::{keeps_secrets, parse_url};
 use timewindow_output::env;
 
 const KEY: &str = "base_url";
@@ -62,13 +62,7 @@ impl BaseUrl {
             )
             .and_then(|url, _| Ok(in_file.insert(url).clone()))
             .or_env(VARIABLE)
-            .try_map(|url| {
-                url.literal()
-                    .as_deref()
-                    .map(parse_origin)
-                    .transpose()
-                    .map(|_| url)
-            })
+            .check_literal(parse_origin)
             .optional()?;
         Ok(chosen.map(|chosen| Self {
             chosen,
@@ -100,11 +94,8 @@ pub(super) fn missing() -> Failure {
 
 /// The canonical spelling of an origin. The error never quotes `text`, which may hold a password.
 pub(crate) fn parse_origin(text: &str) -> Result<String, &'static str> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()));
-    let url =
-        url.ok_or("the base URL is not an HTTP URL; write it as in https://app.example.com")?;
+    let url = parse_url(text)
+        .ok_or("the base URL is not an HTTP URL; write it as in https://app.example.com")?;
     if !keeps_secrets(&url) {
         Err(
             "the base URL is plain HTTP, which would expose CRON_SECRET; use https:// (http:// is for loopback only)",

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use timewindow_cli::Failure;
 use timewindow_config::Template;
-use timewindow_http::{Url, keeps_secrets};
+use timewindow_http::{Url, keeps_secrets, parse_url};
 use timewindow_output::secrets::Secrets;
 
 use super::path::check_path;
@@ -82,8 +82,8 @@ const CREDENTIALS: &str = "the `url` holds credentials; move them to `auth`, as 
 
 /// The error never quotes `text`.
 fn check_url(text: &str) -> Result<Url, &'static str> {
-    let url = (Url::parse(text).ok())
-        .filter(|url| ["http", "https"].contains(&url.scheme()) && text.contains("://"))
+    let url = parse_url(text)
+        .filter(|_| text.contains("://"))
         .ok_or("the `url` is not an HTTP URL; write it as in https://example.com/hook")?;
     if !keeps_secrets(&url) && !is_internal(&url) {
         return Err(

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::Stream;
 
 /// Relayed output waits while this much is queued.
-const RELAY_BYTES: usize = 512 << 10;
+pub(super) const RELAY_BYTES: usize = 512 << 10;
 
 /// The command's own lines never wait; past this much they are dropped, and counted.
 const LIMIT_BYTES: usize = 16 << 20;
@@ -89,14 +89,6 @@ impl Outlet {
         }
     }
 
-    pub(super) async fn has_room(&self) {
-        self.holds_at_most(RELAY_BYTES).await;
-    }
-
-    pub(super) async fn is_empty(&self) {
-        self.holds_at_most(0).await;
-    }
-
     /// What is queued, and what was dropped for want of room.
     pub(super) fn unwritten_bytes(&self) -> usize {
         let queue = self.queue();
@@ -113,7 +105,7 @@ impl Outlet {
         unwritten
     }
 
-    async fn holds_at_most(&self, bytes: usize) {
+    pub(super) async fn holds_at_most(&self, bytes: usize) {
         loop {
             let emptied = self.emptied.notified();
             if self.queue().bytes <= bytes {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::convert::Infallible;
 use std::future::pending;
 use std::rc::Rc;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_output::text::counted;
@@ -69,10 +69,8 @@ impl<T: Watched> Owner<'_, T> {
                 return Err(error.into());
             }
         };
-        let pings = Arc::clone(&shown.borrow().pings);
-        session.observe(move |event| {
-            (pings.lock().unwrap_or_else(PoisonError::into_inner)).observe(event);
-        });
+        let pings = shown.borrow().pings.subscribe();
+        session.observe(move |event| pings.borrow().observe(event));
         let (loaded, until) = (self.loaded(), self.until);
         let (tick, watch) = (loaded.tool.first_tick(&session).await, loaded.tool.watch());
         systemd::ready(&format!(
@@ -204,7 +202,7 @@ impl<T: Watched> Owner<'_, T> {
             if exit != Exit::Done {
                 report.exit = exit;
             }
-            let mut monitor = Monitor::new(jobs.tool, jobs.common)?;
+            let mut monitor = Monitor::new(jobs.tool, &jobs.common.monitor)?;
             monitor.finish(report, Monitor::PATIENCE).await;
         }
         Ok(exit)
@@ -230,8 +228,7 @@ impl<T: Watched> Owner<'_, T> {
 impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
     fn ended(&mut self, turn: Turn<T::Job>) {
         let Shown { news, pings, .. } = &mut *self.shown.borrow_mut();
-        let pings = pings.lock().unwrap_or_else(PoisonError::into_inner);
-        self.fell_short |= !T::ended(news, &turn, self.jobs, &pings);
+        self.fell_short |= !T::ended(news, &turn, self.jobs, &pings.borrow());
         // A run that is left to finish after a signal is not cut short, however it ends.
         self.cut_short |= self.stopping.stop.aborting().is_cancelled() && !turn.is_green();
         self.changed.send_replace(());
@@ -249,8 +246,7 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
                     let count = counted(watch.jobs.len(), self.jobs.noun);
                     tracing::info!("reloaded: watching {count}");
                     systemd::ready(&format!("watching {count}"));
-                    *shown.pings.lock().unwrap_or_else(PoisonError::into_inner) =
-                        loaded.monitor.jobs.clone();
+                    shown.pings.send_replace(loaded.monitor.jobs.clone());
                     shown.news = loaded.tool.news(Some(&shown.news));
                     if let Some(site) = &shown.site {
                         site.tool.send_replace(Arc::clone(&loaded.tool));
@@ -300,10 +296,7 @@ async fn recovery(jobs: &Jobs<'_>, options: &Options) {
     let pause = Duration::from_secs(if jobs.location.is_shared() { 5 } else { 1 });
     loop {
         sleep(pause).await;
-        let Ok(store) = jobs.connect().await else {
-            continue;
-        };
-        match Session::open(&store, options, &jobs.migrate).await {
+        match jobs.open(options).await {
             Ok(Opened::Ours(session)) if session.close().await.is_empty() => return,
             Ok(Opened::Theirs(_)) => return,
             Ok(Opened::Ours(_)) | Err(_) => {}

@@ -1,14 +1,15 @@
 //! What a watch knows of itself, and shares with the tasks that tell its monitors.
 
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow_report::{Exit, JobPings, Monitor, Report};
 use timewindow_runner::Session;
+use tokio::sync::watch::Sender;
 
 use super::Watched;
-use crate::run::alerts::Alerts;
+use crate::run::alerts;
 use crate::serve::Site;
 use crate::{Errors, Failure, Jobs};
 
@@ -21,7 +22,8 @@ pub(super) struct Loaded<T> {
 impl<T: Watched> Loaded<T> {
     pub(super) fn new(tool: T) -> Result<Rc<Self>, Failure> {
         let tool = Arc::new(tool);
-        let monitor = (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, jobs.common)?))?;
+        let monitor =
+            (tool.jobs()).and_then(|jobs| Ok(Monitor::new(jobs.tool, &jobs.common.monitor)?))?;
         Ok(Rc::new(Self { tool, monitor }))
     }
 
@@ -32,11 +34,9 @@ impl<T: Watched> Loaded<T> {
         session: Option<&Session>,
         errors: &[String],
     ) -> bool {
-        let alerts = Alerts::new(jobs, &self.monitor, session);
+        let (now, within) = (Timestamp::now(), Monitor::PATIENCE);
         let amend = |views: &mut [_]| self.tool.amend(jobs, views);
-        alerts
-            .send(Timestamp::now(), errors, amend, Monitor::PATIENCE)
-            .await
+        alerts::send(jobs, &self.monitor, session, now, errors, amend, within).await
     }
 }
 
@@ -44,7 +44,7 @@ impl<T: Watched> Loaded<T> {
 pub(super) struct Shown<T: Watched> {
     pub(super) loaded: Rc<Loaded<T>>,
     /// Those of `loaded`, where the session's observer can reach them.
-    pub(super) pings: Arc<Mutex<JobPings>>,
+    pub(super) pings: Sender<JobPings>,
     pub(super) news: T::News,
     pub(super) errors: Errors,
     /// Why the watch is not running what its file says.
