@@ -6,7 +6,7 @@ mod collect;
 mod gauges;
 mod intake;
 mod jobs;
-mod patience;
+mod retries;
 mod slot;
 #[cfg(test)]
 mod tests;

@@ -27,11 +27,11 @@ use timewindow_store::STATE_FOLDER;
 use self::cadence::CadenceKeys;
 pub(crate) use self::definitions::Definitions;
 pub(crate) use self::source::SourceConfig;
-use self::source::{DEFAULT_LIMITS, Inherited, read_limits, read_patience};
+use self::source::{DEFAULT_LIMITS, Inherited, read_limits, read_retries};
 pub(crate) use self::stored::Stored;
 use self::values::Size;
 use crate::TOOL;
-use crate::plan::Patience;
+use crate::plan::Retries;
 use crate::source::Sources;
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -140,7 +140,7 @@ impl Config {
             cadence: keys.resolve(),
             keys,
             limits: read_limits(table, Ok(DEFAULT_LIMITS)),
-            patience: read_patience(table, Ok(Patience::DEFAULT)),
+            retries: read_retries(table, Ok(Retries::DEFAULT)),
             notifies: common.iter().all(|it| it.monitor.notifies()),
             commands: CommandKeys::read(table),
             folder: file.folder().into(),

@@ -1,8 +1,8 @@
 //! When each source is collected. The time and the seed are arguments; nothing here does I/O.
 
 mod cadence;
-mod patience;
 mod record;
+mod retries;
 #[cfg(test)]
 mod tests;
 
@@ -18,8 +18,8 @@ use timewindow_runner::scheduler::Agenda;
 
 use self::cadence::Slots;
 pub(crate) use self::cadence::{Cadence, Due};
-pub(crate) use self::patience::{Patience, Timeouts};
 pub(crate) use self::record::{Counts, Event, Health, Record};
+pub(crate) use self::retries::{Retries, Timeouts};
 
 /// Every source's next collection.
 #[derive(Debug)]

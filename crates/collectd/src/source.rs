@@ -1,8 +1,8 @@
 //! Getting one source's output: from a command, a URL or PostgreSQL.
 
 mod command;
+mod permit;
 pub(crate) mod postgres;
-mod seat;
 mod spool;
 pub(crate) mod url;
 
@@ -18,8 +18,8 @@ use timewindow_postgres::Turn;
 use timewindow_process::Stopper;
 
 pub(crate) use self::command::Command;
+pub(crate) use self::permit::{Permit, Waits};
 use self::postgres::Postgres;
-pub(crate) use self::seat::{Seat, Waits};
 pub(crate) use self::spool::{Spool, Spools};
 use self::url::Endpoint;
 
@@ -75,7 +75,7 @@ impl Ready<'_> {
         self,
         limits: Limits,
         output: Spool,
-        seat: &mut Seat<'_>,
+        permit: &mut Permit<'_>,
         client: &Client,
         stopper: &Stopper,
     ) -> Collected {
@@ -86,7 +86,7 @@ impl Ready<'_> {
                 Self::Command(command) => Box::pin(command.collect(limits, output, stopper)).await,
                 Self::Url(endpoint) => Box::pin(endpoint.collect(limits, output, client)).await,
                 Self::Postgres(it, turn) => {
-                    Box::pin(it.collect(turn, limits, output, seat, stopper)).await
+                    Box::pin(it.collect(turn, limits, output, permit, stopper)).await
                 }
             }
         };

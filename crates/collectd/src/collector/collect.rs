@@ -14,7 +14,7 @@ use tokio::sync::{MutexGuard, SemaphorePermit};
 use super::jobs::Job;
 use super::{Change, Collector, Mode, change};
 use crate::plan::{Due, Event};
-use crate::source::{Collected, Seat};
+use crate::source::{Collected, Permit};
 use crate::state::{self, Pauses};
 
 /// A collection that has waited for longer than this looks again for a pause.
@@ -110,15 +110,15 @@ impl Collector {
         attempt: u32,
         held: &mut Held<'_>,
     ) -> Result<(Snapshot, Collected), Pause> {
-        let mut seat = Seat::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
+        let mut permit = Permit::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
         // The scarcest first, so that a queue for one server takes nothing from other sources.
         let queue = async { (job.source.prepare().await, room::wait().await) };
         let ready = tokio::select! {
             biased;
             _ = self.stopper.stopped() => None,
-            ready = seat.leave_for(queue) => Some(ready),
+            ready = permit.release_during(queue) => Some(ready),
         };
-        if STALE < seat.waited() {
+        if STALE < permit.waited() {
             self.heed(job, &self.state.pauses_within(STALE).await)?;
         }
         let mut snapshot = Snapshot {
@@ -131,14 +131,14 @@ impl Collector {
             return Ok((snapshot, Collected::stopped()));
         };
         held.files = files;
-        let (began, waited) = (Instant::now(), seat.waited());
+        let (began, waited) = (Instant::now(), permit.waited());
         if attempt == 1 {
             (self.inner().pings.as_ref()).inspect(|pings| pings.started(&job.name));
         }
         let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
-        let collecting = source.collect(job.limits, spool, &mut seat, &self.client, stopper);
+        let collecting = source.collect(job.limits, spool, &mut permit, &self.client, stopper);
         let collected = Box::pin(collecting).await;
-        let took = began.elapsed().saturating_sub(seat.waited() - waited);
+        let took = began.elapsed().saturating_sub(permit.waited() - waited);
         snapshot.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
         Ok((snapshot, collected))
     }

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use super::gauges::Gauges;
 use crate::config::{Config, Definitions};
-use crate::plan::{Patience, Record, Timeouts};
+use crate::plan::{Record, Retries, Timeouts};
 use crate::source::{Limits, Source, Sources, Waits};
 
 pub(super) struct Jobs {
@@ -32,7 +32,7 @@ pub(super) struct Job {
     pub(super) source: Source,
     pub(super) mask: Arc<Mask>,
     pub(super) limits: Limits,
-    pub(super) patience: Patience,
+    pub(super) retries: Retries,
     pub(super) gauges: Gauges,
     pub(super) changed: Option<Vec<String>>,
     pub(super) cadence: String,
@@ -133,7 +133,7 @@ impl Jobs {
                 source,
                 mask: mask_of(config),
                 limits: config.limits,
-                patience: config.patience,
+                retries: config.retries,
                 gauges: Gauges::new(config.gauges.clone()),
                 changed: config.changed.clone(),
                 activity,

@@ -1,6 +1,6 @@
 //! The loop, on an injected clock, with real commands and a real database.
 
-mod patience;
+mod retries;
 
 use std::fs;
 

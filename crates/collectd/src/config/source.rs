@@ -18,7 +18,7 @@ use super::postgres::PostgresConfig;
 use super::values::Size;
 use super::watching;
 use crate::gauge::Gauge;
-use crate::plan::{Cadence, Patience};
+use crate::plan::{Cadence, Retries};
 use crate::source::url::{self, Endpoint};
 use crate::source::{Command, Limits, Source};
 
@@ -28,7 +28,7 @@ pub(crate) struct SourceConfig {
     pub name: Arc<str>,
     pub cadence: Cadence,
     pub limits: Limits,
-    pub patience: Patience,
+    pub retries: Retries,
     pub gauges: Vec<Gauge>,
     /// If it alerts on a change: the fields that count, or none if all do.
     pub changed: Option<Vec<String>>,
@@ -41,7 +41,7 @@ pub(super) struct Inherited {
     pub keys: CadenceKeys,
     pub cadence: Checked<Cadence>,
     pub limits: Checked<Limits>,
-    pub patience: Checked<Patience>,
+    pub retries: Checked<Retries>,
     pub notifies: bool,
     pub commands: CommandKeys,
     pub folder: Arc<Path>,
@@ -100,7 +100,7 @@ impl SourceConfig {
         let cadence = CadenceKeys::read_source(table, &inherited.keys)
             .map_or_else(|| inherited.cadence.clone(), |keys| keys.resolve());
         let limits = read_limits(table, inherited.limits);
-        let patience = read_patience(table, inherited.patience);
+        let retries = read_retries(table, inherited.retries);
         let gauges = watching::read_gauges(table);
         let changed = watching::read_changed(table, inherited.notifies);
         let enabled = table.get("enabled", "Set it to false to switch the source off.");
@@ -108,7 +108,7 @@ impl SourceConfig {
             name: name?,
             cadence: cadence?,
             limits: limits?,
-            patience: patience?,
+            retries: retries?,
             gauges: gauges?,
             changed: changed?,
             kind: kind?,
@@ -151,7 +151,7 @@ pub(super) fn read_limits(table: &mut Table, defaults: Checked<Limits>) -> Check
     })
 }
 
-pub(super) fn read_patience(table: &mut Table, defaults: Checked<Patience>) -> Checked<Patience> {
+pub(super) fn read_retries(table: &mut Table, defaults: Checked<Retries>) -> Checked<Retries> {
     let attempts = table.get(
         "attempts",
         "How often a slot is tried, until the next comes. Default: 1.",
@@ -161,7 +161,7 @@ pub(super) fn read_patience(table: &mut Table, defaults: Checked<Patience>) -> C
         "The wait after a failed attempt, and after repeated timeouts. It doubles, up to an hour. Default: 30s.",
     );
     let defaults = defaults?;
-    Ok(Patience {
+    Ok(Retries {
         attempts: attempts.or(defaults.attempts)?,
         backoff: backoff.optional()?.map(Backoff::new).or(defaults.backoff),
     })

@@ -9,7 +9,7 @@ use timewindow_output::text;
 use timewindow_postgres::{Address, Bounds, Databases, Error, Query, Servers, Turn};
 use timewindow_process::{Capture, Deadline, Ending, Stopper};
 
-use super::{Collected, Command, EXCERPT, Limits, Seat, Spool};
+use super::{Collected, Command, EXCERPT, Limits, Permit, Spool};
 
 /// One for the process, so that a server's limit holds across a reload.
 static SERVERS: Servers = Servers::new();
@@ -45,7 +45,7 @@ impl Postgres {
         turn: Turn<'_>,
         limits: Limits,
         mut output: Spool,
-        seat: &mut Seat<'_>,
+        permit: &mut Permit<'_>,
         stopper: &Stopper,
     ) -> Collected {
         let (mut address, queries, began) = (self.address.clone(), &self.queries, Instant::now());
@@ -82,7 +82,7 @@ impl Postgres {
             }
             Err(error) => return Collected::failed("cannot connect").saying(&describe(&error)),
         };
-        seat.leave_for(connected.reserve()).await;
+        permit.release_during(connected.reserve()).await;
         let reading = connected.read_in(&queries.databases, &queries.named).await;
 
         let failures = reading.failures.iter().take(NAMED_FAILURES);

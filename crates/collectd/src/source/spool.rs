@@ -46,15 +46,15 @@ pub(crate) struct Spool {
 /// A file that is made at its first write, or why it failed.
 type Overflow = Arc<Mutex<io::Result<Option<File>>>>;
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
 /// Writes in order, off the thread that keeps time. Only a disk that falls this far behind holds
 /// that thread up: the alternative is to hold the outputs in memory after all.
-static WRITER: LazyLock<mpsc::SyncSender<Errand>> = LazyLock::new(|| {
-    let (errands, queue) = mpsc::sync_channel::<Errand>(128);
+static WRITER: LazyLock<mpsc::SyncSender<Task>> = LazyLock::new(|| {
+    let (tasks, queue) = mpsc::sync_channel::<Task>(128);
     // If it cannot start, each send fails.
-    drop(thread::Builder::new().spawn(|| queue.into_iter().for_each(|errand| errand())));
-    errands
+    drop(thread::Builder::new().spawn(|| queue.into_iter().for_each(|task| task())));
+    tasks
 });
 
 const SHARED_BYTES: usize = 32 << 20;
@@ -133,7 +133,7 @@ impl Spool {
         }
     }
 
-    fn hold(&mut self, added: usize) -> Result<(), mpsc::SendError<Errand>> {
+    fn hold(&mut self, added: usize) -> Result<(), mpsc::SendError<Task>> {
         if OWN_BYTES < self.length && self.overflow.is_none() {
             let wanted = added.try_into().unwrap_or(u32::MAX);
             match (
@@ -162,7 +162,7 @@ impl Spool {
 }
 
 fn read_back(overflow: &Overflow, bytes: &mut Vec<u8>) -> io::Result<()> {
-    // Earlier errands are done once this one is dropped.
+    // Earlier tasks are done once this one is dropped.
     let (last, done) = mpsc::channel::<()>();
     _ = WRITER.send(Box::new(|| drop(last)));
     _ = done.recv();

@@ -28,7 +28,7 @@ impl Collector {
             && !self.stop.draining().is_cancelled();
         let next = is_wanted.then(|| self.inner().planner.next(&job.name))??;
         let left = timestamp::age(self.clock.now(), next.at);
-        (job.patience).retry(snapshot.attempt, snapshot.duration(), left)
+        (job.retries).retry(snapshot.attempt, snapshot.duration(), left)
     }
 
     /// Holds nothing for that `wait`, so that `now` can try. Says whether the attempt is still
@@ -67,7 +67,7 @@ impl Collector {
     /// Passes over `slot`, if its source is backing off. A pause comes first.
     pub(super) async fn backs_off(&self, job: &Job, slot: Timestamp) -> bool {
         let (source, timeouts) = (&job.name, *job.activity.timeouts());
-        let Some(until) = job.patience.holds_until(timeouts, self.clock.now()) else {
+        let Some(until) = job.retries.holds_until(timeouts, self.clock.now()) else {
             return false;
         };
         if self.pause(source, &self.state.pauses().await).is_some() {
@@ -116,7 +116,7 @@ impl Collector {
     /// How `job` stands after its timeouts.
     pub(super) fn backing_off(&self, planner: &Planner, job: &Job) -> Change {
         let timeouts = *job.activity.timeouts();
-        let until = job.patience.holds_until(timeouts, self.clock.now());
+        let until = job.retries.holds_until(timeouts, self.clock.now());
         let resumes = until.and_then(|until| planner.resumes(&job.name, until));
         change(&job.name, Event::TimedOut { timeouts, resumes })
     }

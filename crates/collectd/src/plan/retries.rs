@@ -9,7 +9,7 @@ use timewindow::{Backoff, timestamp};
 
 /// A source's `attempts` and `backoff`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Patience {
+pub(crate) struct Retries {
     pub attempts: NonZero<u32>,
     /// `None` for the default, which gives way so that the attempts fit their slot.
     pub backoff: Option<Backoff>,
@@ -23,7 +23,7 @@ pub(crate) struct Timeouts {
     pub ended: Timestamp,
 }
 
-impl Patience {
+impl Retries {
     pub(crate) const DEFAULT: Self = Self {
         attempts: NonZero::<u32>::MIN,
         backoff: None,
@@ -76,8 +76,8 @@ mod tests {
 
     const NANOSECOND: Duration = Duration::from_nanos(1);
 
-    fn patience(attempts: u32, backoff: Option<u64>) -> Patience {
-        Patience {
+    fn retries(attempts: u32, backoff: Option<u64>) -> Retries {
+        Retries {
             attempts: NonZero::new(attempts).unwrap(),
             backoff: backoff.map(|it| Backoff::new(Duration::from_secs(it))),
         }
@@ -86,17 +86,17 @@ mod tests {
     #[test]
     fn an_attempt_is_made_only_if_it_is_allowed_and_ends_before_the_next_slot() {
         let [took, wait, both] = [5, 20, 25].map(Duration::from_secs);
-        let three = patience(3, Some(10));
+        let three = retries(3, Some(10));
         assert_eq!(three.retry(2, took, both + NANOSECOND), Some(wait));
         assert_eq!(three.retry(2, took, both), None);
         assert_eq!(three.retry(3, took, Duration::MAX), None);
-        assert_eq!(Patience::DEFAULT.retry(1, took, Duration::MAX), None);
+        assert_eq!(Retries::DEFAULT.retry(1, took, Duration::MAX), None);
     }
 
     #[test]
     fn the_default_wait_shrinks_to_fit_the_attempts_into_a_short_slot() {
         let wait =
-            |left| patience(3, None).retry(1, Duration::from_secs(1), Duration::from_secs(left));
+            |left| retries(3, None).retry(1, Duration::from_secs(1), Duration::from_secs(left));
         assert_eq!(wait(3600), Some(Duration::from_secs(30)));
         assert_eq!(wait(14), Some(Duration::from_secs(4)));
         assert_eq!(wait(1), None);
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn the_third_timeout_holds_slots_back_and_each_later_one_for_longer() {
         let ended = Timestamp::UNIX_EPOCH;
-        let holds = |count, now| Patience::DEFAULT.holds_until(Timeouts { count, ended }, now);
+        let holds = |count, now| Retries::DEFAULT.holds_until(Timeouts { count, ended }, now);
         assert_eq!(holds(2, ended), None);
         for (count, minutes) in [(3, 2), (4, 4), (u32::MAX, 60)] {
             let until = ended + Duration::from_mins(minutes);
@@ -114,6 +114,6 @@ mod tests {
             assert_eq!(holds(count, ended - NANOSECOND), None);
         }
         let timeouts = Timeouts { count: 9, ended };
-        assert_eq!(patience(1, Some(0)).holds_until(timeouts, ended), None);
+        assert_eq!(retries(1, Some(0)).holds_until(timeouts, ended), None);
     }
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// One collection's claim on a permit.
-pub(crate) struct Seat<'a> {
+/// One collection's share. It is given back while that waits for something else.
+pub(crate) struct Permit<'a> {
     permits: Arc<Semaphore>,
-    permit: Option<OwnedSemaphorePermit>,
+    held: Option<OwnedSemaphorePermit>,
     waits: &'a Waits,
 }
 
@@ -17,29 +17,29 @@ pub(crate) struct Seat<'a> {
 #[derive(Default)]
 pub(crate) struct Waits(Mutex<(Duration, Option<Instant>)>);
 
-impl<'a> Seat<'a> {
-    /// It has no permit before its first [`leave_for`](Self::leave_for).
+impl<'a> Permit<'a> {
+    /// It holds nothing before its first [`release_during`](Self::release_during).
     pub(crate) fn new(permits: Arc<Semaphore>, waits: &'a Waits) -> Self {
         Self {
             permits,
-            permit: None,
+            held: None,
             waits,
         }
     }
 
     /// Lets others work until `wait` is over, and then queues for a permit.
-    pub(crate) async fn leave_for<T>(&mut self, wait: impl Future<Output = T>) -> T {
+    pub(crate) async fn release_during<T>(&mut self, wait: impl Future<Output = T>) -> T {
         self.waits.lock().1 = Some(Instant::now());
         let mut wait = std::pin::pin!(wait);
         let awaited = match wait.as_mut().now_or_never() {
             Some(at_once) => at_once,
             None => {
-                self.permit = None;
+                self.held = None;
                 wait.await
             }
         };
-        if self.permit.is_none() {
-            self.permit = Arc::clone(&self.permits).acquire_owned().await.ok();
+        if self.held.is_none() {
+            self.held = Arc::clone(&self.permits).acquire_owned().await.ok();
         }
         let total = self.waited();
         *self.waits.lock() = (total, None);
@@ -51,7 +51,7 @@ impl<'a> Seat<'a> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         *self.waits.lock() = Default::default();
     }
