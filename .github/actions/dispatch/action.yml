@@ -108,3 +108,29 @@ runs:
       with:
         path: ${{ steps.state.outputs.paths }}
         key: ${{ steps.state.outputs.key }}
+
+    # A save that fails is only a warning, and has no output.
+    - name: Look for the saved state
+      id: saved
+      if: always() && steps.state.outputs.key != '' && steps.tick.outputs.save == 'true'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.state.outputs.paths }}
+        key: ${{ steps.state.outputs.key }}
+        lookup-only: true
+
+    - name: Save it again
+      if: always() && steps.saved.outcome != 'skipped' && steps.saved.outputs.cache-matched-key == ''
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.state.outputs.paths }}
+        # The first try may have left its key reserved.
+        key: ${{ steps.state.outputs.key }}-again
+
+    - name: Confirm that it is saved
+      if: always() && steps.saved.outcome != 'skipped' && steps.saved.outputs.cache-matched-key == ''
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/saved.sh"
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        KEY: ${{ steps.state.outputs.key }}

@@ -229,16 +229,14 @@ fn a_restore_that_found_nothing_stops_the_job_unless_there_is_nothing() {
         ("new-1", 200, none, 1),
         ("", 501, none, 1),
         ("", 403, none, 0),
+        ("", 403, r#"{"message": "API rate limit exceeded"}"#, 1),
         ("new-1", 403, none, 1),
     ] {
         let api = App::start(move |call| {
             assert_eq!(call.header("authorization"), "Bearer job-token");
             let asked = "/repos/octo/app/actions/caches?key=old-&ref=refs%2fheads%2fmain";
-            Reply::status(status).body(if call.path.eq_ignore_ascii_case(asked) {
-                listed
-            } else {
-                none
-            })
+            let is_it = status != 200 || call.path.eq_ignore_ascii_case(asked);
+            Reply::status(status).body(if is_it { listed } else { none })
         });
         let inputs = [
             ("FOUND", found),
@@ -248,6 +246,28 @@ fn a_restore_that_found_nothing_stops_the_job_unless_there_is_nothing() {
         ];
         let project = Project::new(&[]);
         step(&project, "miss.sh").envs(inputs).output().exits(code);
+    }
+}
+
+#[test]
+fn a_save_that_cannot_be_confirmed_fails_the_job() {
+    if !has_tools() {
+        return;
+    }
+    for (status, listed, code) in [
+        (200, r#"[{"key": "new-again"}]"#, 0),
+        (200, "[]", 1),
+        (403, "[]", 1),
+    ] {
+        let api = App::start(move |call| {
+            assert!(call.path.contains("?key=new&"));
+            Reply::status(status).body(format!(r#"{{"actions_caches": {listed}}}"#))
+        });
+        let (project, inputs) = (
+            Project::new(&[]),
+            [("KEY", "new"), ("GITHUB_API_URL", api.url())],
+        );
+        step(&project, "saved.sh").envs(inputs).output().exits(code);
     }
 }
 
