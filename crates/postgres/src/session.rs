@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use rustls::CertificateError;
 use tokio::task::JoinSet;
-use tokio_postgres::Client;
 use tokio_postgres::config::SslMode as Wire;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::address::Address;
 use crate::error::{AddressError, Error};
 use crate::tls::SslMode;
+
+/// Without `connect_timeout`, how long a silent host is waited for before the next is tried beside it.
+const TURN: Duration = Duration::from_secs(2);
 
 /// A connection, which is cut when this is dropped.
 #[derive(Debug)]
@@ -30,28 +34,22 @@ impl Session {
     ///
     /// If a file is not usable, or the server is not reached, is not trusted, or refuses.
     pub async fn connect(address: &Address) -> Result<Self, Error> {
-        let (first, second) = match address.tls.mode {
-            SslMode::Disable => (Wire::Disable, None),
-            SslMode::Allow => (Wire::Disable, Some(Wire::Require)),
-            SslMode::Prefer => (Wire::Prefer, Some(Wire::Disable)),
-            SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Wire::Require, None),
-        };
         let connector = MakeRustlsConnect::new(address.tls.client_config()?);
-        let mut outcome = Err(Error::Connection(AddressError::NoHost.to_string()));
-        for mut config in address.configs() {
-            let tried = config.ssl_mode(first).connect(connector.clone()).await;
-            outcome = match (tried, second) {
-                (Err(error), Some(wire)) if libpq_would_try_the_other_way(&error) => {
-                    let again = config.ssl_mode(wire).connect(connector.clone()).await;
-                    again.map_err(|_| error.into())
-                }
-                (tried, _) => tried.map_err(Error::from),
-            };
-            if outcome.is_ok() {
-                break;
+        let (mut hosts, mut tries) = (address.configs().into_iter(), JoinSet::new());
+        let mut failure = Error::Connection(AddressError::NoHost.to_string());
+        let (client, driver) = loop {
+            let mut turn = Duration::MAX;
+            if let Some(config) = hosts.next() {
+                turn = config.get_connect_timeout().copied().unwrap_or(TURN);
+                tries.spawn(connect_to(config, address.tls.mode, connector.clone()));
             }
-        }
-        let (client, driver) = outcome?;
+            match tokio::time::timeout(turn, tries.join_next()).await {
+                Ok(Some(Ok(Ok(connected)))) => break connected,
+                Ok(Some(Ok(Err(error)))) => failure = error,
+                Ok(None) => return Err(failure),
+                _ => {}
+            }
+        };
         #[cfg(feature = "reader")]
         let is_console = driver
             .parameter("server_version")
@@ -75,6 +73,29 @@ impl Session {
     pub async fn close(mut self) {
         drop(self.client);
         _ = tokio::time::timeout(Duration::from_secs(1), self.connection.join_next()).await;
+    }
+}
+
+type Driver = Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+
+async fn connect_to(
+    mut host: Config,
+    mode: SslMode,
+    connector: MakeRustlsConnect,
+) -> Result<(Client, Driver), Error> {
+    let (first, second) = match mode {
+        SslMode::Disable => (Wire::Disable, None),
+        SslMode::Allow => (Wire::Disable, Some(Wire::Require)),
+        SslMode::Prefer => (Wire::Prefer, Some(Wire::Disable)),
+        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Wire::Require, None),
+    };
+    let tried = host.ssl_mode(first).connect(connector.clone()).await;
+    match (tried, second) {
+        (Err(error), Some(wire)) if libpq_would_try_the_other_way(&error) => {
+            let again = host.ssl_mode(wire).connect(connector).await;
+            again.map_err(|_| error.into())
+        }
+        (tried, _) => Ok(tried?),
     }
 }
 

@@ -69,6 +69,17 @@ fn a_string_leads_where_it_leads_psql() {
 }
 
 #[test]
+fn a_host_that_never_answers_gives_way_to_the_next() {
+    let Some(server) = server() else { return };
+    let frozen = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let hosts = format!("@{},", frozen.local_addr().unwrap());
+    for query in ["", "?connect_timeout=1"] {
+        let url = server.url("monitor").replace('@', &hosts) + query;
+        collect(&url, &["timeout = '20s'", "queries.q = 'SELECT 1'"], 0);
+    }
+}
+
+#[test]
 fn parameters_of_other_clients_pass_and_any_other_is_named() {
     let Some(server) = server() else { return };
     let url = server.url("monitor")
