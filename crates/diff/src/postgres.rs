@@ -113,10 +113,13 @@ impl<'a> Report<'a> {
                 new: new.listing(query, shape)?,
                 elapsed,
             };
-            if ["settings", "database_sizes"].contains(&query) && old.is_early != new.is_early {
-                pair.new
-                    .rows
-                    .retain(|key, _| pair.old.rows.contains_key(key));
+            if old.is_early != new.is_early {
+                // The first set read fewer settings and sizes, and no partitioned table.
+                let had_all = !["settings", "database_sizes"].contains(&query);
+                pair.new.rows.retain(|key, row| {
+                    let is_partitioned = row.get("heap_blks_read").is_some_and(|it| it.is_null());
+                    pair.old.rows.contains_key(key) || (had_all && !is_partitioned)
+                });
             }
             renames.apply(shape, &mut pair.old);
             self.add_builtin(&pair);

@@ -253,6 +253,19 @@ fn a_renamed_table_or_index_is_the_same_one() {
 }
 
 #[test]
+fn a_partitioned_table_is_not_new_because_the_first_set_lacked_it() {
+    let mut parent = table(1, "events", 0);
+    parent["heap_blks_read"] = Value::Null;
+    let new = json!({"tables": [parent], "not_applicable": []});
+    for (old, added) in [
+        (json!({"tables": []}), 0),
+        (json!({"tables": [], "not_applicable": []}), 1),
+    ] {
+        assert_eq!(news(&report(old, new.clone())).len(), added);
+    }
+}
+
+#[test]
 fn a_restored_table_is_not_renamed_and_counts_from_zero() {
     let data = |started: &str, a, b, inserts| json!({"server": [{"started_at": started}], "tables": [table(a, "a", inserts), table(b, "b", 0)]});
     let found = report(data("t", 1, 2, 100), data("u", 2, 1, 150));

@@ -56,7 +56,8 @@ SELECT DISTINCT ON (held_by) *
 FROM (
     SELECT CASE backend_type WHEN 'walsender' THEN 'standby' ELSE 'session' END, pid::text,
            greatest(age(backend_xmin), age(backend_xid))
-    FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND backend_type <> 'autovacuum worker'
+    -- One vacuum disregards another, whoever started it.
+    FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
     UNION ALL SELECT 'slot', slot_name::text, greatest(age(xmin), age(catalog_xmin)) FROM pg_replication_slots
     UNION ALL SELECT 'prepared transaction', gid, age(transaction) FROM pg_prepared_xacts
 ) AS holders (held_by, name, xid_age)

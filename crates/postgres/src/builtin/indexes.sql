@@ -49,7 +49,10 @@ WITH shapes AS MATERIALIZED (
     SELECT indexrelid, indrelid, nspname, class.relname, index.relname AS name, index.relpages, amname, indisunique,
            indisprimary, indkey::text AS columns, indclass::text || ' ' AS classes, indoption::text || ' ' AS options,
            indcollation::text || ' ' AS collations, indnatts = indnkeyatts AS is_plain,
-           regexp_replace(concat(indexprs, '/', indpred), ':location -?\d+', '', 'g') AS expressions
+           regexp_replace(concat(indexprs, '/', indpred), ':location -?\d+', '', 'g') AS expressions,
+           ROW(indimmediate
+               , indnullsnotdistinct -- when: 15+
+           )::text AS rules
     FROM {user_indexes} JOIN pg_am ON pg_am.oid = index.relam
     WHERE indisvalid AND NOT indisexclusion AND NOT index.relispartition
 )
@@ -57,7 +60,7 @@ SELECT this.nspname AS schemaname, this.relname, this.name AS indexrelname, min(
        this.relpages * current_setting('block_size')::bigint AS estimated_bytes
 FROM shapes AS this JOIN shapes AS other USING (indrelid, amname, expressions)
 WHERE starts_with(other.classes, this.classes) AND starts_with(other.options, this.options)
-  AND starts_with(other.collations, this.collations)
+  AND starts_with(other.collations, this.collations) AND (NOT this.indisunique OR this.rules = other.rules)
   AND CASE WHEN (this.columns, this.classes) = (other.columns, other.classes)
            THEN (this.indisprimary, this.indisunique, other.indexrelid) < (other.indisprimary, other.indisunique, this.indexrelid)
            ELSE amname = 'btree' AND this.is_plain AND NOT this.indisunique AND starts_with(other.columns, this.columns || ' ')

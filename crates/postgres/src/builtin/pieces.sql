@@ -19,3 +19,6 @@ pg_index
 JOIN pg_class AS index ON index.oid = indexrelid
 JOIN pg_class AS class ON class.oid = indrelid AND 16384 <= class.oid AND class.relkind <> 't' AND class.relpersistence <> 't'
 JOIN pg_namespace ON pg_namespace.oid = class.relnamespace
+
+-- name: wal_position
+CASE WHEN pg_is_in_recovery()::bool THEN pg_last_wal_replay_lsn()::pg_lsn ELSE pg_current_wal_lsn()::pg_lsn END

@@ -7,8 +7,7 @@
 -- watched: state sync_state
 -- Each standby, and how far it is behind.
 SELECT application_name, client_addr, state, sync_state,
-       CASE WHEN pg_is_in_recovery()::bool THEN pg_last_wal_replay_lsn()::pg_lsn
-            ELSE pg_current_wal_lsn()::pg_lsn END - replay_lsn AS replay_lag_bytes,
+       {wal_position} - replay_lsn AS replay_lag_bytes,
        extract(epoch FROM write_lag) AS write_lag_seconds,
        extract(epoch FROM flush_lag) AS flush_lag_seconds,
        extract(epoch FROM replay_lag) AS replay_lag_seconds
@@ -22,8 +21,7 @@ ORDER BY application_name, pid;
 -- watched: active wal_status
 -- Each slot, and the WAL that it holds back.
 SELECT slot_name, slot_type, database, active, wal_status, age(xmin) AS xmin_age,
-       CASE WHEN pg_is_in_recovery()::bool THEN pg_last_wal_replay_lsn()::pg_lsn
-            ELSE pg_current_wal_lsn()::pg_lsn END - restart_lsn AS retained_wal_bytes
+       {wal_position} - restart_lsn AS retained_wal_bytes
 FROM pg_replication_slots
 ORDER BY slot_name;
 
@@ -57,8 +55,7 @@ SELECT * FROM pg_stat_database_conflicts ORDER BY datname;
 -- sizes: unconfirmed_bytes
 -- What each logical slot has decoded, spilled and streamed.
 SELECT stat.*, plugin,
-       CASE WHEN pg_is_in_recovery()::bool THEN pg_last_wal_replay_lsn()::pg_lsn
-            ELSE pg_current_wal_lsn()::pg_lsn END - confirmed_flush_lsn AS unconfirmed_bytes
+       {wal_position} - confirmed_flush_lsn AS unconfirmed_bytes
 FROM pg_stat_replication_slots AS stat JOIN pg_replication_slots USING (slot_name)
 WHERE slot_type = 'logical'
 ORDER BY slot_name;

@@ -13,8 +13,7 @@ SELECT current_setting('server_version') AS version,
        pg_is_in_recovery()::bool AS in_recovery,
        current_setting('max_connections')::int AS max_connections,
        (SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend') AS connections,
-       CASE WHEN pg_is_in_recovery()::bool THEN pg_last_wal_replay_lsn()::pg_lsn
-            ELSE pg_current_wal_lsn()::pg_lsn END - '0/0' AS wal_position_bytes,
+       {wal_position} - '0/0' AS wal_position_bytes,
        CASE WHEN pg_is_in_recovery()::bool
             THEN extract(epoch FROM now() - pg_last_xact_replay_timestamp()::timestamptz)
        END AS seconds_since_replay;
@@ -34,7 +33,7 @@ SELECT name, unit, nullif(source, 'session') AS source, pending_restart,
        END AS setting
 -- Where this collection has set its own value, the server's is the one to reset to.
 FROM pg_settings, LATERAL (SELECT CASE source WHEN 'session' THEN reset_val ELSE setting END AS value) AS own
-WHERE {is_no_secret} AND source <> 'client' AND name NOT LIKE 'transaction\_%'
+WHERE {is_no_secret} AND source <> 'client' AND name !~ '^transaction_(isolation|read_only|deferrable)$'
 ORDER BY name;
 
 -- name: role_settings

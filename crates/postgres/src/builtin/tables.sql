@@ -10,9 +10,9 @@
 -- counters: heap_blks_read heap_blks_hit idx_blks_read idx_blks_hit
 -- reset: relid
 -- watched: schemaname relname
--- How much each table is read, written and vacuumed.
+-- How much each table is read, written and vacuumed. A partitioned one is listed from version 14, and has no blocks.
 SELECT stat.*, io.heap_blks_read, io.heap_blks_hit, io.idx_blks_read, io.idx_blks_hit
-FROM pg_stat_user_tables AS stat JOIN pg_statio_user_tables AS io USING (relid)
+FROM pg_stat_user_tables AS stat LEFT JOIN pg_statio_user_tables AS io USING (relid)
 ORDER BY (SELECT relpages FROM pg_class WHERE oid = relid) DESC, stat.schemaname, stat.relname;
 
 -- name: database_sizes
@@ -63,7 +63,8 @@ SELECT nspname AS schemaname, relname, bytes AS estimated_bytes, round(bytes / n
        round(100 * dead / nullif(dead + reltuples, 0), 1) AS dead_percent,
        bloat AS bloat_bytes, round(100 * bloat / bytes, 1) AS bloat_percent
 FROM large,
-     pg_stat_get_dead_tuples(oid) AS dead,
+     -- A standby counts none.
+     LATERAL (SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_stat_get_dead_tuples(oid) END AS dead) AS counted,
      LATERAL (
          SELECT CASE WHEN count(*) = count(width) THEN 28 + ceil(sum(width) / 8) * 8 END AS row_bytes
          FROM pg_attribute, LATERAL (SELECT coalesce(
@@ -73,8 +74,8 @@ FROM large,
          WHERE attrelid = large.oid AND 0 < attnum AND NOT attisdropped
      ) AS row,
      -- Without widths, dead rows are all that is known to be wasted.
-     round(greatest(0, coalesce(bytes - reltuples * row_bytes * 100 / fillfactor,
-                                bytes * dead::numeric / nullif(dead + reltuples, 0)))) AS bloat
+     round(CASE WHEN row_bytes IS NULL THEN bytes * dead::numeric / greatest(dead + reltuples, 1)
+                ELSE greatest(0, bytes - reltuples * row_bytes * 100 / fillfactor) END) AS bloat
 ORDER BY bytes DESC, 1, 2;
 
 -- name: vacuums_due
@@ -88,11 +89,13 @@ SELECT nspname AS schemaname, relname, dead AS dead_rows, round(threshold) AS th
            AND current_setting('autovacuum')::bool AS has_autovacuum,
        greatest(pg_stat_get_last_vacuum_time(class.oid), pg_stat_get_last_autovacuum_time(class.oid)) AS vacuumed_at
 FROM pg_class AS class JOIN pg_namespace ON pg_namespace.oid = relnamespace,
-     LATERAL (SELECT pg_stat_get_dead_tuples(class.oid) AS dead,
+     LATERAL (SELECT pg_stat_get_dead_tuples(class.oid) AS dead, least(
+         nullif(coalesce(substring(reloptions::text FROM 'autovacuum_vacuum_max_threshold=(-?\d+)'), -- when: 18+
+                         current_setting('autovacuum_vacuum_max_threshold'))::float8, -1), -- when: 18+
          coalesce(substring(reloptions::text FROM 'autovacuum_vacuum_threshold=(\d+)'),
                   current_setting('autovacuum_vacuum_threshold'))::float8
          + coalesce(substring(reloptions::text FROM 'autovacuum_vacuum_scale_factor=([\d.eE+-]+)'),
-                    current_setting('autovacuum_vacuum_scale_factor'))::float8 * greatest(reltuples, 0) AS threshold
+                    current_setting('autovacuum_vacuum_scale_factor'))::float8 * greatest(reltuples, 0)) AS threshold
      ) AS state
 WHERE relkind IN ('r', 'm') AND relpersistence <> 't' AND threshold < dead
 ORDER BY relpages DESC, 1, 2;

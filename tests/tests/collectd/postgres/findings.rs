@@ -21,6 +21,8 @@ const SHOP: &str = "
     CREATE INDEX by_half ON orders ((day / 2));
     CREATE INDEX by_third ON orders ((day / 3));
     CREATE INDEX by_half_again ON orders ((day / 2));
+    CREATE TABLE codes (code int UNIQUE DEFERRABLE);
+    CREATE UNIQUE INDEX by_code_at_once ON codes (code);
     CREATE VIEW secrets AS SELECT 'hush-hush' AS word;
     CREATE FUNCTION noop() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; /* hush-hush */ END';
     CREATE TRIGGER audit AFTER DELETE ON customers EXECUTE FUNCTION noop();
@@ -146,6 +148,46 @@ fn each_trouble_is_found_and_no_secret() {
 }
 
 #[test]
+fn what_each_version_brought_is_heeded() {
+    let Some(server) = server() else { return };
+    server.run(SHOP);
+    let version: u32 = server.run("SHOW server_version_num").parse().unwrap();
+    let has = |least: u32| least * 10_000 <= version;
+    if has(15) {
+        server.run("CREATE UNIQUE INDEX by_code_or_null ON codes (code) NULLS NOT DISTINCT");
+    }
+    if has(18) {
+        server.run("ALTER TABLE wasteful SET (autovacuum_vacuum_max_threshold = 7)");
+        wait_until("the statistics have arrived", || {
+            server.run("SELECT pg_stat_get_dead_tuples('wasteful'::regclass)") != "0"
+        });
+    }
+    let data = &collect(&server.url("monitor"), &[], 0)["data"];
+    let lists = |query: &str, name, value| column(&data[query], name).contains(&value);
+    assert_eq!(lists("tables", "relname", "events"), has(14));
+    assert!(!lists("duplicate_indexes", "relname", "codes"));
+    assert_eq!(lists("settings", "name", "transaction_timeout"), has(17));
+    assert!(!lists("settings", "name", "transaction_read_only"));
+    assert!(!has(18) || row(&data["vacuums_due"], "relname", "wasteful")["threshold"] == 7);
+}
+
+#[test]
+fn a_vacuum_by_hand_is_not_what_holds_vacuum_back() {
+    let Some(server) = server() else { return };
+    server.run(SHOP);
+    let slowly = "-c vacuum_cost_delay=100 -c vacuum_cost_limit=1";
+    let _vacuum = server
+        .psql("VACUUM wasteful")
+        .env("PGOPTIONS", slowly)
+        .spawn();
+    let pid =
+        || server.run("SELECT pid FROM pg_stat_progress_vacuum WHERE relid = 'wasteful'::regclass");
+    wait_until("it is under way", || !pid().is_empty());
+    let data = &collect(&server.url("monitor"), &[], 0)["data"];
+    assert!(!column(&data["vacuum_horizon"], "name").contains(&&*pid()));
+}
+
+#[test]
 fn a_query_that_does_not_apply_is_listed_and_fails_nothing() {
     let Some(primary) = server() else { return };
     primary.run(SHOP);
@@ -182,6 +224,8 @@ fn a_query_that_does_not_apply_is_listed_and_fails_nothing() {
             "replication"
         };
         assert_eq!(data[peer].as_array().unwrap().len(), 1);
+        let bloat = row(&data["table_bloat"], "relname", "wasteful");
+        assert_eq!(bloat["dead_percent"].is_null(), is_standby);
     }
 }
 
