@@ -260,11 +260,9 @@ impl Told {
         }
         if job.health == Health::Stalled && !self.stalled {
             self.stalled = true;
-            tell(
-                Change::Stalled,
-                job.waiting_since,
-                "its work has been due for a day",
-            );
+            let age = |since| duration::approximate(timestamp::age(since, now));
+            let why = (job.waiting_since).map(|since| format!("not done after {}", age(since)));
+            tell(Change::Stalled, job.waiting_since, &why.unwrap_or_default());
         }
         alerts
     }

@@ -81,6 +81,17 @@ fn a_stall_ends_with_a_success_and_not_with_a_pause() {
 }
 
 #[test]
+fn a_stall_is_told_with_its_real_age() {
+    let stalled = JobView {
+        waiting_since: Some(at(0)),
+        ..job(Health::Stalled, 0)
+    };
+    let mut memory = Memory::default();
+    memory.update(&look(10 * MINUTE, &[stalled]));
+    assert!(memory.unsent[0].reason.as_ref().unwrap().contains("10m"));
+}
+
+#[test]
 fn further_losses_are_told_once_a_day() {
     let (mut memory, day) = (Memory::default(), 22 * 60 * MINUTE);
     for (slot, count) in [(0, 1), (MINUTE, 0), (day - 1, 0), (day, 1)] {
