@@ -118,3 +118,14 @@ fn a_section_that_stalls_is_one_alert() {
     project.run("bundle run").exits(1);
     assert_eq!(alerts(&project), [json!(["stalled"])]);
 }
+
+#[test]
+fn off_a_terminal_a_short_retry_prints_only_its_result() {
+    let project = bundle(
+        "tick = '1d'\n[sections.a]\ncommand = 'test -e works && sleep 0.6'\nschedule = '@daily'",
+    );
+    project.run("bundle run").exits(1);
+    project.write("works", "");
+    let retry = project.run("bundle retry").exits(0);
+    assert_eq!((retry.stdout + &retry.stderr).lines().count(), 1);
+}

@@ -43,7 +43,7 @@ pub(super) struct Work<'a> {
     /// The runs that have succeeded under that name, and under earlier ones.
     runs: u64,
     earlier_runs: u64,
-    logged: Option<Instant>,
+    logged: Instant,
 }
 
 impl<'a> Work<'a> {
@@ -63,7 +63,7 @@ impl<'a> Work<'a> {
             asked: None,
             runs: 0,
             earlier_runs: 0,
-            logged: None,
+            logged: Instant::now(),
         }
     }
 
@@ -212,7 +212,7 @@ impl<'a> Work<'a> {
         let Some(served) = self.asked.and_then(|asked| state.served(job, asked)) else {
             return Ok(false);
         };
-        self.runs = served.runs;
+        let has_advanced = std::mem::replace(&mut self.runs, served.runs) != served.runs;
         match &served.verdict {
             Some(Verdict::Done) => return Ok(true),
             Some(Verdict::Failed(why)) => {
@@ -228,8 +228,8 @@ impl<'a> Work<'a> {
         let progress = format!("{job}: {} of {}", self.done(), counted(self.planned, "run"));
         if console::shows_progress() {
             console::progress(Tone::Active.line(progress));
-        } else if self.logged.is_none_or(|at| LOG_EVERY < at.elapsed()) {
-            self.logged = Some(Instant::now());
+        } else if has_advanced && LOG_EVERY < self.logged.elapsed() {
+            self.logged = Instant::now();
             tracing::info!("{progress}");
         }
         Ok(false)
