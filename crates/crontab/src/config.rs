@@ -119,7 +119,7 @@ impl<'a> Writer<'a> {
             self.comment(&format!(" {sentence}"));
         }
         self.gap();
-        self.comment(" A first start owes only the firings of this long before it.");
+        self.comment(" A first start looks back only this far.");
         self.key("tick", "1m");
         self.comment(" Where runs are recorded. In a container, name a volume or a server.");
         self.comment(r#" state = "/data/bundle.db""#);
@@ -144,7 +144,7 @@ impl<'a> Writer<'a> {
     fn variable(&mut self, line: &Line<'a>, variable: Variable<'a>, is_later: bool) {
         let Variable { name, value, .. } = variable;
         let zone = self.zone.clone().unwrap_or_else(|_| Zone::utc());
-        if let Some(remark) = variable.remark(&zone) {
+        if let Some(remark) = variable.remark(&zone, self.host_zone) {
             self.remark(line, remark);
         }
         if variable.looks_secret() {

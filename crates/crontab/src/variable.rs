@@ -51,7 +51,7 @@ impl<'a> Variable<'a> {
     }
 
     /// What does not carry over, or may not be what its author meant. Schedules are read in `zone`.
-    pub(crate) fn remark(self, zone: &Zone) -> Option<String> {
+    pub(crate) fn remark(self, zone: &Zone, host_zone: &Zone) -> Option<String> {
         let Self { name, value, .. } = self;
         let is_quoted = self.written.starts_with(QUOTES);
         Some(match name {
@@ -66,6 +66,9 @@ impl<'a> Variable<'a> {
             "LOGNAME" => "cron ignores `LOGNAME`, so jobs do not get this value; to run them as another user, set `user`".to_owned(),
             "TZ" if Zone::named(value).ok().as_ref() != Some(zone) => format!(
                 "`TZ` is only a variable for the jobs, as under cron, and schedules are read in {zone}; to change that, set `timezone`"
+            ),
+            "CRON_TZ" if Zone::named(value).is_ok_and(|named| named != *host_zone) => format!(
+                "`CRON_TZ` moves the schedules below it, though Debian's cron ignored it and used {host_zone}; to keep that, change their `timezone`"
             ),
             "HOME" if !value.starts_with('/') => {
                 "`HOME` is not an absolute path, so jobs start in their user's home; to change that, set `cwd`".to_owned()

@@ -145,7 +145,8 @@ fn a_zone_holds_for_the_jobs_below_it_and_an_unknown_one_is_never_utc() {
     let config = Value::Table(import.config.parse().unwrap());
     assert_eq!(config["timezone"].as_str(), Some("Europe/Berlin"));
     assert_eq!(each(&config, "timezone"), ["-", "Asia/Tokyo", "-", "UTC"]);
-    assert_eq!(remarks(&import), [(5, true)]);
+    // Debian's cron has no `CRON_TZ`, so each one that moves a job is remarked on.
+    assert_eq!(remarks(&import), [(2, false), (5, true), (8, false)]);
 }
 
 #[test]
