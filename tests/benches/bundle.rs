@@ -231,9 +231,13 @@ fn growth() {
 /// `bundle watch` on `count` sections that run `/bin/true`, each at the `cadence` for its number.
 fn watching(count: usize, cadence: impl Fn(usize) -> String) -> (Project, Running) {
     let section = |n| format!("[sections.s{n}]\ncommand = ['/bin/true']\n{}\n", cadence(n));
-    let project = Project::new(&[("bundle.toml", &String::from_iter((0..count).map(section)))]);
-    // On CI no state is taken to last, so it starts with nothing to catch up.
-    let mut watch = project.command("bundle watch").env("CI", "true").spawn();
+    let config = format!(
+        "tick = '5m'\n{}",
+        String::from_iter((0..count).map(section))
+    );
+    let project = Project::new(&[("bundle.toml", &config)]).env("CI", "true");
+    // On CI no state is taken to last, so one that outlasts a tick has nothing to catch up.
+    let mut watch = project.command("bundle watch --for 1h").spawn();
     watch.wait_for("watching");
     (project, watch)
 }

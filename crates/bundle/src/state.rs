@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use timewindow::{Window, timestamp};
 use timewindow_cli::{Failure, Jobs};
-use timewindow_output::env;
-use timewindow_runner::store::{self, Error, Location, Lookup, Store};
+use timewindow_runner::store::{self, Error, Lookup, Store};
 use timewindow_runner::{LastError, Migrated, Plan, Record, State};
 
 use crate::TOOL;
@@ -49,13 +48,6 @@ pub(crate) fn jobs_with_keys(config: &Config) -> Result<Jobs<'_>, Failure> {
         ))),
         _ => Ok(jobs),
     }
-}
-
-/// Whether there is reason to think that the next tick will know nothing of this one.
-pub(crate) fn has_no_memory(location: &Location, state: &State) -> bool {
-    let on_ci =
-        env::on_github_actions() || env::var("CI").is_some_and(|ci| ci != "false" && ci != "0");
-    !state.remembers() && !location.is_shared() && (on_ci || location.is_throwaway())
 }
 
 /// Joins each section's plan with its note and its keys.

@@ -6,6 +6,7 @@ mod remedy;
 use std::sync::Arc;
 use std::time::Duration;
 
+use timewindow_output::env;
 use timewindow_runner::store::{Error, Location, Lookup, Records, Scope, Store};
 use timewindow_runner::{FORMAT, JobView, Migrated, Spec, State, Tick};
 
@@ -92,6 +93,13 @@ impl<'a> Jobs<'a> {
         let mut state = State::read(&store, &self.lookups, &self.migrate).await?;
         state.follow_renames(&self.specs, |_| false);
         Ok((store, state))
+    }
+
+    /// Whether there is reason to think that the next tick will know nothing of this one.
+    pub fn has_no_memory(&self, state: &State) -> bool {
+        let on_ci =
+            env::on_github_actions() || env::var("CI").is_some_and(|ci| ci != "false" && ci != "0");
+        !state.remembers() && !self.location.is_shared() && (on_ci || self.location.is_throwaway())
     }
 
     /// How each job stands. By default a firing may wait for one period and its timeout.

@@ -50,7 +50,7 @@
 pub use crate::claims::{Claims, Share, SharedSlot};
 pub use crate::control::{Controls, Request};
 pub use crate::job::{Cap, Job, Spec};
-pub use crate::plan::{Hint, Hold, Plan, Row, Source, Tally, Tick};
+pub use crate::plan::{Hint, Hold, Plan, Row, Source, Stay, Tally, Tick};
 pub use crate::recent::Recent;
 pub use crate::record::{Attempts, Loss, Record, Served, Verdict};
 pub use crate::run::{Attempt, End, Ending};

@@ -21,7 +21,7 @@ use timewindow::{Window, timestamp};
 use self::ledger::{Fate, Ledger};
 pub use self::ledger::{Row, Tally};
 use self::request::Backfill;
-pub use self::tick::{Hint, Source, Tick};
+pub use self::tick::{Hint, Source, Stay, Tick};
 use crate::record::Wait;
 use crate::{
     Attempt, CatchUp, End, Ending, Loss, Outcome, Pause, Record, Spec, Timetable, Trigger,

@@ -5,6 +5,7 @@ mod alerts_pings;
 mod contract;
 mod damage;
 mod faults;
+mod first_watch;
 mod fleet;
 mod hosted;
 mod limits;

@@ -110,7 +110,7 @@ fn report(file: &Path, import: &Import, readers: Readers, host_zone: Option<Zone
         ),
         Some(format!("run `bundle check{flag}`")),
         Some(format!(
-            "stop cron from running these jobs, and a minute later start `bundle watch{flag}`"
+            "stop cron from running these jobs, and at once start `bundle watch{flag}`"
         )),
     ];
     scaffold::next_steps(steps.into_iter().flatten());

@@ -22,7 +22,7 @@ use crate::plan::{Exited, Part, Tick, replay};
 use crate::report::Report;
 use crate::state;
 
-const NO_MEMORY: &str = "no earlier tick is on record and this state may not last, so nothing says which \
+pub(super) const NO_MEMORY: &str = "no earlier tick is on record and this state may not last, so nothing says which \
     firings are new; set `state` to a place that lasts, or `tick` to the time between ticks";
 
 pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
@@ -180,7 +180,7 @@ async fn dry_run(config: &Config, jobs: &Jobs<'_>, parts: Vec<Part>) -> Exit {
 
 fn moment(jobs: &Jobs, state: &State) -> runner::Tick {
     runner::Tick {
-        forgetful: state::has_no_memory(&jobs.location, state),
+        forgetful: jobs.has_no_memory(state),
         ..runner::Tick::at(Timestamp::now(), jobs.period)
     }
 }
@@ -201,7 +201,7 @@ fn open<'a>(
 /// Where ticks cannot remember each other, only an explicit `tick` says what a schedule owes.
 fn heed_memory(state: &State, mut parts: Vec<Part>, report: &mut Report) -> Vec<Part> {
     let config = report.config;
-    let has_no_memory = state::has_no_memory(&report.jobs.location, state);
+    let has_no_memory = report.jobs.has_no_memory(state);
     let is_unproven = !config.common.state.is_set() && !state.remembers();
     report.facts.forgetful = !report.dry_run && (has_no_memory || is_unproven);
     if has_no_memory && !config.has_tick {

@@ -14,7 +14,7 @@ use timewindow_output::text::counted;
 use timewindow_process::{self as process, Signal, Stopper};
 use timewindow_report::{Exit, JobPings};
 use timewindow_runner::scheduler::{Turn, Watch};
-use timewindow_runner::{Health, Job, JobView, Session, Tick};
+use timewindow_runner::{Health, Job, JobView, Session, Stay, Tick};
 
 use self::turn::{Member, Shared};
 use super::status::Reading;
@@ -93,20 +93,11 @@ impl Watched for Sections {
         }
     }
 
-    async fn first_tick(&self, session: &Session) -> Tick {
-        let config = &self.config;
+    async fn first_tick(&self, _: &Session, tick: Tick) -> Tick {
         tracing::info!("watching {}", counted(self.members.len(), "section"));
-        self.shared.start(&config.bundle.sections);
-        let forgets = |location| state::has_no_memory(&location, &session.state());
-        // Looking back would repeat at each restart what the watch before it had run.
-        let starts_blind = !config.has_tick && config.common.state.locate().is_ok_and(forgets);
-        if starts_blind {
-            tracing::warn!(
-                "this state may not last, so nothing from before this start is caught up; set `state` to a place that lasts"
-            );
-            return Tick::at(Timestamp::now(), Duration::ZERO);
-        }
-        Tick::at(Timestamp::now(), config.bundle.period)
+        let needs_tick = tick.forgetful && matches!(tick.stay, Stay::For(_));
+        self.shared.start(&self.config.bundle.sections, needs_tick);
+        tick
     }
 
     fn news(&self, _: Option<&()>) {}

@@ -46,8 +46,8 @@ pub trait Watched: Served + Sized {
     /// The same jobs, ready to run.
     fn watch(&self) -> Watch<Self::Job>;
 
-    /// The tick from which to catch up, once the lease is won. It also logs what is watched.
-    fn first_tick(&self, session: &Session) -> impl Future<Output = Tick>;
+    /// Completes the tick from which to catch up, once the lease is won. It also logs what is watched.
+    fn first_tick(&self, session: &Session, tick: Tick) -> impl Future<Output = Tick>;
 
     /// No news yet, or after a reload what still holds of that from `before`.
     fn news(&self, before: Option<&Self::News>) -> Self::News;

@@ -60,13 +60,12 @@ impl Watched for Routes {
         }
     }
 
-    async fn first_tick(&self, session: &Session) -> Tick {
+    async fn first_tick(&self, session: &Session, tick: Tick) -> Tick {
         let routes = counted(self.endpoints.len(), "route");
         let origin =
             (self.caller.origin.as_ref()).map(|origin| format!(" on {}", origin.describe()));
         tracing::info!("watching {routes}{}", origin.unwrap_or_default());
         let gap = Gap::of(&self.config, &session.state());
-        let tick = Tick::at(Timestamp::now(), self.config.tick);
         gap.fill(tick, &self.caller.client).await.tick
     }
 

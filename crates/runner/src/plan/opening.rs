@@ -20,6 +20,7 @@ type Doubt = (Timestamp, &'static str);
 const ADDED: &str = "the job was added, renamed or switched on between two ticks";
 const RETARGETED: &str = "the last tick had another target, and may have made it there";
 const FORGOTTEN: &str = "the state is missing, and an earlier tick may have made it";
+const TAKEN_OVER: &str = "no tick is on record, and cron or an earlier watch may have made it";
 const REMIRRORED: &str = "the job left or joined the mirror between two ticks";
 const RECALLED: &str =
     "the job left the mirror while the mirror could still have been due to make it";
@@ -73,12 +74,14 @@ impl Plan {
             plan.replay(since);
         } else {
             plan.expire(tick);
-            // Repeating a sweep is harmless, so a sub-daily firing gets the benefit of the doubt.
-            for (until, why) in doubts
-                .into_iter()
-                .filter(|_| !spec.timetable.is_sub_daily())
-            {
-                plan.pass(until, &Fate::new(Outcome::Uncertain, why).lost(true));
+            for (until, why) in doubts {
+                // Repeating a sweep is harmless, so a sub-daily firing gets the benefit of the
+                // doubt, unless it has very likely had its only attempt.
+                if !spec.timetable.is_sub_daily() {
+                    plan.pass(until, &Fate::new(Outcome::Uncertain, why).lost(true));
+                } else if why == TAKEN_OVER && spec.attempts.get() == 1 {
+                    plan.pass(until, &Fate::new(Outcome::Skipped, why));
+                }
             }
         }
 
@@ -301,6 +304,7 @@ fn first_sight(spec: &Spec, tick: &Tick, doubts: &mut Vec<Doubt>) -> (Record, So
     let why = match source {
         Source::PreviousTick => ADDED,
         Source::OtherTarget => RETARGETED,
+        Source::Floor => TAKEN_OVER,
         _ => FORGOTTEN,
     };
     doubts.push((doubtful.until(), why));

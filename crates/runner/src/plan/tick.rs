@@ -26,6 +26,19 @@ pub struct Tick {
     pub forgetful: bool,
     /// What is known from outside the state, for jobs that have no record.
     pub hint: Option<Hint>,
+    /// For how long it goes on to keep time.
+    pub stay: Stay,
+}
+
+/// Whether a tick is the start of a watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stay {
+    /// It is not.
+    No,
+    /// Of one that its host starts once a period, and that keeps time for this long.
+    For(Duration),
+    /// Of one with no end. Whatever it takes over from kept time until about now.
+    Forever,
 }
 
 /// What is known of earlier ticks that left no record of a job.
@@ -70,6 +83,7 @@ impl Tick {
             previous: None,
             forgetful: false,
             hint: None,
+            stay: Stay::No,
         }
     }
 
@@ -88,9 +102,14 @@ impl Tick {
         let floor = self.floor();
         let added = |previous| Hint::new(Source::PreviousTick, previous, floor);
         let Some(hint) = self.hint.or(self.earlier().map(added)) else {
-            // The tick of one period ago has waited for a slot that it was just too early for.
-            let awaited = self.forgetful.then(|| timetable.imminent(floor)).flatten();
-            let since = awaited.unwrap_or(floor);
+            let since = match self.stay {
+                Stay::Forever => return (Window::new(floor, self.now), Source::Floor),
+                _ if !self.forgetful => floor,
+                // The watch of one period ago has covered that much.
+                Stay::For(span) => timestamp::add(floor, span).min(self.now),
+                // The tick of one period ago has waited for a slot that it was just too early for.
+                Stay::No => timetable.imminent(floor).unwrap_or(floor),
+            };
             return (Window::new(since, since), Source::Floor);
         };
         let (sub_daily, until) = (timetable.is_sub_daily(), hint.doubtful.until());

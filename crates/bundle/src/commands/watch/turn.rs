@@ -12,7 +12,7 @@ use timewindow_runner::scheduler::{Again, Recurring, Turn};
 use timewindow_runner::store::{Error, Store};
 use timewindow_runner::{Ending, Job, Obstacle, Plan, Session, Spec, Started};
 
-use crate::commands::run::run_section;
+use crate::commands::run::{NO_MEMORY, run_section};
 use crate::config::{Command, Config};
 use crate::job::Runner;
 use crate::plan::{
@@ -36,6 +36,8 @@ struct Board {
     deadlines: HashMap<String, Timestamp>,
     /// The `@reboot` sections that have yet to run. `None` until the watch starts working.
     unstarted: Option<HashSet<String>>,
+    /// Whether this is one of a series of watches that cannot remember each other.
+    needs_tick: bool,
 }
 
 /// A section as a job of the watch.
@@ -55,10 +57,12 @@ impl Shared {
     }
 
     /// Makes the `@reboot` sections due, the first time.
-    pub(super) fn start(&self, sections: &[Section]) {
+    pub(super) fn start(&self, sections: &[Section], needs_tick: bool) {
         let due = (sections.iter()).filter(|section| section.at_start && section.spec.enabled);
         let names = || due.map(|section| section.spec.name.clone()).collect();
-        self.board().unstarted.get_or_insert_with(names);
+        let mut board = self.board();
+        board.unstarted.get_or_insert_with(names);
+        board.needs_tick = needs_tick;
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
@@ -157,7 +161,8 @@ impl Member {
         let mut known = Known::new(plan, read.0, read.1);
         let board = self.shared.board();
         let is_unstarted = (board.unstarted.iter()).any(|names| names.contains(self.name()));
-        match unfit {
+        let is_blind = board.needs_tick && !self.config.has_tick && self.section().is_scheduled();
+        match unfit.or_else(|| is_blind.then(|| NO_MEMORY.to_owned())) {
             _ if known.part != Part::WhenDue => {}
             Some(why) => known.part = Part::Unfit(why),
             None if is_unstarted && self.section().at_start => known.part = Part::Forced,

@@ -11,7 +11,7 @@ use timewindow_output::text::counted;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
 use timewindow_runner::store::{Error, Lease};
-use timewindow_runner::{Opened, Options, Session};
+use timewindow_runner::{Opened, Options, Session, Stay, Tick};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
@@ -19,7 +19,7 @@ use super::Watched;
 use super::monitors::{keep_alerting, keep_reporting, silence};
 use super::shown::{Loaded, Shown};
 use crate::serve::Site;
-use crate::{Entry, Errors, Failure, Jobs, Listen, Signals, Stopping, systemd};
+use crate::{Entry, Errors, Failure, Jobs, Listen, Signals, Stopping, started, systemd};
 
 /// Between two tries at what its holder is about to give up.
 const SOON: Duration = Duration::from_millis(250);
@@ -72,7 +72,20 @@ impl<T: Watched> Owner<'_, T> {
         let pings = shown.borrow().pings.subscribe();
         session.observe(move |event| pings.borrow().observe(event));
         let (loaded, until) = (self.loaded(), self.until);
-        let (tick, watch) = (loaded.tool.first_tick(&session).await, loaded.tool.watch());
+        let watch = loaded.tool.watch();
+        let tick = Tick {
+            forgetful: jobs.has_no_memory(&session.state()),
+            stay: match until {
+                _ if !is_recorded => Stay::No,
+                Some(until) => Stay::For(until.into_std() - started()),
+                None => Stay::Forever,
+            },
+            ..Tick::at(session.clock().now(), watch.period)
+        };
+        let tick = loaded.tool.first_tick(&session, tick).await;
+        if tick.forgetful && tick.stay == Stay::Forever {
+            tracing::warn!("a restart may forget what is owed; set `state` to a place that lasts");
+        }
         systemd::ready(&format!(
             "watching {}",
             counted(watch.jobs.len(), jobs.noun)

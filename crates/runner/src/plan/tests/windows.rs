@@ -317,3 +317,21 @@ fn a_delayed_firing_is_due_once_when_its_delay_ends_with_or_without_memory() {
         }
     }
 }
+
+#[test]
+fn with_no_memory_a_watch_with_an_end_owes_only_what_the_one_before_did_not_reach() {
+    let life = Life::unseen(DAILY, CatchUp::Once);
+    for (forgetful, minutes, now, owed) in [
+        (true, 3, "09:01:59", 1),
+        (true, 3, "09:02", 0),
+        (true, 9, "09:00", 0),
+        (false, 3, "09:04:59", 1),
+    ] {
+        let tick = Tick {
+            forgetful,
+            stay: Stay::For(Duration::from_mins(minutes)),
+            ..life.moment(now)
+        };
+        assert_eq!(life.plan_at(&tick).tally().owed, owed, "{now}");
+    }
+}
