@@ -75,7 +75,7 @@ pub enum Hold {
 }
 
 /// How far back a run answers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     /// To the slot of an earlier run.
     Slot(Timestamp),
@@ -313,7 +313,7 @@ impl Plan {
         }?;
         // Only a clock that was set back leads to a slot before the one that is being tried.
         let tried = self.record().attempts.map(|attempts| attempts.slot);
-        if self.trigger == Trigger::Schedule && Some(slot) < tried && Some(self.now()) < tried {
+        if self.trigger == Trigger::Schedule && Some(self.now()) < tried {
             return None;
         }
         let window = open.split_at(slot).0;
