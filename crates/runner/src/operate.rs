@@ -1,6 +1,7 @@
 //! What an operator does from outside. None of it needs the lease.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use jiff::Timestamp;
@@ -73,6 +74,7 @@ impl State {
             .filter_map(|job| Some((self.formerly(job)?, job)));
         let renames = BTreeMap::from_iter(renames);
         let mut wider = query.clone();
+        wider.limit = NonZero::new(query.limit).map_or(usize::MAX, NonZero::get);
         let former = query.jobs.iter().filter_map(|job| self.formerly(job));
         wider.jobs.extend(former.map(str::to_owned));
         let mut rows = stored(store, &wider).await?;
@@ -100,7 +102,7 @@ impl State {
         }
         rows.extend(latest.into_iter().map(|((job, _), run)| (job, run)));
         rows.sort_by_key(|(_, run)| std::cmp::Reverse((run.started_at, run.id)));
-        rows.truncate(query.limit);
+        rows.truncate(wider.limit);
         Ok(rows)
     }
 
