@@ -2,6 +2,7 @@
 
 mod attempts;
 mod changes;
+mod requests;
 mod windows;
 
 use std::num::NonZero;
@@ -174,4 +175,5 @@ fn the_stored_format_is_stable() {
     });
     assert_eq!(serde_json::to_value(life.record()).unwrap(), record);
     assert_eq!(serde_json::to_value(&life.rows[0].run).unwrap(), run);
+    assert_eq!(life.rows[0].run.trigger.to_string(), run["trigger"]);
 }

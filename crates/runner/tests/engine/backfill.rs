@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use timewindow::Window;
-use timewindow_runner::{CatchUp, End, Job, Request, Tick, Timetable, scheduler};
+use timewindow_runner::{CatchUp, End, Job, Request, Tick, Timetable, Verdict, scheduler};
 
-use crate::rig::{PERIOD, Probe, Rig, at, read, store};
+use crate::faulty::Faulty;
+use crate::rig::{PERIOD, Probe, Rig, at, read};
 
 const NOW: &str = "08:40";
 
@@ -37,8 +38,9 @@ fn hours(job: &Probe) -> Vec<i64> {
 async fn it_passes_over_what_was_done_stops_at_a_failure_and_resumes() {
     let rig = Rig::new();
     let job = Probe::with("a", "@hourly", |spec| spec.catch_up = CatchUp::None);
+    let other = Probe::new("b", "@hourly");
     for time in ["03:01", "04:01", "08:30"] {
-        rig.tick(time, &[&job]).await;
+        rig.tick(time, &[&job, &other]).await;
     }
     assert_eq!(hours(&job), [3, 4]);
     job.will(&[End::Done, End::Done, End::Failed]);
@@ -94,14 +96,95 @@ async fn mirrored_slots_are_run_only_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_history_is_whole_from_the_first_sight_on() {
+async fn the_history_is_whole_from_the_first_sight_on_whatever_was_backfilled() {
     let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
     for time in ["03:01", "04:01"] {
         rig.tick(time, &[&job]).await;
     }
+    backfill(&rig, &job, &request("01:00", "02:00", false)).await;
     let (state, tick) = (read(&rig.memory).await, Tick::at(at(NOW), PERIOD));
     let mut plan = state.plan_only(job.spec(), &tick).unwrap();
     let request = request("01:00", "07:00", false);
-    let horizon = request.apply(&store(&rig.memory), &mut plan).await;
+    let horizon = request
+        .apply(&Faulty::store(&rig.memory, &[]).0, &mut plan)
+        .await;
     assert_eq!(horizon, Ok(Some(at("03:01") - PERIOD)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_passes_over_what_was_mirrored_at_the_time_but_not_an_own_slot_amid_those() {
+    let job = |mirror: Option<&str>| {
+        Probe::with("a", "@hourly", |spec| {
+            let mirror = Vec::from_iter(mirror.map(|mirror| mirror.parse().unwrap()));
+            spec.timetable = Arc::new(Timetable::new(spec.timetable.schedules().into(), mirror));
+            spec.catch_up = CatchUp::None;
+        })
+    };
+    let even = Some("0 */2 * * *");
+    for (then, now, ran) in [(Some("@hourly"), None, &[5][..]), (even, even, &[3, 5])] {
+        let rig = Rig::new();
+        for time in ["01:30", "04:30"] {
+            rig.tick(time, &[&job(then)]).await;
+        }
+        let request = request("01:00", "05:00", false);
+        assert_eq!(backfill(&rig, &job(now), &request).await, ran);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_passes_over_what_was_done_under_a_former_name() {
+    let rig = Rig::new();
+    for time in ["03:01", "04:01"] {
+        rig.tick(time, &[&Probe::new("old", "@hourly")]).await;
+    }
+    let job = Probe::with("new", "@hourly", |spec| spec.formerly = Some("old".into()));
+    assert_eq!(
+        backfill(&rig, &job, &request("01:00", "05:00", false)).await,
+        [2, 5]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_verdict_is_on_record_and_it_falls_short_only_while_it_is_wanted() {
+    for (ending, stops, is_wanted, verdict, is_green) in [
+        (End::Done, false, true, Verdict::Done, true),
+        (
+            End::Failed,
+            false,
+            true,
+            Verdict::Failed("scripted".into()),
+            false,
+        ),
+        (End::Interrupted, false, true, Verdict::Dropped, false),
+        (End::Done, true, true, Verdict::Dropped, false),
+        (End::Done, false, false, Verdict::Dropped, true),
+    ] {
+        let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+        job.will(&[ending]);
+        let session = rig.open(NOW).await;
+        if stops {
+            session.stop().drain();
+        }
+        let plan = session.plan_only(job.spec(), &Tick::at(at(NOW), PERIOD));
+        let asked = (at(NOW), &request("01:00", "02:00", false));
+        let turn = scheduler::serve(&session, job, plan.unwrap(), asked, || is_wanted).await;
+        let served = session.state().served("a", at(NOW)).cloned().unwrap();
+        assert_eq!((served.verdict, turn.is_green()), (Some(verdict), is_green));
+    }
+}
+
+#[test]
+fn backfills_are_alike_by_name_and_retries_always() {
+    let named = |name: &str, until| Request::Backfill {
+        window: Window::new(at("01:00"), at(until)),
+        again: false,
+        name: name.into(),
+    };
+    let others = [named("a", "03:00"), named("b", "02:00"), Request::Retry];
+    for (request, alike) in [
+        (named("a", "02:00"), [true, false, false]),
+        (Request::Retry, [false, false, true]),
+    ] {
+        assert_eq!(others.each_ref().map(|other| request.is_like(other)), alike);
+    }
 }

@@ -22,7 +22,7 @@ fn replicas() -> [Claims; 2] {
 #[tokio::test(start_paused = true)]
 async fn a_standby_outwaits_a_slow_claimant_and_learns_its_outcome() {
     for outcome in [Outcome::Ok, Outcome::TimedOut, Outcome::Skipped] {
-        let (replicas, stop) = (replicas(), Stop::default());
+        let (replicas, stop, began) = (replicas(), Stop::default(), Instant::now());
         let [first, second] = replicas.each_ref().map(|it| it.slot("a", SLOT));
         assert_eq!(first.whose(&stop).await, Share::Mine);
         assert_eq!(second.outcome().await, None);
@@ -32,6 +32,7 @@ async fn a_standby_outwaits_a_slow_claimant_and_learns_its_outcome() {
         };
         let (share, ()) = tokio::join!(second.whose(&stop), work);
         assert_eq!(share, Share::Finished(outcome));
+        assert!(began.elapsed() <= TIMEOUT * 10 + TIMEOUT / 4);
         assert_eq!(second.outcome().await, Some(outcome));
     }
 }
@@ -41,8 +42,11 @@ async fn a_dead_claimants_slot_is_taken_over_in_time_unless_the_standby_stops() 
     let (replicas, stop, began) = (replicas(), Stop::default(), Instant::now());
     let [first, second] = replicas.each_ref().map(|it| it.slot("a", SLOT));
     assert_eq!(first.whose(&stop).await, Share::Mine);
+    // It lives to renew once, after half a timeout.
+    first.hold_during(sleep(TIMEOUT * 3 / 4)).await;
     assert_eq!(second.whose(&stop).await, Share::TakenOver);
-    assert!((TIMEOUT * 3..=replicas[1].longest_takeover()).contains(&began.elapsed()));
+    let since_renewal = began.elapsed() - TIMEOUT / 2;
+    assert!((TIMEOUT * 3..=replicas[1].longest_takeover()).contains(&since_renewal));
     stop.drain();
     assert_eq!(first.whose(&stop).await, Share::Left);
 }

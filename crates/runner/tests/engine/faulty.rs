@@ -74,6 +74,10 @@ impl Backend for Faulty {
     }
 
     async fn history(&self, query: &Query) -> Result<Page, Error> {
+        assert_ne!(
+            query.limit, 0,
+            "a page with no limit may outlast the timeout"
+        );
         self.sound.history(query).await
     }
 

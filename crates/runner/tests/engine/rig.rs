@@ -187,6 +187,11 @@ impl Rig {
         state.pause(&store(&self.memory), job, pause).await.unwrap();
     }
 
+    pub(crate) async fn dismiss(&self, job: &str) {
+        let (state, now) = (read(&self.memory).await, self.clock.now());
+        state.dismiss(&store(&self.memory), job, now).await.unwrap();
+    }
+
     pub(crate) async fn view(&self, time: &str, job: &Probe) -> JobView {
         let tick = Tick::at(at(time), PERIOD);
         read(&self.memory)

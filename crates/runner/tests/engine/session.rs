@@ -1,15 +1,15 @@
-//! Ticks on a store: what is durable when, what each knows of the last, and what operators see.
+//! Ticks on a store: what is durable when, and what each knows of the last.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use timewindow::Budget;
 use timewindow_runner::scheduler::{self, Limits};
-use timewindow_runner::store::{Acquired, Error, Query, Records, Store};
+use timewindow_runner::store::{Acquired, Error, Lookup, Published, Records, Store};
 use timewindow_runner::{
-    CatchUp, End, Event, Health, Job, Migrated, Obstacle, Opened, Options, Outcome, Record,
-    Request, Session, Tick,
+    CatchUp, End, Health, Job, Migrated, Obstacle, Opened, Options, Outcome, Record, Session,
+    Source, State, Stop, Tick,
 };
 
 use crate::faulty::{Fault, Faulty};
@@ -105,6 +105,7 @@ async fn nothing_starts_unrecorded_unless_that_was_chosen() {
             matches!(turn.obstacle, Some(Obstacle::Store(_))),
             !runs_unrecorded
         );
+        assert!(session.flush().await.is_err());
         assert_eq!(session.close().await.len(), 1);
     }
 }
@@ -163,41 +164,6 @@ async fn a_pause_that_comes_during_a_tick_stops_the_next_run_and_it_stays_owed()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_renamed_job_is_in_doubt_back_to_what_the_old_one_owed() {
-    let (rig, old, new) = (
-        Rig::new(),
-        Probe::new("old", DAILY),
-        Probe::new("new", DAILY),
-    );
-    old.will(&[End::Refused]);
-    assert!(!rig.tick("09:01", &[&old]).await);
-    assert!(!rig.tick("12:00", &[&new]).await);
-    assert_eq!(
-        rig.history("old").await,
-        [(Outcome::Failed, 0), (Outcome::Skipped, 1)]
-    );
-    assert_eq!(rig.history("new").await, [(Outcome::Uncertain, 1)]);
-    assert!(new.slots().is_empty() && rig.tick("12:05", &[&new]).await);
-
-    let view = rig.view("12:05", &new).await;
-    assert_eq!(
-        (view.health, view.lost, view.lost_slot),
-        (Health::Lost, 1, Some(at("09:00")))
-    );
-    read(&rig.memory)
-        .await
-        .dismiss(&store(&rig.memory), "new", rig.clock.now())
-        .await
-        .unwrap();
-    assert_eq!(rig.view("12:05", &new).await.health, Health::Ok);
-    rig.tick("12:10", &[&new]).await;
-    assert_eq!(
-        rig.history("new").await,
-        [(Outcome::Uncertain, 1), (Outcome::Dismissed, 0)]
-    );
-}
-
-#[tokio::test(start_paused = true)]
 async fn another_target_is_in_doubt_back_to_what_the_first_owed() {
     for (first, last, doubted) in [
         ("08:50", None, 1),
@@ -243,6 +209,7 @@ async fn records_of_format_1_are_replaced_all_at_once_wherever_the_runner_dies()
         };
         lease.put("a", &at("07:30"));
         lease.release().await.unwrap();
+        assert_eq!(read(&rig.memory).await.last_tick(), Some(at("07:30")));
 
         rig.clock.set(at("09:30"));
         let (dying, death) = Faulty::store(&rig.memory, &[fault]);
@@ -277,115 +244,109 @@ async fn records_of_format_1_are_replaced_all_at_once_wherever_the_runner_dies()
 }
 
 #[tokio::test(start_paused = true)]
-async fn health_goes_from_new_to_ok_due_overdue_failing_and_stalled() {
-    let (rig, job) = (Rig::new(), Probe::new("a", "0 9 5 * *"));
-    assert!(!read(&rig.memory).await.remembers());
-    assert_eq!(rig.view("08:00", &job).await.health, Health::New);
-    rig.tick("08:00", &[&job]).await;
-    for (time, health) in [
-        ("08:59", Health::Ok),
-        ("09:05", Health::Due),
-        ("09:05:01", Health::Overdue),
-        ("07T09:00", Health::Overdue),
-    ] {
-        assert_eq!(rig.view(time, &job).await.health, health, "{time}");
+async fn another_target_counts_only_on_a_first_tick_and_if_its_clock_was_not_ahead() {
+    let (rig, job) = (Rig::new(), Probe::new("a", DAILY));
+    let on = |target| Store::with(rig.memory.backend(scope().variant(target)), TIMEOUT);
+    for (target, time) in [("known", "08:00"), ("other", "10:00")] {
+        let session = rig.open_on(&on(target), time).await;
+        rig.tick_in(&session, &[]).await;
+        session.close().await;
     }
-    job.will(&[End::Postponed, End::Refused]);
-    rig.tick("09:01", &[&job]).await;
-    for (time, health) in [
-        ("06T08:59:59", Health::Overdue),
-        ("06T09:00", Health::Stalled),
+    for (target, time, source) in [
+        ("new", "10:00", Source::OtherTarget),
+        ("new", "09:59", Source::Floor),
+        ("known", "10:00", Source::PreviousTick),
     ] {
-        assert_eq!(rig.view(time, &job).await.health, health, "{time}");
+        let state = State::read(&on(target), &[], &|_, _| Ok(None)).await;
+        let plans = state
+            .unwrap()
+            .plan(&[job.spec()], &Tick::at(at(time), PERIOD));
+        assert_eq!(plans.unwrap()[0].source, source);
     }
-    rig.tick("09:02", &[&job]).await;
-    let view = rig.view("09:03", &job).await;
-    assert_eq!(
-        (view.health, view.failures, view.last_error.unwrap().at),
-        (Health::Failing, 1, at("09:02"))
-    );
-    assert!(Health::Overdue.is_red() && !Health::Paused.is_red());
-    let off = Probe::with("a", DAILY, |spec| spec.enabled = false);
-    assert_eq!(rig.view("09:03", &off).await.health, Health::Disabled);
 }
 
 #[tokio::test(start_paused = true)]
-async fn history_is_filtered_newest_first_and_observers_hear_of_each_run() {
-    let (rig, a, b) = (
-        Rig::new(),
-        Probe::new("a", "@hourly"),
-        Probe::new("b", "@hourly"),
-    );
-    a.will(&[End::Failed]);
-    rig.tick("08:01", &[&a, &b]).await;
-    let (mut session, heard) = (rig.open("09:01").await, Arc::new(Mutex::new(Vec::new())));
-    let log = Arc::clone(&heard);
-    session.observe(move |event| {
-        if let Event::Started { job: "a", run } | Event::Recorded { job: "a", run } = event {
-            log.lock().unwrap().push(run.outcome);
-        }
-    });
-    rig.tick_in(&session, &[&a, &b]).await;
-    session.close().await;
-    assert_eq!(*heard.lock().unwrap(), [Outcome::Running, Outcome::Ok]);
-    rig.pause(Some("b"), "09:30", None).await;
-    rig.tick("10:01", &[&a, &b]).await;
+async fn the_last_tick_is_the_latest_that_judged_the_jobs_unless_its_clock_was_ahead() {
+    let rig = Rig::new();
+    rig.open("08:00").await.close().await;
+    let state = read(&rig.memory).await;
+    assert!(state.remembers() && state.last_tick().is_none());
 
-    let all = Query {
-        limit: 100,
-        ..Query::default()
-    };
-    let only = |job: &str| Query {
-        jobs: vec![job.to_owned()],
-        ..all.clone()
-    };
-    for (query, ids) in [
-        (only("b"), &[3, 2, 1][..]),
-        (
-            Query {
-                limit: 2,
-                ..only("b")
-            },
-            &[3, 2],
-        ),
-        (
-            Query {
-                failed: true,
-                ..all.clone()
-            },
-            &[1],
-        ),
-        (
-            Query {
-                since: Some(at("10:01")),
-                ..all.clone()
-            },
-            &[3, 3],
-        ),
-        (
-            Query {
-                since: Some(at("10:02")),
-                ..all.clone()
-            },
-            &[],
-        ),
-        (
-            Query {
-                until: Some(at("09:01")),
-                ..only("b")
-            },
-            &[2, 1],
-        ),
+    for (clock, as_if, last) in [
+        ("09:00", "09:00", "09:00"),
+        ("09:00", "08:30", "09:00"),
+        ("08:59", "08:30", "08:30"),
     ] {
-        let rows = read(&rig.memory)
-            .await
-            .history(&store(&rig.memory), &query)
-            .await
-            .unwrap();
-        assert!(
-            rows.iter().map(|(_, run)| &run.id).eq(ids),
-            "{query:?}: {rows:?}"
-        );
+        let session = rig.open(clock).await;
+        let tick = Tick {
+            now: at(as_if),
+            ..Tick::at(at(clock), PERIOD)
+        };
+        session.plan(&[], &tick).await.unwrap();
+        session.close().await;
+        assert_eq!(read(&rig.memory).await.last_tick(), Some(at(last)));
     }
-    Request::withdraw(&store(&rig.memory), "a").await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_of_life_is_durable_after_a_flush_if_there_is_a_store() {
+    let rig = Rig::new();
+    let sessions = [Session::unrecorded(&rig.options()), rig.open("09:00").await];
+    rig.clock.set(at("09:30"));
+    for (session, is_recorded) in sessions.iter().zip([false, true]) {
+        session.beat(PERIOD);
+        assert_eq!(session.is_recorded(), is_recorded);
+        assert_eq!(session.flush().await, Ok(is_recorded));
+    }
+    let lookups = [Lookup::Exists("key".into())];
+    let state = State::read(&store(&rig.memory), &lookups, &|_, _| Ok(None))
+        .await
+        .unwrap();
+    assert_eq!([state.heartbeat, state.last_tick()], [Some(at("09:30")); 2]);
+    assert_eq!(state.published, [Published::Missing]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tick_runs_as_many_jobs_at_once_as_it_may() {
+    let rig = Rig::new();
+    let jobs = ["a", "b", "c"].map(|name| Probe::new(name, DAILY));
+    jobs.iter().for_each(|job| job.hang());
+    let (session, specs) = (
+        rig.open("09:01").await,
+        jobs.each_ref().map(|job| job.spec()),
+    );
+    let plans = session.plan(&specs, &Tick::at(at("09:01"), PERIOD)).await;
+    let limits = Limits {
+        concurrency: 2,
+        budget: None,
+    };
+    let tick = scheduler::tick(&session, &jobs, plans.unwrap(), limits, |_, _| {});
+    tokio::time::timeout(TIMEOUT, tick).await.unwrap_err();
+    assert_eq!(jobs.map(|job| job.slots().len()), [1, 1, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_is_told_the_slot_before_the_first_that_it_answers_for() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    rig.tick("06:30", &[&job]).await;
+    let session = rig.open("09:01").await;
+    let mut plan = session
+        .plan_only(job.spec(), &Tick::at(at("09:01"), PERIOD))
+        .unwrap();
+    let attempt = plan.next_attempt().unwrap();
+    let started = session.begin(&mut plan, attempt, || Ok(())).await.unwrap();
+    assert_eq!(started.previous_slot(&job.spec().timetable), at("06:00"));
+}
+
+#[test]
+fn a_stop_reaches_its_children_and_not_its_parent() {
+    let state = |stop: &Stop| [stop.draining(), stop.aborting()].map(|step| step.is_cancelled());
+    let parent = Stop::default();
+    let (first, second) = (parent.child(), parent.child());
+    first.abort();
+    assert_eq!([&first, &parent].map(state), [[true; 2], [false; 2]]);
+    parent.drain();
+    assert_eq!(state(&second), [true, false]);
+    parent.abort();
+    assert_eq!(state(&second), [true; 2]);
 }

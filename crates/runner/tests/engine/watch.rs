@@ -13,6 +13,7 @@ use crate::rig::{PERIOD, Probe, Rig, at, read, store};
 struct Owner<J> {
     reloads: UnboundedReceiver<Watch<J>>,
     until: Option<Instant>,
+    turns: usize,
 }
 
 impl Recurring for Probe {
@@ -22,7 +23,9 @@ impl Recurring for Probe {
 }
 
 impl<J: Job> Watcher<J> for Owner<J> {
-    fn ended(&mut self, _: Turn<J>) {}
+    fn ended(&mut self, _: Turn<J>) {
+        self.turns += 1;
+    }
 
     async fn reloaded(&mut self) -> Watch<J> {
         self.reloads.recv().await.unwrap()
@@ -49,7 +52,11 @@ pub(crate) async fn watching<J: Recurring>(
 ) {
     let (session, (reload, reloads)) = (rig.open("08:30").await, unbounded_channel());
     let (first, until) = (Tick::at(at("08:30"), PERIOD), None);
-    let mut owner = Owner { reloads, until };
+    let mut owner = Owner {
+        reloads,
+        until,
+        turns: 0,
+    };
     let test = async {
         settle().await;
         test(&reload).await;
@@ -62,21 +69,27 @@ pub(crate) async fn watching<J: Recurring>(
 }
 
 /// Watches `jobs` from 08:30 until the watch ends by itself, with its time up after `span`.
+/// Returns how many turns they had.
 async fn watching_for(
     session: &Session,
     jobs: &[&Arc<Probe>],
     span: Duration,
     test: impl Future<Output = ()>,
-) {
+) -> usize {
     let (_reload, reloads) = unbounded_channel();
     let (first, until) = (Tick::at(at("08:30"), PERIOD), Some(Instant::now() + span));
-    let mut owner = Owner { reloads, until };
+    let mut owner = Owner {
+        reloads,
+        until,
+        turns: 0,
+    };
     let both = async { tokio::join!(watch(jobs).run(session, &first, &mut owner), test) };
     timeout(Duration::from_hours(1), both)
         .await
         .unwrap()
         .0
         .unwrap();
+    owner.turns
 }
 
 /// Tokio's time is paused, so this returns once all else is idle, and a lease has been renewed.
@@ -307,6 +320,14 @@ async fn a_watch_with_no_time_still_catches_up() {
     let session = rig.open("08:30").await;
     watching_for(&session, &[&job], Duration::ZERO, async {}).await;
     assert_eq!(job.slots(), [at("08:28")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_is_stopping_gives_no_turn() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "28 8 * * *"));
+    let session = rig.open("08:30").await;
+    session.stop().drain();
+    assert_eq!(watching_for(&session, &[&job], PERIOD, async {}).await, 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -88,6 +88,8 @@ fn a_run_that_was_cut_off_has_used_its_attempt() {
     for (attempts, given_up, slots) in [(1, 1, 0), (2, 0, 1)] {
         let mut life = Life::since("08:30", HOURLY, CatchUp::Once).attempts(attempts);
         life.kill("09:01");
+        // The backoff counts from the run's start, whatever is known of its tick.
+        life.previous = None;
         assert!(life.plan("09:01:29").record().interrupted);
         assert!(life.slots("09:01:29").is_empty());
         assert_eq!(
@@ -349,8 +351,46 @@ fn a_slot_that_is_made_in_the_midst_of_a_loss_leaves_both_sides_lost() {
 }
 
 #[test]
-fn a_run_is_dated_from_its_own_start_not_its_ticks() {
+fn a_run_is_dated_from_its_own_start_not_its_ticks_and_a_success_from_its_end() {
     let mut plan = Life::since("08:30", HOURLY, CatchUp::Once).plan("09:01");
     plan.begin(plan.next_attempt().unwrap(), at("09:04"));
     assert_eq!(plan.record().running().unwrap().started_at, at("09:04"));
+    plan.end(Ending::done(), Duration::from_mins(2), at("09:30"));
+    assert_eq!(plan.record().last_success, Some(at("09:06")));
+}
+
+#[test]
+fn a_run_that_was_cut_off_before_it_committed_is_free_and_backs_off_from_the_fourth_time() {
+    let mut life = Life::since("08:30", DAILY, CatchUp::Once);
+    let mut die = |committed| {
+        life.kill("09:01");
+        let (spec, tick) = (Arc::new(life.spec.clone()), life.moment("09:01"));
+        life.store(Plan::inquest(
+            &spec,
+            life.record().clone(),
+            &tick,
+            committed,
+        ));
+        let (plan, outcome) = (life.plan("09:01"), life.history().pop().unwrap().0);
+        assert_eq!(life.record().recent.last(), Some(&outcome));
+        let next = plan.next_attempt();
+        (
+            outcome,
+            next.map(|next| (next.number, plan.hold(next, at("09:01")))),
+        )
+    };
+    let left = Duration::from_secs(30);
+    for hold in [None, None, None, Some(Hold::Backoff { left })] {
+        assert_eq!(die(false), (Outcome::Interrupted, Some((1, hold))));
+    }
+    assert_eq!(die(true), (Outcome::Ok, None));
+}
+
+#[test]
+fn a_slot_that_is_being_tried_holds_back_no_earlier_one_that_a_new_policy_wants() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Once);
+    life.tick("10:00", &[End::Failed]);
+    life.spec.catch_up = CatchUp::Each;
+    assert_eq!(life.slots("09:59:59"), []);
+    assert_eq!(life.slots("10:00")[0], at("09:00"));
 }

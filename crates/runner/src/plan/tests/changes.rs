@@ -177,16 +177,17 @@ fn a_firing_across_a_change_of_the_mirror_is_run_if_sub_daily_and_uncertain_if_n
 
 #[test]
 fn a_firing_that_the_mirror_may_not_yet_have_made_when_the_job_left_it_is_uncertain() {
-    for (last_seen, after, lost) in [
-        ("09:59:59", &[][..], 1),
-        ("10:00", &[], 0),
-        ("09:30", &["0 9 * * 0-6", "0 9 1 * *"], 0),
+    for (schedule, last_seen, after, lost) in [
+        (DAILY, "09:59:59", &[][..], 1),
+        (DAILY, "10:00", &[], 0),
+        (DAILY, "09:30", &["0 9 * * 0-6", "0 9 1 * *"], 0),
+        ("0 9,21 * * *", "09:59:59", &[], 0),
     ] {
-        let mut life = Life::unseen(DAILY, CatchUp::Once);
-        life.spec.timetable = timetable(&[DAILY], &[DAILY]);
+        let mut life = Life::unseen(schedule, CatchUp::Once);
+        life.spec.timetable = timetable(&[schedule], &[schedule]);
         life.tick("08:30", &[]);
         life.tick(last_seen, &[]);
-        life.spec.timetable = timetable(&[DAILY], after);
+        life.spec.timetable = timetable(&[schedule], after);
         assert_eq!(life.tick("11:00", &[]).1.lost, lost, "{last_seen}");
         assert_eq!(life.tick("11:05", &[]), (vec![], Tally::default()));
         assert_eq!(life.record().lost_firings(), lost);
@@ -285,4 +286,49 @@ fn a_new_target_puts_a_daily_firing_in_doubt_and_an_unknown_one_does_not() {
         assert_eq!(life.tick("09:30", &[]).1.uncertain, uncertain);
         assert_eq!(life.slots("06T09:30"), [at("06T09:00")]);
     }
+}
+
+#[test]
+fn what_was_owed_when_the_job_joined_the_mirror_stays_its_own_until_all_of_it_is_done() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Each);
+    life.spec.timetable = timetable(&[HOURLY], &[HOURLY]);
+    life.tick("10:01", &[End::Done, End::Refused]);
+    assert_eq!(life.slots("10:02"), [at("10:00")]);
+    assert_eq!(life.slots("11:01"), []);
+}
+
+#[test]
+fn a_leap_is_reopened_only_while_some_of_it_is_still_to_come() {
+    let mut life = Life::since("12:30", HOURLY, CatchUp::Once);
+    life.record.as_mut().unwrap().leap = Some(Window::new(at("08:30"), at("12:00")));
+    assert_eq!(life.plan("11:59:59").boundary, at("08:30"));
+    assert_eq!(life.plan("12:00").boundary, at("12:30"));
+}
+
+#[test]
+fn a_success_clears_what_was_lost_while_the_clock_was_ahead() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Once).attempts(1);
+    life.tick("12:30", &[End::Failed]);
+    assert_ne!(life.plan("09:20").record().lost, []);
+    assert_eq!(life.slots("09:20"), [at("09:00")]);
+    assert_eq!(life.record().lost, []);
+}
+
+#[test]
+fn each_kind_of_doubt_about_an_unseen_job_has_its_own_reason() {
+    let life = Life::unseen(DAILY, CatchUp::Once);
+    let [added, retargeted, forgotten] = [
+        Source::PreviousTick,
+        Source::OtherTarget,
+        Source::Outside("github"),
+    ]
+    .map(|source| {
+        let hint = Some(Hint::new(source, at("08:00"), at("10:00")));
+        let plan = life.plan_at(&Tick {
+            hint,
+            ..life.moment("12:00")
+        });
+        plan.why_lost().unwrap().to_owned()
+    });
+    assert!(added != retargeted && retargeted != forgotten && forgotten != added);
 }

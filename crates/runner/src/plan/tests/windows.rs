@@ -24,7 +24,8 @@ fn once_runs_the_latest_firing_of_each_schedule() {
     let mut life = Life::unseen(HOURLY, CatchUp::Once);
     life.spec.timetable = timetable(&[HOURLY, "30 9 * * *", "0 11 * * *"], &[]);
     life.tick("07:30", &[]);
-    assert_eq!(life.plan("11:30").runs_left(), 2);
+    let plan = life.plan("11:30");
+    assert_eq!((plan.firings, plan.runs_left()), (5, 2));
     assert_eq!(life.slots("11:30"), ["09:30", "11:00"].map(at));
 }
 

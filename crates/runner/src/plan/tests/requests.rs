@@ -1,0 +1,102 @@
+//! What a retry or a backfill does to the books, and how far back each run answers.
+
+use super::*;
+
+fn backfill(since: &str, until: &str, again: bool) -> Request {
+    Request::Backfill {
+        window: Window::new(at(since), at(until)),
+        again,
+        name: String::new(),
+    }
+}
+
+#[test]
+fn a_backfill_settles_an_owed_slot_and_comes_back_to_one_that_it_gave_up() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
+    let request = || backfill("06:30", "08:30", false);
+    assert_eq!(
+        life.serve("08:30", request(), &[End::Failed]),
+        [at("07:00")]
+    );
+    assert_eq!(life.record().lost_firings(), 1);
+    assert_eq!(
+        life.serve("08:30", request(), &[]),
+        ["07:00", "08:00"].map(at)
+    );
+    assert_eq!(life.record().lost_firings(), 0);
+}
+
+#[test]
+fn a_repeated_slot_is_not_counted_again_on_either_side_of_the_cursor() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Each);
+    for since in ["07:00", "06:30", "07:00"] {
+        life.serve("08:00", backfill(since, "08:00", true), &[]);
+    }
+    assert_eq!(
+        life.history(),
+        [1, 1, 0, 0].map(|firings| (Outcome::Ok, firings))
+    );
+}
+
+#[test]
+fn a_slot_that_was_run_ahead_is_forgotten_once_the_cursor_reaches_it() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Each);
+    life.serve("08:00", backfill("07:00", "08:00", false), &[]);
+    assert_eq!(life.record().done_ahead.len(), 1);
+    assert_eq!(life.slots("08:00"), [at("07:00")]);
+    assert_eq!(life.record().done_ahead, []);
+}
+
+#[test]
+fn a_loss_that_an_edit_has_made_unlistable_is_not_made_up_in_part() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
+    life.tick("09:30", &[End::Failed; 3]);
+    life.spec.timetable = timetable(&["0 8 * * *"], &[]);
+    let slots = life.serve("09:40", backfill("07:30", "08:00", false), &[]);
+    assert_eq!(
+        (slots, life.record().lost_firings()),
+        (vec![at("08:00")], 3)
+    );
+}
+
+#[test]
+fn the_last_slot_moves_on_with_a_retry_and_with_a_backfill_that_leaves_no_gap() {
+    for (first, request, last_slot) in [
+        (End::Done, backfill("06:00", "07:00", false), Some("07:00")),
+        (End::Done, backfill("07:00", "08:00", false), Some("06:00")),
+        (End::Done, backfill("04:00", "05:00", false), Some("06:00")),
+        (End::Failed, backfill("06:00", "07:00", false), None),
+        (End::Failed, Request::Retry, Some("08:00")),
+    ] {
+        let mut life = Life::since("05:30", HOURLY, CatchUp::Once).attempts(1);
+        life.tick("06:01", &[first]);
+        life.tick("08:01", &[End::Failed]);
+        life.serve("08:30", request.clone(), &[]);
+        assert_eq!(life.record().last_slot, last_slot.map(at), "{request:?}");
+    }
+}
+
+#[test]
+fn only_a_run_that_covers_for_others_answers_back_to_the_last_success_or_else_the_first_loss() {
+    use CatchUp::{Each, Once};
+    use Trigger::{Backfill, Retry, Schedule};
+    for (catch_up, trigger, last_slot, reach) in [
+        (Once, Schedule, Some("07:00"), Reach::Slot(at("07:00"))),
+        (Once, Retry, Some("07:00"), Reach::Slot(at("07:00"))),
+        (Once, Backfill, Some("07:00"), Reach::After(at("08:01"))),
+        (Each, Schedule, Some("07:00"), Reach::After(at("08:01"))),
+        (Once, Schedule, None, Reach::After(at("07:30"))),
+        // The clock was ahead.
+        (Once, Schedule, Some("09:00"), Reach::After(at("07:30"))),
+    ] {
+        let mut life = Life::since("07:30", HOURLY, catch_up).attempts(1);
+        life.tick("08:01", &[End::Failed]);
+        let mut plan = life.plan("09:01");
+        plan.record_mut().last_slot = last_slot.map(at);
+        let attempt = Attempt {
+            trigger,
+            ..plan.next_attempt().unwrap()
+        };
+        assert_eq!(plan.reach(attempt), reach, "{trigger} after {last_slot:?}");
+    }
+}
