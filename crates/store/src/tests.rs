@@ -4,4 +4,12 @@ pub mod conformance;
 #[cfg(test)]
 mod file;
 #[cfg(test)]
+mod footprint;
+#[cfg(test)]
+mod locations;
+#[cfg(test)]
 mod memory;
+#[cfg(test)]
+mod schedules;
+#[cfg(test)]
+mod writes;

@@ -2,23 +2,24 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use tempfile::TempDir;
 use tokio::time::timeout;
 
-use super::conformance::{self, DAY, HOUR, entry, ids, life, noon, scope, win};
+use super::conformance::{self, HOUR, entry, ids, life, noon, scope, win};
+use crate::sqlite::keep_a_log;
 use crate::{Entry, Error, Life, Location, Query, Store};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
-struct Folder {
+pub(super) struct Folder {
     _parent: TempDir,
-    file: PathBuf,
+    pub(super) file: PathBuf,
 }
 
 impl Folder {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let parent = tempfile::tempdir().unwrap();
         Self {
             file: parent.path().join("state/state.db"),
@@ -26,18 +27,18 @@ impl Folder {
         }
     }
 
-    fn store(&self) -> Store {
+    pub(super) fn store(&self) -> Store {
         Store::lazy(&Location::File(self.file.clone()), scope("x"), PATIENCE).unwrap()
     }
 
-    async fn reader(&self) -> Store {
+    pub(super) async fn reader(&self) -> Store {
         let location = Location::File(self.file.clone());
         Store::open_read_only(&location, scope("x"), PATIENCE)
             .await
             .unwrap()
     }
 
-    async fn tick(&self, entries: impl IntoIterator<Item = Entry>) {
+    pub(super) async fn tick(&self, entries: impl IntoIterator<Item = Entry>) {
         let lease = win(&self.store(), noon()).await;
         for n in 0..8 {
             lease.put(&format!("job {n}"), &n.to_string().repeat(150));
@@ -52,16 +53,6 @@ async fn sqlite_conforms() {
     let folder = Folder::new();
     let location = Location::File(folder.file.clone());
     conformance::run(&|scope| Store::lazy(&location, scope, PATIENCE).unwrap()).await;
-}
-
-#[tokio::test]
-async fn no_state_remembers_nothing_and_takes_no_control() {
-    let store = Store::lazy(&Location::None, scope("x"), PATIENCE).unwrap();
-    let (first, _second) = (win(&store, noon()).await, win(&store, noon()).await);
-    first.put("a", &1);
-    first.flush().await.unwrap();
-    assert!(first.is_held() && store.read(&[]).await.unwrap().records.is_empty());
-    assert!(store.control("pause", Some(&1)).await.is_err());
 }
 
 #[tokio::test]
@@ -247,102 +238,116 @@ async fn an_upgrade_that_fails_halfway_leaves_the_old_format_whole() {
 }
 
 #[tokio::test]
-async fn history_is_bounded_by_size_and_failures_outlast_successes() {
+async fn it_keeps_a_log_only_while_it_is_written_and_a_reader_creates_nothing() {
     let folder = Folder::new();
-    let large = |id, failed| Entry {
-        failed,
-        output: Some("x".repeat(Entry::OUTPUT_LIMIT)),
-        ..entry("a", id, noon())
-    };
-    folder.tick([entry("removed", 999, noon())]).await;
-    for id in 0..100 {
-        folder.tick([large(id, id < 2)]).await;
-    }
-    let kept = async || ids(&folder.store(), Query::default()).await;
-    assert_eq!(
-        kept().await,
-        Vec::from_iter((39..100).rev().chain([1, 0, 999]))
-    );
-    folder.tick((100..200).map(|id| large(id, true))).await;
-    assert_eq!(kept().await, Vec::from_iter((137..200).rev().chain([999])));
+    let location = Location::File(folder.file.clone());
+    let store = Store::open(&location, scope("x"), PATIENCE).await.unwrap();
+    let log = folder.file.with_extension("db-wal");
+    assert!(log.exists());
+    win(&store, noon()).await.release().await.unwrap();
+    assert!(!log.exists());
+
+    let parent = fs::File::open(folder.file.with_file_name("")).unwrap();
+    parent.set_modified(UNIX_EPOCH).unwrap();
+    folder.reader().await.read(&[]).await.unwrap();
+    assert_eq!(parent.metadata().unwrap().modified().unwrap(), UNIX_EPOCH);
 }
 
 #[tokio::test]
-async fn a_backlog_of_old_entries_clears_by_degrees_past_one_dated_in_the_future() {
-    let folder = Folder::new();
-    folder
-        .tick((0..400).map(|id| entry("a", id, if id == 0 { noon() + DAY * 365 } else { noon() })))
-        .await;
-    let lease = win(&folder.store(), noon()).await;
-    for (id, days, left) in [(400, 31, 401), (401, 33, 145), (402, 33, 4)] {
-        lease.beat(noon() + DAY * days, HOUR);
-        lease.append(entry("a", id, noon() + DAY * days));
-        lease.flush().await.unwrap();
-        assert_eq!(ids(&folder.store(), Query::default()).await.len(), left);
+async fn a_last_page_may_be_unfinished_only_beside_a_log() {
+    for (log, is_whole) in [("", false), ("in use", true)] {
+        let folder = Folder::new();
+        folder.tick([]).await;
+        fs::write(
+            &folder.file,
+            [fs::read(&folder.file).unwrap(), vec![0]].concat(),
+        )
+        .unwrap();
+        fs::write(folder.file.with_extension("db-wal"), log).unwrap();
+        assert_eq!(folder.reader().await.read(&[]).await.is_ok(), is_whole);
     }
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn no_usual_step_reads_more_than_a_little_of_a_long_history() {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime
-        .enable_all()
-        .max_blocking_threads(1)
-        .build()
-        .unwrap()
-        .block_on(async {
-            let bytes_read = async || {
-                let counts =
-                    tokio::task::spawn_blocking(|| fs::read_to_string("/proc/thread-self/io"));
-                let counts = counts.await.unwrap().ok()?;
-                counts.split_whitespace().nth(1)?.parse::<u64>().ok()
-            };
-            let folder = Folder::new();
-            let rare = Entry {
-                failed: true,
-                ..entry("rare", 0, noon())
-            };
-            let runs =
-                |ids: std::ops::Range<u64>| ids.map(|id| entry(&(id % 27).to_string(), id, noon()));
-            folder
-                .tick([rare.clone()].into_iter().chain(runs(1..30_000)))
-                .await;
+#[tokio::test]
+async fn a_backup_that_is_restored_gets_nothing_of_the_old_files_log() {
+    for goes_on in [false, true] {
+        let folder = Folder::new();
+        folder.tick([]).await;
+        let (store, backup) = (folder.store(), folder.file.with_extension("backup"));
+        fs::copy(&folder.file, &backup).unwrap();
+        store.control("before", Some(&1)).await.unwrap();
+        fs::rename(backup, &folder.file).unwrap();
+        if goes_on {
+            store.control("after", Some(&1)).await.unwrap();
+        }
+        drop(store);
+        let controls = folder.store().read(&[]).await.unwrap().controls;
+        assert!(
+            controls.keys().eq(goes_on.then_some("after")),
+            "{controls:?}"
+        );
+    }
+}
 
-            let before = bytes_read().await;
-            folder
-                .tick(runs(30_000..30_027).chain([entry("rare", 1, noon())]))
-                .await;
-            let reader = folder.reader().await;
-            reader.read(&[]).await.unwrap();
-            for (job, failed, found) in [
-                (None, false, 5),
-                (None, true, 1),
-                (Some("3"), false, 5),
-                (Some("rare"), false, 2),
-                (Some("3"), true, 0),
-            ] {
-                let jobs = Vec::from_iter(job.map(str::to_owned));
-                assert_eq!(
-                    ids(
-                        &reader,
-                        Query {
-                            jobs,
-                            failed,
-                            limit: 5,
-                            ..Query::default()
-                        }
-                    )
-                    .await
-                    .len(),
-                    found
-                );
-            }
-            let read = bytes_read()
-                .await
-                .zip(before)
-                .map_or(0, |(after, before)| after - before);
-            let size = folder.file.metadata().unwrap().len();
-            assert!(read < size / 3, "read {read} bytes of {size}");
-        });
+#[tokio::test]
+async fn a_holder_does_not_go_on_with_a_new_file() {
+    let folder = Folder::new();
+    let store = folder.store();
+    let lease = win(&store, noon()).await;
+    fs::remove_file(&folder.file).unwrap();
+    let _ = store.control("pause", Some(&1)).await;
+    assert_eq!(
+        lease.refresh().await,
+        Err(Error::Removed(folder.file.clone()))
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(start_paused = true)]
+async fn an_idle_holder_does_not_poll() {
+    let folder = Folder::new();
+    folder.tick([]).await;
+    let backend: &dyn crate::Backend =
+        &crate::sqlite::Sqlite::new(&folder.file, scope("x"), PATIENCE);
+    backend.changed().await;
+    timeout(HOUR, backend.changed()).await.unwrap_err();
+}
+
+#[test]
+fn a_switch_to_the_log_that_is_refused_is_tried_until_the_timeout() {
+    let folder = Folder::new();
+    crate::create_private_file(&folder.file).unwrap();
+    let [ours, theirs] = [(); 2].map(|()| rusqlite::Connection::open(&folder.file).unwrap());
+    ours.busy_timeout(Duration::ZERO).unwrap();
+    theirs.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let (began, timeout) = (Instant::now(), Duration::from_millis(50));
+    assert!(keep_a_log(&ours, timeout).is_err() && timeout <= began.elapsed());
+    drop(theirs);
+    keep_a_log(&ours, timeout).unwrap();
+}
+
+#[test]
+fn a_private_file_may_exist_already_but_must_be_possible() {
+    let Folder { file, _parent } = Folder::new();
+    let created =
+        [&file, &file, &file.join("below")].map(|path| crate::create_private_file(path).is_ok());
+    assert_eq!(created, [true, true, false]);
+}
+
+#[tokio::test]
+async fn another_programs_database_or_an_unsound_one_of_format_1_is_refused() {
+    let foreign = "PRAGMA application_id = 7";
+    let unsound = "DROP TABLE extras; DROP TABLE checksums; DROP TABLE history; DROP TABLE latest; \
+                   PRAGMA user_version = 1; PRAGMA ignore_check_constraints = true; \
+                   CREATE TABLE broken (n CHECK (n)); INSERT INTO broken VALUES (0)";
+    for (edit, is_damage) in [(foreign, false), (unsound, true)] {
+        let folder = Folder::new();
+        folder.tick([]).await;
+        rusqlite::Connection::open(&folder.file)
+            .unwrap()
+            .execute_batch(edit)
+            .unwrap();
+        let error = folder.store().read(&[]).await.unwrap_err();
+        assert_eq!(matches!(error, Error::DamagedFile { .. }), is_damage);
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::conformance::{self, HOUR, entry, ids, life, noon, scope, win};
-use crate::{Acquired, Claim, Entry, LEASE_TERM, Life, Memory, Query, Store};
+use crate::backend::{Aging, Beat, Bid, Pace, Then, Write};
+use crate::{Acquired, Backend, Claim, Entry, LEASE_TERM, Life, Memory, Query, Store};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -109,16 +110,82 @@ async fn a_claim_is_one_replicas_until_it_runs_out_or_is_settled() {
 async fn history_is_bounded_by_size_and_failures_outlast_successes() {
     let [store, _] = two_hosts();
     let lease = win(&store, noon()).await;
-    for id in 0..40 {
-        lease.append(Entry {
-            failed: id == 1,
-            json: " ".repeat(1 << 20),
-            ..entry("a", id, noon())
-        });
-    }
-    lease.release().await.unwrap();
+    let mebibyte = |id| Entry {
+        failed: id == 1,
+        json: " ".repeat((1 << 20) - size_of::<Entry>()),
+        ..entry("a", id, noon())
+    };
+    (0..40).for_each(|id| lease.append(mebibyte(id)));
+    lease.flush().await.unwrap();
     assert_eq!(
         ids(&store, Query::default()).await,
         Vec::from_iter((24..40).rev().chain([1]))
     );
+    // It is pruned again once it has grown by over a quarter.
+    for (id, kept) in (40..).zip([18, 19, 20, 21, 17]) {
+        lease.append(mebibyte(id));
+        lease.flush().await.unwrap();
+        assert_eq!(ids(&store, Query::default()).await.len(), kept);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bidder_learns_whether_the_holder_only_borrows_or_visits() {
+    for (purpose, found) in [
+        ("work", [false; 2]),
+        ("borrow", [true, false]),
+        ("visit", [true; 2]),
+    ] {
+        let [first, second] = two_hosts();
+        let _lease = match purpose {
+            "work" => first.acquire(noon(), None, Duration::ZERO).await,
+            "borrow" => first.borrow(noon(), None).await,
+            _ => first.visit(noon(), None, Duration::ZERO).await,
+        };
+        let Ok(Acquired::Held(holder)) = second.borrow(noon(), None).await else {
+            panic!("the lease was free")
+        };
+        assert_eq!([holder.is_borrower(), holder.is_visitor()], found);
+        assert_eq!(second.bid_pause(), Pace::EXPIRING.bid_pause);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_lands_only_if_it_is_later_than_the_last() {
+    let backend = Memory::default().backend(scope("x"));
+    let (token, now) = ("token".to_owned(), noon());
+    let beat = Beat {
+        now,
+        worst_case: None,
+    };
+    backend
+        .acquire(Bid {
+            token: token.clone(),
+            beat,
+        })
+        .await
+        .unwrap();
+    for (sequence, value, stored) in [(2, 1, 1), (1, 2, 1), (2, 3, 1), (3, 4, 4)] {
+        let write = Write {
+            token: token.clone(),
+            sequence,
+            changes: [("a".to_owned(), Some(value.to_string()))].into(),
+            entries: Vec::new(),
+            aging: Aging {
+                cutoff: now,
+                horizon: now,
+                memo: String::new(),
+            },
+            beat: None,
+            note: None,
+            then: Then::Renew,
+        };
+        backend.write(write).await.unwrap();
+        assert_eq!(
+            backend.read(&[]).await.unwrap().records.get("a"),
+            Ok(Some(stored))
+        );
+    }
+    // Its news comes with the renewals.
+    timeout(HOUR, backend.changed()).await.unwrap_err();
 }
