@@ -71,6 +71,22 @@ fn one_retry_makes_up_a_producer_before_its_consumer() {
 }
 
 #[test]
+fn what_aged_under_a_pause_is_overdue_only_a_tick_after_its_end() {
+    let config =
+        |tick| format!("tick = '{tick}'\n[sections.a]\ncommand = 'true'\ninterval = '1ms'");
+    let project = bundle(&config("1h"));
+    let is_overdue =
+        || project.run("bundle status --json").json()["sections"][0]["overdue"] == true;
+    project.run("bundle run").exits(0);
+    wait_until("it is overdue", is_overdue);
+    project.run("bundle pause").exits(0);
+    project.run("bundle resume").exits(0);
+    assert_eq!(section(&project, 0)["state"], "due");
+    project.write("bundle.toml", config("1ms"));
+    wait_until("it is overdue again", is_overdue);
+}
+
+#[test]
 fn a_backoff_does_not_hide_the_cause() {
     let project = bundle("[sections.a]\ncommand = 'echo disk full >&2; false'\nbackoff = '1h'");
     project.run("bundle run").exits(1);

@@ -43,7 +43,15 @@ impl<'a> Reading<'a> {
         let (now, last_tick) = (overview.tick.now, state.last_tick());
         let plans = state.plan(&jobs.specs, &overview.tick)?;
         let known = state::known(config, jobs, state, plans)?;
-        let behind_a_pause = bundle.inherit(|section| known[section].plan.pause.is_some());
+        // What a pause held back gets one tick to catch up.
+        let lately = timestamp::sub(now, jobs.period);
+        let mut paused = Vec::new();
+        for spec in &jobs.specs {
+            let controls = state.controls(&spec.name)?;
+            let mut times = controls.paused().map(|(time, _)| time);
+            paused.push(times.any(|time| !time.is_empty() && lately < time.until()));
+        }
+        let behind_a_pause = bundle.inherit(|section| paused[section]);
         let mut rows = Vec::new();
         for (index, (section, known)) in bundle.sections.iter().zip(known).enumerate() {
             let mut standing = Standing::of(section, &known, last_tick, now);
