@@ -1,7 +1,7 @@
 //! A watch that finds no tick on record: after cron, or after a restart that took its state.
 
 use jiff::{SignedDuration, Timestamp};
-use timewindow_tests::{App, Project, Reply, Signal, wait_until};
+use timewindow_tests::{App, Project, Redis, Reply, Signal, wait_until};
 
 /// In both tools, jobs that fired two minutes ago: one daily, and two twice a day.
 fn project(app: &App, top: &str) -> Project {
@@ -37,7 +37,7 @@ fn history(project: &Project, tool: &str) -> Vec<String> {
 #[test]
 fn it_repeats_only_what_may_be_repeated_and_hides_no_daily_firing() {
     let app = App::start(|_| Reply::ok("ok"));
-    for (tool, on_ci) in [("bundle", ""), ("bundle", "true"), ("dispatch", "")] {
+    for (tool, on_ci) in [("bundle", ""), ("bundle", "true"), ("dispatch", "true")] {
         let project = project(&app, "").env("CI", on_ci);
         let watch = project.command(&format!("{tool} watch")).spawn();
         wait_until("the sweep has run", || {
@@ -51,6 +51,18 @@ fn it_repeats_only_what_may_be_repeated_and_hides_no_daily_firing() {
         project.run(&format!("{tool} retry")).exits(0);
         project.run(&format!("{tool} status")).exits(0);
     }
+}
+
+#[test]
+fn on_state_that_lasts_dispatch_owes_the_last_tick() {
+    // A file would not last if these tests ran in a container.
+    let Some(redis) = Redis::start() else { return };
+    let app = App::start(|_| Reply::ok("ok"));
+    let project = project(&app, &format!("state = '{}'", redis.url()));
+    let _watch = project.command("dispatch watch").spawn();
+    wait_until("all three have run", || {
+        history(&project, "dispatch") == ["/daily ok", "/once ok", "/sweep ok"]
+    });
 }
 
 #[test]

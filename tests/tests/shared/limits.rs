@@ -63,7 +63,7 @@ fn a_process_that_stays_up_stops_though_nobody_reads_its_output() {
         (
             "dispatch.toml",
             &format!(
-                "base_url = '{}'\nmirror = false\ntick = '367d'\nroutes.'/a' = '0 0,1 1 1 *'",
+                "base_url = '{}'\nmirror = false\ntick = '367d'\nroutes.'/a' = '@yearly'",
                 app.url()
             ),
         ),

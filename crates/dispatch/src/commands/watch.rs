@@ -10,7 +10,7 @@ use timewindow_output::console;
 use timewindow_output::text::counted;
 use timewindow_report::{Exit, JobPings};
 use timewindow_runner::scheduler::{Recurring, Turn, Watch};
-use timewindow_runner::{Session, Tick};
+use timewindow_runner::{Session, Stay, Tick};
 
 use super::status::Standing;
 use crate::STOP_GRACE;
@@ -60,11 +60,15 @@ impl Watched for Routes {
         }
     }
 
-    async fn first_tick(&self, session: &Session, tick: Tick) -> Tick {
+    async fn first_tick(&self, session: &Session, mut tick: Tick) -> Tick {
         let routes = counted(self.endpoints.len(), "route");
         let origin =
             (self.caller.origin.as_ref()).map(|origin| format!(" on {}", origin.describe()));
         tracing::info!("watching {routes}{}", origin.unwrap_or_default());
+        if !tick.forgetful {
+            // No earlier watch has left a record, and `mirror` says who else makes firings.
+            tick.stay = Stay::No;
+        }
         let gap = Gap::of(&self.config, &session.state());
         gap.fill(tick, &self.caller.client).await.tick
     }

@@ -79,7 +79,7 @@ impl Plan {
                 // doubt, unless it has very likely had its only attempt.
                 if !spec.timetable.is_sub_daily() {
                     plan.pass(until, &Fate::new(Outcome::Uncertain, why).lost(true));
-                } else if why == TAKEN_OVER && spec.attempts.get() == 1 {
+                } else if source == Source::Floor && spec.attempts.get() == 1 {
                     plan.pass(until, &Fate::new(Outcome::Skipped, why));
                 }
             }

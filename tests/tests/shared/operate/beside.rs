@@ -2,7 +2,6 @@
 
 use std::iter;
 
-use jiff::{SignedDuration, Timestamp};
 use timewindow_tests::{Redis, Running, Signal, wait_until};
 
 use super::night::{Night, each, on_each_store};
@@ -12,11 +11,6 @@ const BACKFILL: &str = "backfill /report --since 5d";
 
 /// A watch that has made the due firing.
 fn watch(night: &Night) -> Running {
-    if night.runs() == 0 {
-        // With no tick on record, that firing would be in doubt.
-        let before = Timestamp::now() - SignedDuration::from_hours(1);
-        night.work(&format!("--at {before}")).output().exits(0);
-    }
     let watch = night.work("watch").spawn();
     wait_until("its first run has ended", || {
         night
