@@ -377,7 +377,7 @@ impl Plan {
 }
 
 /// The time that `windows` cover, in order and in as few as can be.
-fn merged(mut windows: Vec<Window>) -> Vec<Window> {
+pub(crate) fn merged(mut windows: Vec<Window>) -> Vec<Window> {
     windows.retain(|window| !window.is_empty());
     windows.sort_by_key(|window| window.since());
     windows.dedup_by(|next, last| {

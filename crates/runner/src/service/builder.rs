@@ -17,7 +17,8 @@ use super::replica::Replica;
 use super::scheduler::{Scheduler, check_name};
 use super::settings::{Command, Settings, Term};
 use super::test_clock::TestClock;
-use crate::Event;
+use crate::scheduler::drive;
+use crate::{Event, Stop};
 
 /// A [`Scheduler`] that is yet to [start](Self::start).
 #[must_use]
@@ -91,15 +92,21 @@ impl Builder {
     /// When a setting is not usable, or the store fails.
     pub async fn start(self) -> Result<Scheduler, Error> {
         self.check()?;
-        let (commands, settings) = (self.settings.commands.clone(), Arc::new(self.settings));
-        let replica = Replica::new(Arc::clone(&settings), &self.handlers, self.inbox);
-        let scheduler = Scheduler::new(settings, self.handlers);
+        let (commands, clock) = (self.settings.commands.clone(), self.settings.clock.clone());
+        let settings = Arc::new(self.settings);
+        let mut replica = Replica::new(Arc::clone(&settings), &self.handlers, self.inbox);
+        let scheduler = Scheduler {
+            settings,
+            handlers: self.handlers.into(),
+            task: Arc::default(),
+        };
         for Handler { name, schedule, .. } in &*scheduler.handlers {
             if let Some(schedule) = schedule {
                 scheduler.set(name, name, schedule, &()).await?;
             }
         }
-        scheduler.spawn(replica).await;
+        let work = async move { drive(&mut replica, &clock, &Stop::default()).await };
+        scheduler.task.lock().await.0.spawn(work);
         self.clock.inspect(|clock| clock.drive(commands));
         Ok(scheduler)
     }

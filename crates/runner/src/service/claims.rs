@@ -128,9 +128,7 @@ impl Claims {
                     };
                     self.record(Ended { ending, ..*ended }, now.wall);
                 }
-                (_, Verdict::Fenced) => {
-                    tracing::warn!(key = job, "a write came after its claim had ended")
-                }
+                (_, Verdict::Fenced) => tracing::warn!(key = job, "a late write was refused"),
                 _ => {}
             }
         }

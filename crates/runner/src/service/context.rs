@@ -129,9 +129,6 @@ impl Drop for Awake<'_> {
 
 impl<P> fmt::Debug for Context<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Context"))
-            .field("key", &self.key())
-            .field("attempt", &self.facts.attempt)
-            .finish_non_exhaustive()
+        (f.debug_tuple("Context").field(&self.idempotency_key())).finish()
     }
 }

@@ -1,6 +1,6 @@
 //! One handler's share of a replica.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,17 +41,15 @@ impl Lane {
     }
 
     pub(super) fn spec(&mut self, definition: &Definition) -> Result<Arc<Spec>, Error> {
-        let spec = match self.specs.get(&definition.schedule) {
-            Some(spec) => Arc::clone(spec),
-            None => {
-                if SPECS_KEPT <= self.specs.len() {
-                    self.specs.clear();
-                }
-                let spec = Arc::new(self.handler.spec("", turn::schedule(definition)?));
-                (self.specs).insert(Arc::clone(&definition.schedule), Arc::clone(&spec));
-                spec
+        if SPECS_KEPT < self.specs.len() {
+            self.specs.clear();
+        }
+        let spec = Arc::clone(match self.specs.entry(Arc::clone(&definition.schedule)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(self.handler.spec("", turn::schedule(definition)?).into())
             }
-        };
+        });
         Ok(match spec.jitter.max() {
             Duration::ZERO => spec,
             _ => Arc::new(Spec {

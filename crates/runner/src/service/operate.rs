@@ -10,6 +10,7 @@ use super::error::Error;
 use super::scheduler::{Scheduler, bounded};
 use super::settings::Command;
 use super::turn::{self, Order, Orders, Progress};
+use crate::plan::merged;
 use crate::{Outcome, Pause, Run};
 
 /// # Errors
@@ -172,15 +173,11 @@ impl Scheduler {
 /// with no slot between them make one.
 fn done(runs: &[Run], window: Window, schedule: &Schedule) -> Vec<Window> {
     let succeeded = runs.iter().filter(|run| run.outcome == Outcome::Ok);
-    let mut done = Vec::from_iter(succeeded.filter_map(|run| run.window));
-    done.retain(|done| window.since() < done.until() && done.since() < window.until());
-    done.sort_by_key(|done| done.since());
-    done.dedup_by(|next, last| {
-        let adjoins = schedule.count(Window::new(last.until(), next.since())) == 0;
-        if adjoins {
-            *last = Window::new(last.since(), last.until().max(next.until()));
-        }
-        adjoins
+    let done = succeeded.filter_map(|run| run.window);
+    let done = done.filter(|done| window.since() < done.until() && done.since() < window.until());
+    let widened = done.map(|done| {
+        let previous = schedule.last_at_or_before(done.since());
+        Window::new(previous.unwrap_or(done.since()), done.until())
     });
-    done
+    merged(widened.collect())
 }

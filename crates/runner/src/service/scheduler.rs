@@ -15,11 +15,8 @@ use tokio::time::timeout;
 
 use super::error::Error;
 use super::handler::Handler;
-use super::replica::Replica;
 use super::settings::{Command, Settings};
 use super::turn::Progress;
-use crate::Stop;
-use crate::scheduler::drive;
 
 const LONGEST_NAME: usize = 512;
 const LONGEST_PAYLOAD: usize = 64 << 10;
@@ -37,12 +34,12 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Scheduler {
     pub(super) settings: Arc<Settings>,
     pub(super) handlers: Arc<[Handler]>,
-    task: Arc<Mutex<Task>>,
+    pub(super) task: Arc<Mutex<Task>>,
 }
 
 /// The loop, until it has been shut down.
 #[derive(Default)]
-struct Task(JoinSet<()>);
+pub(super) struct Task(pub(super) JoinSet<()>);
 
 impl Scheduler {
     /// Adds the schedule `key`, or changes it. Setting what is already stored does nothing, so
@@ -143,22 +140,8 @@ impl Scheduler {
         Err(Error::Unrecorded)
     }
 
-    pub(super) fn new(settings: Arc<Settings>, handlers: Vec<Handler>) -> Self {
-        Self {
-            settings,
-            handlers: handlers.into(),
-            task: Arc::default(),
-        }
-    }
-
     pub(super) fn handler(&self, name: &str) -> Option<&Handler> {
         self.handlers.iter().find(|handler| *handler.name == *name)
-    }
-
-    pub(super) async fn spawn(&self, mut replica: Replica) {
-        let clock = self.settings.clock.clone();
-        let work = async move { drive(&mut replica, &clock, &Stop::default()).await };
-        self.task.lock().await.0.spawn(work);
     }
 }
 

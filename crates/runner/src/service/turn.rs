@@ -104,10 +104,8 @@ impl Orders {
 impl Progress {
     /// That of a new schedule. It names the timing, so that an edit cannot hide a first firing.
     pub(super) fn first(definition: &Definition) -> Self {
-        let record = Record {
-            timetable: Some(Written::of(&definition.schedule)),
-            ..Record::new(definition.since)
-        };
+        let mut record = Record::new(definition.since);
+        record.timetable = Some(Written::of(&definition.schedule));
         let notes = Notes::default();
         Self { record, notes }
     }
@@ -174,10 +172,8 @@ pub(super) fn former(definition: &Definition, record: &Record) -> Option<Schedul
 
 /// An edit took effect when it was stored, however much later a replica sees it.
 pub(super) fn tick(definition: &Definition, now: Timestamp) -> Tick {
-    Tick {
-        previous: Some(definition.since),
-        ..Tick::at(now, ON_TIME)
-    }
+    let (previous, tick) = (Some(definition.since), Tick::at(now, ON_TIME));
+    Tick { previous, ..tick }
 }
 
 impl Turn {
@@ -241,10 +237,7 @@ impl Turn {
         let checkpoint = self.plan.checkpoint();
         self.notes.exactly_once = exactly_once;
         self.plan.begin(attempt, now);
-        let (write, notes) = (self.write(Then::Hold), self.notes);
-        let record = self.plan.record().clone();
-        let record = Some(Document::new(Progress { record, notes }));
-        (Write { record, ..write }, checkpoint)
+        (self.write(Then::Hold), checkpoint)
     }
 
     pub(super) fn hand_back(mut self, checkpoint: Record, now: Timestamp) -> Write {
@@ -267,10 +260,8 @@ impl Turn {
             (self.notes).ended(self.plan.record().running(), ending.kind == End::Done);
             self.plan.end(ending, took, now);
         }
-        Write {
-            completed,
-            ..self.release(now)
-        }
+        let write = self.release(now);
+        Write { completed, ..write }
     }
 
     pub(super) fn release(mut self, now: Timestamp) -> Write {
@@ -280,22 +271,16 @@ impl Turn {
         let wake = (self.has_more || changes_over)
             .then_some(now)
             .or_else(|| self.plan.waking(now, retry));
-        let (write, notes) = (self.write(Then::Release(wake)), self.notes);
-        let record = self.plan.into_record();
-        let record = Some(Document::new(Progress { record, notes }));
-        Write { record, ..write }
+        self.write(Then::Release(wake))
     }
 
     fn serve(&mut self, asked: Timestamp, order: &Order) -> Option<Attempt> {
         self.notes.serving = Some(asked);
         match order {
             Order::Now => {
-                let (window, number) = (Window::new(asked, asked), 1);
-                return Some(Attempt {
-                    window,
-                    number,
-                    ..self.plan.unscheduled(Trigger::Demand)
-                });
+                let mut attempt = self.plan.unscheduled(Trigger::Demand);
+                (attempt.window, attempt.number) = (Window::new(asked, asked), 1);
+                return Some(attempt);
             }
             Order::Retry => self.plan.serve(&Request::Retry, Vec::new()),
             Order::Withdrawn => return None,
@@ -317,11 +302,12 @@ impl Turn {
         attempt
     }
 
-    /// A write of the rows that have become final.
+    /// A write of its record, and of the rows that have become final.
     fn write(&mut self, then: Then) -> Write {
         let spec = self.plan.spec();
         let running = (self.plan.record().running()).map_or(Duration::ZERO, |_| spec.timeout);
         self.notes.leeway = spec.held_back().saturating_add(running).as_secs();
+        let (record, notes) = (self.plan.record().clone(), self.notes);
         let rows = self.inherited.drain(..).chain(self.plan.take_rows());
         let history = rows.map(|Row { run, .. }| Past {
             id: run.id,
@@ -334,7 +320,7 @@ impl Turn {
             claim: self.claim,
             version: self.version,
             completed: None,
-            record: None,
+            record: Some(Document::new(Progress { record, notes })),
             history: history.collect(),
             then,
         }

@@ -85,8 +85,7 @@ impl ScheduleStore for PostgresStore {
     async fn list(&self, from: &str, limit: usize) -> Result<Vec<Stored>, Error> {
         let sql =
             "SELECT key, handler, schedule, payload, since, version, controls, record, completed
-                   FROM timewindow.schedules WHERE scope = (SELECT timewindow.service($1, $2))
-                   AND $3 <= key ORDER BY key LIMIT $4";
+                   FROM timewindow.list_schedules(timewindow.service($1, $2), $3, $4)";
         let arguments = [one(from, Type::TEXT), one(count(limit), Type::INT8)];
         let rows = self.query(&self.calls, sql, &arguments).await?;
         let page: Result<_, _> = rows.iter().map(stored).collect();
@@ -103,11 +102,7 @@ impl ScheduleStore for PostgresStore {
     }
 
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
-        let sql = "SELECT json FROM unnest(ARRAY[false, true]) outcome, LATERAL (
-                       SELECT id, json FROM timewindow.runs
-                       WHERE scope = (SELECT timewindow.service($1, $2)) AND key = $3
-                       AND failed = outcome ORDER BY id DESC LIMIT $4
-                   ) latest ORDER BY id DESC LIMIT $4";
+        let sql = "SELECT * FROM timewindow.latest_runs(timewindow.service($1, $2), $3, $4)";
         let arguments = [one(key, Type::TEXT), one(count(limit), Type::INT8)];
         let rows = self.query(&self.calls, sql, &arguments).await?;
         let runs = rows.iter().map(|row| row.try_get(0).map(document));

@@ -70,6 +70,21 @@ CREATE FUNCTION timewindow.put_schedules(
     WHERE (s.handler, s.schedule, s.payload) <> (excluded.handler, excluded.schedule, excluded.payload);
 END $$;
 
+-- This and the next walk an index. With stale statistics the planner would read it all, and sort.
+CREATE FUNCTION timewindow.list_schedules(_scope int, _from text, _limit bigint)
+RETURNS SETOF timewindow.schedules LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$ BEGIN
+    RETURN QUERY SELECT * FROM timewindow.schedules WHERE scope = _scope AND _from <= key
+    ORDER BY key LIMIT _limit;
+END $$;
+
+CREATE FUNCTION timewindow.latest_runs(_scope int, _key text, _limit bigint)
+RETURNS SETOF bytea LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$ BEGIN
+    RETURN QUERY SELECT json FROM (VALUES (false), (true)) outcome (failed), LATERAL (
+        SELECT id, json FROM timewindow.runs
+        WHERE (scope, key, failed) = (_scope, _key, outcome.failed) ORDER BY id DESC LIMIT _limit
+    ) latest ORDER BY id DESC LIMIT _limit;
+END $$;
+
 -- For users: adds or changes a schedule, in their own transaction.
 CREATE FUNCTION timewindow.set_schedule(
     service text, key text, handler text, schedule text, payload text DEFAULT 'null'
