@@ -16,7 +16,7 @@ usage: cargo xtask COMMAND
   verify                 every check and test
   demo                   the three commands, each catching the fault that it exists for
   bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store, all by default;
-                         or service, the scheduler beside its peers
+                         or service, the scheduler beside its peers, and each of its calls
   mutants [-p PACKAGE]   mutation tests of the library, engine, store and planners; needs cargo-mutants";
 
 fn main() -> Result<()> {
@@ -44,13 +44,14 @@ fn demo(shell: &Shell) -> Result<()> {
         .run()?)
 }
 
-/// It is a project of its own, so that the peers stay out of the workspace's lock file.
+/// They are projects of their own, so that the peers stay out of the workspace's lock file.
 fn bench_service(shell: &Shell, filter: &[&str]) -> Result<()> {
-    let project = [
-        "--manifest-path=benches/service/Cargo.toml",
-        "--target-dir=target/peers",
-    ];
-    Ok(cmd!(shell, "cargo run --release {project...} -- {filter...}").run()?)
+    for project in ["benches/service", "benches/service/calls"] {
+        let manifest = format!("--manifest-path={project}/Cargo.toml");
+        let run = cmd!(shell, "cargo run --release --target-dir=target/peers");
+        run.args([&manifest, "--"]).args(filter).run()?;
+    }
+    Ok(())
 }
 
 fn bench(shell: &Shell, selection: &[&str]) -> Result<()> {

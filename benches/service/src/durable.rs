@@ -15,18 +15,17 @@ use tokio::time::sleep;
 
 const RUNS: u32 = 40_000;
 
-pub async fn timewindow(url: &str) -> Result<String> {
-    Ok(rate(drain(url, RUNS, RUNS).await?))
+/// `replicas` has the concurrency of each.
+pub async fn timewindow(url: &str, replicas: &[usize]) -> Result<String> {
+    Ok(rate(drain(url, RUNS, RUNS, replicas).await?))
 }
 
 pub async fn among(url: &str, stored: u32) -> Result<String> {
-    Ok(format!(
-        "{} ms",
-        drain(url, stored, 1000).await?.as_millis()
-    ))
+    let took = drain(url, stored, 1000, &[1000]).await?;
+    Ok(format!("{} ms", took.as_millis()))
 }
 
-async fn drain(url: &str, stored: u32, due: u32) -> Result<Duration> {
+async fn drain(url: &str, stored: u32, due: u32, replicas: &[usize]) -> Result<Duration> {
     let store = PostgresStore::connect(url, "bench").await?;
     let admin = Scheduler::builder(store.clone()).start().await?;
     let (often, seldom): (Schedule, Schedule) = ("@every 2s".parse()?, "0 0 29 2 *".parse()?);
@@ -46,16 +45,19 @@ async fn drain(url: &str, stored: u32, due: u32) -> Result<Duration> {
     prepare(&PgPool::connect(url).await?).await?;
 
     let recorded = Arc::new(Semaphore::new(0));
-    let count = Arc::clone(&recorded);
-    let builder = Scheduler::builder(store)
-        .handler(Handler::new("job", async |_: Context| anyhow::Ok(())).concurrency(1000))
-        .observer(move |event| {
-            if matches!(event, Event::Recorded { run, .. } if run.outcome == Outcome::Ok) {
-                count.add_permits(1);
-            }
-        });
-    let began = Instant::now();
-    let _worker = builder.start().await?;
+    let (began, mut workers) = (Instant::now(), Vec::new());
+    for &concurrency in replicas {
+        let count = Arc::clone(&recorded);
+        let handler = Handler::new("job", async |_: Context| anyhow::Ok(()));
+        let builder = Scheduler::builder(store.clone())
+            .handler(handler.concurrency(concurrency))
+            .observer(move |event| {
+                if matches!(event, Event::Recorded { run, .. } if run.outcome == Outcome::Ok) {
+                    count.add_permits(1);
+                }
+            });
+        workers.push(builder.start().await?);
+    }
     recorded.acquire_many(due).await?.forget();
     Ok(began.elapsed())
 }

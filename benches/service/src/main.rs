@@ -22,7 +22,12 @@ const TABLES: [(&str, &[&str]); 3] = [
     ),
     (
         "40,000 durable runs, fsync on | Runs a second",
-        &["postgres timewindow", "postgres graphile_worker"],
+        &[
+            "postgres timewindow",
+            "postgres two replicas",
+            "postgres default concurrency",
+            "postgres graphile_worker",
+        ],
     ),
     (
         "1,000 due on PostgreSQL | Time to run them",
@@ -68,7 +73,9 @@ fn measure(row: &str) -> Result<String> {
             Some(("memory", "timewindow")) => in_memory::timewindow().await,
             Some(("memory", "apalis-cron")) => in_memory::apalis().await,
             Some(("memory", _)) => in_memory::tokio_cron().await,
-            Some(("postgres", "timewindow")) => durable::timewindow(&url).await,
+            Some(("postgres", "timewindow")) => durable::timewindow(&url, &[1000]).await,
+            Some(("postgres", "two replicas")) => durable::timewindow(&url, &[1000, 1000]).await,
+            Some(("postgres", "default concurrency")) => durable::timewindow(&url, &[16]).await,
             Some(("postgres", _)) => durable::graphile(&url).await,
             Some(("stored", count)) => durable::among(&url, count.parse()?).await,
             _ => bail!("there is no row `{row}`"),
