@@ -113,21 +113,24 @@ async fn the_history_is_whole_from_the_first_sight_on_whatever_was_backfilled() 
 
 #[tokio::test(start_paused = true)]
 async fn it_passes_over_what_was_mirrored_at_the_time_but_not_an_own_slot_amid_those() {
-    let job = |mirror: Option<&str>| {
+    let job = |mirror: Option<&str>, catch_up| {
         Probe::with("a", "@hourly", |spec| {
             let mirror = Vec::from_iter(mirror.map(|mirror| mirror.parse().unwrap()));
             spec.timetable = Arc::new(Timetable::new(spec.timetable.schedules().into(), mirror));
-            spec.catch_up = CatchUp::None;
+            spec.catch_up = catch_up;
         })
     };
     let even = Some("0 */2 * * *");
-    for (then, now, ran) in [(Some("@hourly"), None, &[5][..]), (even, even, &[3, 5])] {
+    for (then, now, catch_up, ran) in [
+        (Some("@hourly"), None, CatchUp::Once, &[5][..]),
+        (even, even, CatchUp::None, &[3, 5]),
+    ] {
         let rig = Rig::new();
         for time in ["01:30", "04:30"] {
-            rig.tick(time, &[&job(then)]).await;
+            rig.tick(time, &[&job(then, catch_up)]).await;
         }
         let request = request("01:00", "05:00", false);
-        assert_eq!(backfill(&rig, &job(now), &request).await, ran);
+        assert_eq!(backfill(&rig, &job(now, catch_up), &request).await, ran);
     }
 }
 

@@ -2,10 +2,16 @@
 
 #![cfg(test)]
 
+mod exchanges;
+mod handlers;
+mod logs;
 mod operating;
 mod outage;
 mod policy;
 mod replicas;
+mod requests;
+mod server;
+mod transactions;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -40,6 +46,7 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        logs::listen();
         Self {
             store: MemoryStore::new(),
             clock: TestClock::new(at("08:30")),
