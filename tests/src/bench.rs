@@ -74,18 +74,38 @@ pub fn peak_megabytes(run: Run) -> Option<f64> {
 
 /// One run's time, with its output discarded. It must exit 0: a failure could be fast.
 pub fn time(run: Run) -> Duration {
+    time_to_exit(run, 0)
+}
+
+/// As [`time`], for a command that must exit with `code`.
+pub fn time_to_exit(run: Run, code: i32) -> Duration {
     let mut command = run.into_command();
     command.stdout(Stdio::null()).stderr(Stdio::null());
     let began = Instant::now();
     let status = command.status().unwrap();
     let took = began.elapsed();
-    assert!(status.success(), "{command:?} ended with {status}");
+    assert_eq!(status.code(), Some(code), "{command:?}");
     took
 }
 
-fn middle(mut times: Vec<Duration>) -> Duration {
+/// The median.
+pub fn middle(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 2]
+}
+
+/// A piece of work, and its time.
+pub type Row = (&'static str, Duration);
+
+/// Prints a table of what `measure` finds at each of the `sizes`.
+pub fn print_growth(title: &str, sizes: [usize; 3], measure: impl Fn(usize) -> Vec<Row>) {
+    let [usual, tenfold, hundredfold] = sizes;
+    println!("{title:<46} {usual:>9} {tenfold:>9} {hundredfold:>9}");
+    let columns = sizes.map(measure);
+    for (index, (work, _)) in columns[0].iter().enumerate() {
+        let [usual, tenfold, hundredfold] = columns.each_ref().map(|rows| rows[index].1);
+        println!("  {work:<44} {usual:>9.2?} {tenfold:>9.2?} {hundredfold:>9.2?}");
+    }
 }
 
 /// The word for whether a target is `met`.

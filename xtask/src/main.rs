@@ -15,8 +15,8 @@ usage: cargo xtask COMMAND
 
   verify                 every check and test
   demo                   the three commands, each catching the fault that it exists for
-  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, history or store, all by default;
-                         or service, the scheduler beside its peers, and each of its calls
+  bench [NAME] [FILTER]  benchmarks: peers, dispatch, bundle, collectd, operate, history or store, all by
+                         default; or service, the scheduler beside its peers, and each of its calls
   mutants [-p PACKAGE]   mutation tests of the library, engine, store and planners; needs cargo-mutants";
 
 fn main() -> Result<()> {

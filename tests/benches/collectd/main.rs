@@ -1,5 +1,5 @@
 //! `collectd` beside its floors and targets. Name a part to run only that: `start`, `latency`,
-//! `idle`, `crowd`, `export`, `postgres`, `storage`, `sources` or `snapshots`.
+//! `idle`, `crowd`, `export`, `postgres`, `storage`, `sources`, `snapshots`, `rows` or `archives`.
 
 mod daemon;
 mod postgres;
@@ -10,7 +10,7 @@ use timewindow_tests::Project;
 use timewindow_tests::bench::{self, verdict};
 
 fn main() {
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("start", start),
         ("latency", daemon::latency),
         ("idle", daemon::idle),
@@ -21,6 +21,7 @@ fn main() {
         ("sources", sizes::sources),
         ("snapshots", sizes::snapshots),
         ("rows", sizes::rows),
+        ("archives", sizes::archives),
     ];
     for (name, measure) in parts {
         if bench::selected(&format!("collectd {name}")) {

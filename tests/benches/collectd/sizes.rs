@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, kill_process};
-use timewindow_tests::{Project, Signal, bench};
+use timewindow_tests::bench::{self, print_growth};
+use timewindow_tests::{Project, Signal};
 
 use crate::{project, verdict};
 
@@ -29,7 +30,7 @@ pub fn export() {
 
 /// Two snapshots of each kind, in which one row in ten differs.
 pub fn rows() {
-    print_rows("rows", [1_000, 10_000, 100_000], |count| {
+    print_growth("collectd, by rows", [1_000, 10_000, 100_000], |count| {
         let project = project("schedule = '@yearly'", 3, |index| {
             format!("command = 'cat {index}'")
         });
@@ -59,12 +60,17 @@ pub fn rows() {
             "diff --from-archive",
             time(&project, "diff s2 --from-archive one.db"),
         ));
+        let config = "notify.command = 'cat'\n[sources.s1]\ncommand = 'cat 1'\nchanged = true";
+        project.write("collectd.toml", config);
+        project.write("1", project.read("1").replace("public", "private"));
+        let alert = bench::time(project.command("collectd now"));
+        row.push(("now, with an alert that all changed", alert));
         row
     });
 }
 
 pub fn sources() {
-    print_rows("sources", [100, 1_000, 10_000], |count| {
+    print_growth("collectd, by sources", [100, 1_000, 10_000], |count| {
         let project = project("schedule_timezone = 'Europe/Berlin'", count, |index| {
             format!(
                 "command = 'true'\nschedule = '{} {} {} 2 *'",
@@ -87,38 +93,63 @@ pub fn sources() {
 }
 
 pub fn snapshots() {
-    print_rows("snapshots", [10_000, 100_000, 1_000_000], |count| {
+    print_growth(
+        "collectd, by snapshots",
+        [10_000, 100_000, 1_000_000],
+        |count| {
+            let project = with_snapshots(count);
+            let lines = [
+                "status",
+                "show s3",
+                "show s3 --last-good",
+                "show s3 --at 1h",
+                "diff s3",
+                "diff s3 --from 1h",
+                "export --since 10m",
+                "export --since 70m --until 1h",
+                "export --source s3 --format csv",
+                "export --source s3",
+                "export",
+                "history",
+                "history s3 --until 1h",
+                "history --failed",
+                "logs s3",
+                "status --html page.html",
+                "now s3",
+            ];
+            let mut row = Vec::from(lines.map(|line| (line, time(&project, line))));
+            let size = project.path(DATA).metadata().unwrap().len();
+            for (work, limit) in [
+                ("prune half by age", format!("retention = '{}s'", count / 2)),
+                (
+                    "prune half of the rest by size",
+                    format!("max_size = '{}B'", size / 4),
+                ),
+            ] {
+                project.write(
+                    "collectd.toml",
+                    format!("{limit}\n{}", project.read("collectd.toml")),
+                );
+                row.push((work, start_and_reload(&project, || ()).0));
+            }
+            assert!(project.path(DATA).metadata().unwrap().len() < size / 3);
+            row
+        },
+    );
+}
+
+pub fn archives() {
+    let sizes = [1_000, 10_000, 100_000];
+    print_growth("collectd, by archived snapshots", sizes, |count| {
         let project = with_snapshots(count);
+        let write = project.command("collectd export --archive a.db");
+        let mut row = vec![("export --archive", bench::time(write))];
         let lines = [
-            "status",
-            "show s3",
-            "show s3 --last-good",
-            "show s3 --at 1h",
-            "diff s3",
-            "diff s3 --from 1h",
-            "export --since 10m",
-            "export --since 70m --until 1h",
-            "export --source s3 --format csv",
-            "export --source s3",
-            "export",
-            "now s3",
+            "history --from-archive a.db",
+            "show s3 --from-archive a.db",
+            "export --from-archive a.db",
         ];
-        let mut row = Vec::from(lines.map(|line| (line, time(&project, line))));
-        let size = project.path(DATA).metadata().unwrap().len();
-        for (work, limit) in [
-            ("prune half by age", format!("retention = '{}s'", count / 2)),
-            (
-                "prune half of the rest by size",
-                format!("max_size = '{}B'", size / 4),
-            ),
-        ] {
-            project.write(
-                "collectd.toml",
-                format!("{limit}\n{}", project.read("collectd.toml")),
-            );
-            row.push((work, start_and_reload(&project, || ()).0));
-        }
-        assert!(project.path(DATA).metadata().unwrap().len() < size / 3);
+        row.extend(lines.map(|line| (line, time(&project, line))));
         row
     });
 }
@@ -176,25 +207,4 @@ fn start_and_reload<T>(
     kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
     assert!(daemon.wait().unwrap().success());
     times
-}
-
-fn print_rows(
-    unit: &str,
-    sizes: [usize; 3],
-    measure: impl Fn(usize) -> Vec<(&'static str, Duration)>,
-) {
-    let [usual, tenfold, hundredfold] = sizes.map(measure);
-    println!(
-        "{:<46} {:>9} {:>9} {:>9}",
-        format!("collectd, by number of {unit}"),
-        sizes[0],
-        sizes[1],
-        sizes[2]
-    );
-    for (index, (work, usual)) in usual.into_iter().enumerate() {
-        println!(
-            "  {work:<44} {usual:>9.2?} {:>9.2?} {:>9.2?}",
-            tenfold[index].1, hundredfold[index].1
-        );
-    }
 }
