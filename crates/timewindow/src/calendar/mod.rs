@@ -36,7 +36,9 @@ impl Calendar {
         if self.days.is_daily() {
             return join(today, time);
         }
-        let day = self.days.next(today + Day::from(MINUTES_PER_DAY <= time));
+        // `time` would tell too, but this way neither search waits for the other.
+        let is_over = self.times.last() < minute;
+        let day = self.days.next(today + Day::from(is_over));
         join(
             day,
             select_unpredictable(day == today, time, self.times.first()),
@@ -51,9 +53,8 @@ impl Calendar {
         if self.days.is_daily() {
             return join(yesterday, time);
         }
-        let day = self
-            .days
-            .previous(yesterday + Day::from(MINUTES_PER_DAY <= time));
+        let has_begun = self.times.first() <= minute;
+        let day = self.days.previous(yesterday + Day::from(has_begun));
         select_unpredictable(
             day == today,
             join(yesterday, time),

@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::Arc;
 
 use super::bits::{below, extremes, highest, lowest, ones, steps};
-use super::month::{Day, Month, SHAPES};
+use super::month::{Day, Month, REACH, SHAPES, fold};
 
 /// Which days of a month match depends only on its length and its first weekday.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,15 +41,16 @@ impl Monthly {
 
     #[inline]
     pub(super) fn next(&self, day: Day) -> Day {
+        let (skipped, day) = fold(day);
         let mut month = Month::no_later_than(day);
         // As often as not its dates have passed, and a branch on that would be mispredicted.
-        month.0 += u32::from(u64::from(self.dates) >> (day - month.layout().0) == 0);
+        month.0 += u32::from(u64::from(self.dates) >> (day - month.layout().first) == 0);
         loop {
             month = self.chosen_from(month);
             let (first, days) = self.days_of(month);
             let start = day.max(first);
             if let Some(wait) = lowest(days >> (start - first)) {
-                return start + wait;
+                return skipped + start + wait;
             }
             month.0 += 1;
         }
@@ -57,13 +58,14 @@ impl Monthly {
 
     #[inline]
     pub(super) fn previous(&self, day: Day) -> Day {
+        let (skipped, day) = fold(day);
         let mut month = Month::no_earlier_than(day);
         loop {
             // Shifts this month of the second year to the top bit.
-            month.0 -= (self.chosen << (19 - month.of_year())).leading_zeros();
+            month.0 -= (self.chosen << (19 - month.layout().of_year)).leading_zeros();
             let (first, days) = self.days_of(month);
             if let Some(latest) = highest(before(day + 1, first, days)) {
-                return first + latest;
+                return skipped + first + latest;
             }
             month.0 -= 1;
         }
@@ -71,6 +73,14 @@ impl Monthly {
 
     /// How many lie in `start..end`.
     pub(super) fn count(&self, start: Day, end: Day) -> u32 {
+        let stretches = (start..end).step_by(REACH as usize).map(|start| {
+            let (skipped, folded) = fold(start);
+            self.count_in_table(folded, end.min(start + REACH) - skipped)
+        });
+        stretches.sum()
+    }
+
+    fn count_in_table(&self, start: Day, end: Day) -> u32 {
         let months = self
             .months_from(Month::no_later_than(start))
             .take_while(|&(first, _)| first < end);
@@ -114,20 +124,18 @@ impl Monthly {
     /// The first chosen month at or after `month`.
     #[inline]
     fn chosen_from(&self, month: Month) -> Month {
-        Month(month.0 + (self.chosen >> month.of_year()).trailing_zeros())
+        Month(month.0 + (self.chosen >> month.layout().of_year).trailing_zeros())
     }
 
     /// The first day of a chosen month, and those of its days that match.
     #[inline]
     fn days_of(&self, month: Month) -> (Day, u64) {
-        let (first, shape) = month.layout();
-        let plain = || below(self.dates.into(), 28 + shape as u32 / 7);
-        (
-            first,
-            self.by_shape
-                .as_ref()
-                .map_or_else(plain, |table| table[shape].into()),
-        )
+        let layout = month.layout();
+        let days = match &self.by_shape {
+            Some(table) => table[usize::from(layout.shape)].into(),
+            None => below(self.dates.into(), layout.length.into()),
+        };
+        (layout.first, days)
     }
 
     /// [`Monthly::days_of`] each chosen month from `month` on.
@@ -144,7 +152,7 @@ fn tabulate(chosen: u64, matching: impl Fn(u32, u32) -> u64) -> [u32; SHAPES] {
     let mut table = [0; SHAPES];
     for (length, by_weekday) in (28..).zip(table.as_chunks_mut::<7>().0) {
         // The first two years are a leap year and a common one.
-        if ones(chosen).any(|month| Month(month).len() == length) {
+        if ones(chosen).any(|month| u32::from(Month(month).layout().length) == length) {
             *by_weekday =
                 std::array::from_fn(|first| below(matching(length, first as u32), length) as u32);
         }
