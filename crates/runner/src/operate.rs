@@ -18,26 +18,28 @@ const PAUSES_KEPT: usize = 32;
 const PAGE: usize = 10_000;
 
 impl State {
-    /// Pauses `job`, or with `None` all jobs. A pause that ends as it begins resumes them.
+    /// Pauses each of `jobs`, where `None` is all jobs. A pause that ends as it begins resumes them.
     ///
     /// # Errors
     /// When the store fails.
     pub async fn pause(
         &self,
         store: &Store,
-        job: Option<&str>,
+        jobs: impl IntoIterator<Item = Option<&str>>,
         mut pause: Pause,
     ) -> Result<(), Error> {
-        let key = Key::Pauses(job);
-        let mut pauses = key.pauses(&self.controls)?;
         // The latest word wins, even if an earlier one came from a clock that was ahead.
         for other in self.controls.keys().filter(|key| Key::is_pauses(key)) {
             let earlier: Vec<Pause> = self.controls.get(other)?.unwrap_or_default();
             earlier.last().inspect(|earlier| pause.follow(earlier));
         }
-        pauses.drain(..pauses.len().saturating_sub(PAUSES_KEPT - 1));
-        pauses.push(pause);
-        store.control(&key.text(), Some(&pauses)).await
+        for key in jobs.into_iter().map(Key::Pauses) {
+            let mut pauses = key.pauses(&self.controls)?;
+            pauses.drain(..pauses.len().saturating_sub(PAUSES_KEPT - 1));
+            pauses.push(pause.clone());
+            store.control(&key.text(), Some(&pauses)).await?;
+        }
+        Ok(())
     }
 
     /// Accepts the losses of `job` that this state shows, at the time `now`.

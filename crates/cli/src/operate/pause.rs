@@ -90,9 +90,7 @@ async fn set<'a>(
     let (_, state) = peek(jobs).await?;
     warn_if_unused(jobs, &state);
     let store = jobs.connect().await?;
-    for job in each(names) {
-        state.pause(&store, job, pause.clone()).await?;
-    }
+    state.pause(&store, each(names), pause.clone()).await?;
     let all = jobs.specs.iter().map(|spec| &spec.name);
     all.filter(|name| names.is_empty() || names.contains(name))
         .map(|name| Ok((&**name, state.controls(name)?.pause(pause.since).is_some())))

@@ -114,7 +114,7 @@ impl Rig {
             until: until.map(at),
             reason: None,
         };
-        state.pause(&store, None, pause).await.unwrap();
+        state.pause(&store, [None], pause).await.unwrap();
     }
 
     async fn release(&self) {

@@ -101,7 +101,7 @@ impl World {
                 };
                 read(&self.memory)
                     .await
-                    .pause(&store, name, pause)
+                    .pause(&store, [name], pause)
                     .await
                     .unwrap();
                 self.books.lock().unwrap().pause(name, self.now, length);

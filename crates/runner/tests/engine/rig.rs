@@ -184,7 +184,10 @@ impl Rig {
             reason: None,
         };
         let state = read(&self.memory).await;
-        state.pause(&store(&self.memory), job, pause).await.unwrap();
+        state
+            .pause(&store(&self.memory), [job], pause)
+            .await
+            .unwrap();
     }
 
     pub(crate) async fn dismiss(&self, job: &str) {
