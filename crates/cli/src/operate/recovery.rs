@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use timewindow::Window;
+use timewindow::{Window, headroom};
 use timewindow_output::console::{self, Tone};
 use timewindow_output::text::counted;
 use timewindow_report::Exit;
 use timewindow_runner::store::Store;
 use timewindow_runner::{Ending, Job, Plan, Request, Session, Spec, State, Tick};
 
-use super::work::Work;
+use super::work::{Loan, Work};
 use super::{check_names, check_used, peek, range};
 use crate::{Failure, Jobs, Reporter, Stopping};
 
@@ -111,26 +111,35 @@ impl Recovery {
             has_worked = true;
             reporter.iter().for_each(|it| it.follow(session));
         };
-        let mut entries = Vec::new();
+        let (mut foreseen, mut worst_case) = (Vec::new(), Duration::ZERO);
         for spec in specs {
             let request = backfill.map_or(Ok(Request::Retry), |args| args.request(spec, &tick))?;
             let mut plan = state.plan_only(spec, &tick)?;
             let mut entry = Entry::foresee(&spec.name, &store, &request, &mut plan).await?;
-            if names.is_empty() && entry.planned == 0 {
-                continue;
-            } else if backfill.is_some_and(|args| args.dry_run) {
-                entry.slots = Some(slots(plan));
-            } else {
-                let mut work = Work::new(jobs, spec, &request, entry.planned, &stopping.stop);
-                match work.carry_out(&state, &make, &mut follow).await {
+            let each = spec.timeout.saturating_add(headroom(jobs.store_timeout));
+            let all = each.saturating_mul(entry.planned.try_into().unwrap_or(u32::MAX));
+            worst_case = worst_case.saturating_add(all);
+            entry.slots = backfill.filter(|args| args.dry_run).map(|_| slots(plan));
+            if !names.is_empty() || entry.planned != 0 {
+                foreseen.push((spec, request, entry));
+            }
+        }
+        let (mut entries, mut loan) = (Vec::new(), None);
+        for (spec, request, mut entry) in foreseen {
+            if entry.slots.is_none() {
+                let stop = &stopping.stop;
+                let mut work = Work::new(jobs, spec, &request, entry.planned, worst_case, stop);
+                match work.carry_out(&state, &mut loan, &make, &mut follow).await {
+                    Ok(()) => {}
                     Err(Failure::Failed(error)) => entry.error = Some(error),
-                    other => other?,
+                    Err(refusal) => return Loan::give_back(loan).await.and(Err(refusal)),
                 }
                 entry.done = work.done();
             }
             entry.say(&request);
             entries.push(entry);
         }
+        Loan::give_back(loan).await?;
         match reporter {
             Ok(reporter) if has_worked => reporter.catch_up(&stopping.stop).await,
             Err(failure) if has_worked => tracing::warn!("no monitor was told: {failure}"),
@@ -238,7 +247,7 @@ async fn dismiss(
     specs: &[&Arc<Spec>],
     tick: &Tick,
 ) -> Result<Exit, Failure> {
-    let mut entries = Vec::new();
+    let (store, mut entries) = (jobs.connect().await?, Vec::new());
     for spec in specs {
         let (job, lost) = (&spec.name, state.view(spec, tick, Duration::MAX)?.lost);
         if lost == 0 {
@@ -246,7 +255,7 @@ async fn dismiss(
                 "{job}: nothing is lost, so there is nothing to dismiss"
             ));
         } else {
-            state.dismiss(&jobs.connect().await?, job, tick.now).await?;
+            state.dismiss(&store, job, tick.now).await?;
             console::say(format!(
                 "{job}: accepted the loss of {}",
                 counted(lost, "firing")

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use timewindow::{duration, headroom};
+use timewindow::duration;
 use timewindow_output::console::{self, Tone};
 use timewindow_output::text::counted;
 use timewindow_runner::store::{Holder, Life, Store};
@@ -31,6 +31,25 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 /// A holder that has the job in its config has stored a record of it by then.
 const RECORDED_WITHIN: Duration = Duration::from_secs(30);
 
+/// The lease, kept from one job's request to the next, since taking it reads every job's record.
+pub(super) struct Loan {
+    store: Store,
+    session: Box<Session>,
+    wanted_before: Option<Timestamp>,
+}
+
+impl Loan {
+    pub(super) async fn give_back(loan: Option<Self>) -> Result<(), Failure> {
+        let Some(loan) = loan else { return Ok(()) };
+        Ok(loan.session.close().await.into_iter().try_for_each(Err)?)
+    }
+
+    /// Whether anyone has come for the due work since it was taken.
+    fn is_wanted(&self) -> bool {
+        self.session.state().wanted_at() != self.wanted_before
+    }
+}
+
 /// One request for one job, on its way.
 pub(super) struct Work<'a> {
     jobs: &'a Jobs<'a>,
@@ -38,6 +57,8 @@ pub(super) struct Work<'a> {
     request: &'a Request,
     stop: &'a Stop,
     planned: u64,
+    /// How long all of the command's requests may take.
+    worst_case: Duration,
     /// What the state calls the request, while it is being made.
     asked: Option<Timestamp>,
     /// The runs that have succeeded under that name, and under earlier ones.
@@ -52,6 +73,7 @@ impl<'a> Work<'a> {
         spec: &'a Arc<Spec>,
         request: &'a Request,
         planned: u64,
+        worst_case: Duration,
         stop: &'a Stop,
     ) -> Self {
         Self {
@@ -60,6 +82,7 @@ impl<'a> Work<'a> {
             request,
             stop,
             planned,
+            worst_case,
             asked: None,
             runs: 0,
             earlier_runs: 0,
@@ -72,10 +95,12 @@ impl<'a> Work<'a> {
         self.earlier_runs + self.runs
     }
 
-    /// Returns `Ok` only if all the work was done. `state` is what it was planned on.
+    /// Returns `Ok` only if all the work was done. `state` is what it was planned on. The lease may
+    /// be left in `kept`, for the caller to give back.
     pub(super) async fn carry_out<J: Job>(
         &mut self,
         state: &State,
+        kept: &mut Option<Loan>,
         make: impl Fn(&str, &State) -> Result<Arc<J>, Failure>,
         mut follow: impl FnMut(&mut Session),
     ) -> Result<(), Failure> {
@@ -83,43 +108,56 @@ impl<'a> Work<'a> {
         if self.planned == 0 {
             return Ok(());
         }
-        let store = self.jobs.connect().await?;
         loop {
-            let waited = self.wait(&store).await;
-            // Whoever has the lease clears any request: a later watch would make its runs again.
-            let withdrawn = match (&waited, self.asked) {
-                (Ok(Some(_)), _) | (_, Some(_)) => Request::withdraw(&store, &self.spec.name).await,
-                _ => Ok(()),
-            };
-            let Some(mut session) = waited? else {
+            let stopped = self.stop.draining();
+            if stopped.is_cancelled() {
+                Loan::give_back(kept.take()).await?;
+            } else if kept.as_ref().is_some_and(Loan::is_wanted) {
+                Loan::give_back(kept.take()).await?;
+                tracing::info!("giving way to the due work");
+                stopped.run_until_cancelled(sleep(GIVE_WAY_FOR)).await;
+            }
+            if kept.is_none() {
+                *kept = self.borrow().await?;
+                kept.iter_mut().for_each(|loan| follow(&mut loan.session));
+            }
+            let Some(loan) = kept else {
                 return Ok(());
             };
-            follow(&mut session);
-            let worked = async { withdrawn.map(|()| self.work(&session, &make))?.await }.await;
-            let (faults, is_done) = (session.close().await, worked?);
-            faults.into_iter().try_for_each(Err)?;
+            let worked = self.work(loan, &make).await;
+            let is_sound = loan.session.flush().await.is_ok() && loan.session.is_held();
+            // The closing write is one more try.
+            let stored = Loan::give_back(kept.take_if(|_| !is_sound)).await;
+            let is_done = worked?;
+            stored?;
             if is_done {
                 return Ok(());
             }
-            tracing::info!("giving way to the due work");
-            (self
-                .stop
-                .draining()
-                .run_until_cancelled(sleep(GIVE_WAY_FOR)))
-            .await;
         }
+    }
+
+    /// `None` if the lease's holder has done the work.
+    async fn borrow(&mut self) -> Result<Option<Loan>, Failure> {
+        let store = self.jobs.connect().await?;
+        let waited = self.wait(&store).await;
+        if self.asked.is_some() && !matches!(waited, Ok(Some(_))) {
+            let _ = Request::withdraw(&store, &self.spec.name).await;
+        }
+        Ok(waited?.map(|session| {
+            let wanted_before = session.state().wanted_at();
+            Loan {
+                store,
+                session,
+                wanted_before,
+            }
+        }))
     }
 
     /// Waits for the lease. `None` if its holder has done the work.
     async fn wait(&mut self, store: &Store) -> Result<Option<Box<Session>>, Failure> {
         let (jobs, job, began) = (self.jobs, &self.spec.name, Instant::now());
-        let each = self
-            .spec
-            .timeout
-            .saturating_add(headroom(jobs.store_timeout));
-        let all = each.saturating_mul(self.planned.try_into().unwrap_or(u32::MAX));
         let options = Options {
-            worst_case: Some(all.min(duration::MAX)),
+            worst_case: Some(self.worst_case.min(duration::MAX)),
             borrows: true,
             runs_unrecorded: false,
             ..jobs.options(self.stop)
@@ -178,16 +216,18 @@ impl<'a> Work<'a> {
     /// Says whether it is done. If not, another wants the lease.
     async fn work<J: Job>(
         &mut self,
-        session: &Session,
+        loan: &Loan,
         make: impl Fn(&str, &State) -> Result<Arc<J>, Failure>,
     ) -> Result<bool, Failure> {
+        let session = &loan.session;
+        // Whoever has the lease clears any request: a later watch would make its runs again.
+        Request::withdraw(&loan.store, &self.spec.name).await?;
         // A watch may have finished it just before it left.
         if self.follow(&session.state())? {
             return Ok(true);
         }
         let (job, now) = (make(&self.spec.name, &session.state())?, Timestamp::now());
-        let wanted_before = session.state().wanted_at();
-        let may_go_on = || session.state().wanted_at() == wanted_before;
+        let may_go_on = || !loan.is_wanted();
         let plan = session.plan_only(self.spec, &Tick::at(now, self.jobs.period))?;
         self.rename(Some(now));
         let serving = scheduler::serve(session, job, plan, (now, self.request), may_go_on);

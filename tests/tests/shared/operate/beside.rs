@@ -2,7 +2,8 @@
 
 use std::iter;
 
-use timewindow_tests::{Redis, Running, Signal, wait_until};
+use jiff::{SignedDuration, Timestamp};
+use timewindow_tests::{Project, Redis, Running, Signal, wait_until};
 
 use super::night::{Night, each, on_each_store};
 use crate::ticks::Tool;
@@ -132,4 +133,28 @@ fn a_tick_that_cannot_wait_for_a_backfills_run_is_red() {
     let limits = "budget = '4s'\ntimeout = '3s'\nstore_timeout = '300ms'";
     (night.project).write("dispatch.toml", format!("{limits}\n{config}"));
     night.tick().output().exits(1).says("backfill");
+}
+
+#[test]
+fn a_retry_gives_way_to_a_tick_between_two_jobs() {
+    let daily = (Timestamp::now() - SignedDuration::from_mins(30)).strftime("%M %H * * *");
+    // Each fails until it is mended, and then waits to be let go.
+    let section = |name| {
+        let waits = format!("touch {name}.began; until test -e {name}.ends; do sleep 0.05; done");
+        format!("[sections.{name}]\nschedule = '{daily}'\ncommand = 'ls mended || exit; {waits}'\n")
+    };
+    let config = format!("tick = '1h'\n{}{}", section("a"), section("b"));
+    let project = Project::new(&[("bundle.toml", &config)]);
+    project.run("bundle run").exits(1);
+    project.write("mended", "");
+
+    let retry = project.command("bundle retry").spawn();
+    wait_until("the first has begun", || project.path("a.began").exists());
+    let mut tick = project.command("bundle run").spawn();
+    tick.wait_for("lease");
+    project.write("a.ends", "");
+    tick.wait().exits(0);
+    project.write("b.ends", "");
+    retry.wait().exits(0);
+    project.run("bundle status").exits(0);
 }
