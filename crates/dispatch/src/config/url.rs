@@ -82,8 +82,11 @@ const CREDENTIALS: &str = "the `url` holds credentials; move them to `auth`, as 
 
 /// The error never quotes `text`.
 fn check_url(text: &str) -> Result<Url, &'static str> {
+    // The parser would skip further slashes, and take the start of the path for the host.
+    let has_host =
+        matches!(split_origin(text).0.split_once("://"), Some((_, host)) if !host.is_empty());
     let url = parse_url(text)
-        .filter(|_| text.contains("://"))
+        .filter(|_| has_host)
         .ok_or("the `url` is not an HTTP URL; write it as in https://example.com/hook")?;
     if !keeps_secrets(&url) && !is_internal(&url) {
         return Err(
@@ -92,10 +95,8 @@ fn check_url(text: &str) -> Result<Url, &'static str> {
     } else if !url.username().is_empty() || url.password().is_some() {
         return Err(CREDENTIALS);
     }
-    check_path(&format!(
-        "/{}",
-        split_origin(text).1.trim_start_matches('/')
-    ))?;
+    // The host too: a `#` there would cut off the path.
+    check_path(&format!("/{text}"))?;
     Ok(url)
 }
 
@@ -106,5 +107,26 @@ fn is_internal(url: &Url) -> bool {
         (Ok(IpAddr::V4(address)), _) => address.is_private(),
         (Ok(IpAddr::V6(address)), _) => address.is_unique_local(),
         (Err(_), name) => name.is_none_or(|(_, last)| ["internal", "local", "svc"].contains(&last)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_refused_unless_its_host_and_path_are_what_they_look_like() {
+        for (text, is_usable) in [
+            ("https://a.test", true),
+            ("https://a.test?day={slot}", true),
+            ("https://[::1]:8443//hook?next=https://b.test/../c", true),
+            ("https://a.test#/hook", false),
+            (r"https://a.test\hook", false),
+            ("https:///${HOST}/hook", false),
+            ("https:/{slot:%Y}.test/?next=https://b.test", false),
+        ] {
+            let url = Template::parse(text).map(RouteUrl::parse);
+            assert_eq!(url.map(|url| url.is_ok()), Some(is_usable), "{text}");
+        }
     }
 }
