@@ -1,5 +1,6 @@
 //! `history` and `logs`: what ran, what did not, and what it printed.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::time::Duration;
 
@@ -80,7 +81,8 @@ impl HistoryArgs {
         let shown = rows.iter().take(limit);
         if console::wants_json() {
             let runs = Vec::from_iter(shown.map(|(job, run)| Row::new(job, run)));
-            console::json(&json!({ "runs": runs }));
+            // Not `json!`, whose copy of each row would take ten times its size.
+            console::json(&BTreeMap::from([("runs", runs)]));
         } else if rows.is_empty() {
             console::say("no such run is on record");
         } else {
