@@ -4,6 +4,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -64,7 +65,7 @@ fn main() {
     }
 }
 
-/// A bad night: each daily job fails, and the operator looks, pauses and mends.
+/// A bad night: each daily job fails, and the operator looks, mends and pauses.
 fn jobs(tool: &'static Tool, count: usize) -> Vec<Row> {
     let mut random = fastrand::Rng::with_seed(1);
     let schedules = (0..count).map(|_| {
@@ -73,27 +74,25 @@ fn jobs(tool: &'static Tool, count: usize) -> Vec<Row> {
         at.strftime("%-M %-H * * *").to_string()
     });
     let rig = Rig::new(tool, "tick = '1d'", schedules);
-    let names = |step| String::from_iter((0..count).step_by(step).map(|n| format!(" j{n}")));
+    let by_name = |command: &str, jobs: Range<usize>| {
+        let names = String::from_iter(jobs.map(|n| format!(" j{n}")));
+        rig.once(&format!("{command}{names}"), 0)
+    };
 
     let mut rows = vec![("a tick that fails, with its alert", rig.once(tool.tick, 1))];
     rows.extend(rig.each(1, ["status", "status --html page.html"]));
     rows.extend(rig.each(0, ["history", "history --failed --limit 100000", "logs j7"]));
-    for (work, command) in [
-        ("history JOB…", "history"),
-        ("pause JOB…", "pause --for 1h"),
-        ("resume JOB…", "resume"),
-    ] {
-        rows.push((work, rig.once(&format!("{command}{}", names(1)), 0)));
-    }
-    rows.extend(["pause", "resume"].map(|line| (line, rig.once(line, 0))));
+    rows.push(("history JOB…", by_name("history", 0..count)));
     rows.extend(rig.stay_up());
     rig.mend();
     if tool.has_a_past() {
-        let dismiss = format!("dismiss{}", names(2));
-        rows.push(("dismiss half", rig.once(&dismiss, 0)));
-        rows.push(("retry the rest", rig.once("retry", 0)));
+        rows.push(("retry half", by_name("retry", 0..count / 2)));
+        rows.push(("dismiss the rest", by_name("dismiss", count / 2..count)));
         rig.once("status", 0);
     }
+    rows.extend(["pause", "resume"].map(|line| (line, rig.once(line, 0))));
+    rows.push(("pause JOB…", by_name("pause --for 1h", 0..count)));
+    rows.push(("resume JOB…", by_name("resume", 0..count)));
     if tool.name == DISPATCH.name {
         rows.extend(rig.each(0, ["check --probe"]));
     }
