@@ -315,20 +315,28 @@ fn a_success_clears_what_was_lost_while_the_clock_was_ahead() {
 }
 
 #[test]
-fn each_kind_of_doubt_about_an_unseen_job_has_its_own_reason() {
-    let life = Life::unseen(DAILY, CatchUp::Once);
-    let [added, retargeted, forgotten] = [
-        Source::PreviousTick,
-        Source::OtherTarget,
-        Source::Outside("github"),
-    ]
-    .map(|source| {
-        let hint = Some(Hint::new(source, at("08:00"), at("10:00")));
-        let plan = life.plan_at(&Tick {
+fn each_kind_of_doubt_has_its_own_reason_and_only_a_takeover_skips_a_sweep_with_one_attempt() {
+    let mut reasons = std::collections::BTreeSet::new();
+    for (source, skipped) in [
+        (Source::PreviousTick, 0),
+        (Source::OtherTarget, 0),
+        (Source::Outside("github"), 0),
+        (Source::Floor, 1),
+    ] {
+        let hint = Some(Hint::new(source, at("08:30"), at("09:01")));
+        let tick = Tick {
             hint,
-            ..life.moment("12:00")
-        });
-        plan.why_lost().unwrap().to_owned()
-    });
-    assert!(added != retargeted && retargeted != forgotten && forgotten != added);
+            ..Tick::at(at("09:30"), PERIOD)
+        };
+        let plan = |schedule, attempts| {
+            Life::unseen(schedule, CatchUp::Once)
+                .attempts(attempts)
+                .plan_at(&tick)
+        };
+        assert!(reasons.insert(plan(DAILY, 1).why_lost().unwrap().to_owned()));
+        assert_eq!(
+            [1, 2].map(|attempts| plan(HOURLY, attempts).tally().skipped),
+            [skipped, 0]
+        );
+    }
 }
