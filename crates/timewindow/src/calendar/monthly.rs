@@ -42,9 +42,7 @@ impl Monthly {
     #[inline]
     pub(super) fn next(&self, day: Day) -> Day {
         let (skipped, day) = fold(day);
-        let mut month = Month::no_later_than(day);
-        // As often as not its dates have passed, and a branch on that would be mispredicted.
-        month.0 += u32::from(u64::from(self.dates) >> (day - month.layout().first) == 0);
+        let mut month = self.first_to_search(day);
         loop {
             month = self.chosen_from(month);
             let (first, days) = self.days_of(month);
@@ -121,6 +119,15 @@ impl Monthly {
         extremes(between.chain(masks.iter().flat_map(|&days| steps(days.into()))))
     }
 
+    /// No month before this has a match at or after `day`.
+    #[inline]
+    fn first_to_search(&self, day: Day) -> Month {
+        let month = Month::no_later_than(day);
+        // As often as not its dates have passed, and a branch on that would be mispredicted.
+        let have_passed = u64::from(self.dates) >> (day - month.layout().first) == 0;
+        Month(month.0 + u32::from(have_passed))
+    }
+
     /// The first chosen month at or after `month`.
     #[inline]
     fn chosen_from(&self, month: Month) -> Month {
@@ -169,6 +176,14 @@ fn before(day: Day, first: Day, days: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_month_whose_dates_have_passed_is_not_searched() {
+        let fifteenth = Monthly::new(0x1ffe, |_, _| 1 << 14).unwrap();
+        let day = Month(600).layout().first + 14;
+        assert_eq!(fifteenth.first_to_search(day), Month(600));
+        assert_eq!(fifteenth.first_to_search(day + 1), Month(601));
+    }
 
     #[test]
     fn only_dates_that_some_year_lacks_skip_years() {

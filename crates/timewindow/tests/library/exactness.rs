@@ -246,6 +246,22 @@ fn month_edges_match_jiff_through_a_whole_gregorian_cycle() {
     }
 }
 
+#[test]
+fn the_rarest_dates_are_found_through_two_gregorian_cycles() {
+    let years = (1600..2400).filter(|&year| jiff::civil::date(year, 1, 1).in_leap_year());
+    let leap_days = Vec::from_iter(years.map(|year| jiff::civil::date(year, 2, 29)));
+    for weekday in 0..7 {
+        let schedule = schedule(&format!("0 0 29 2 +{weekday}"));
+        let dates = (leap_days.iter()).filter(|it| it.weekday().to_sunday_zero_offset() == weekday);
+        let midnights = dates.map(|&date| TimeZone::UTC.to_timestamp(date.into()).unwrap());
+        let expected = Vec::from_iter(midnights);
+        let window = Window::new(expected[0], expected[expected.len() - 1]);
+        assert_eq!(Vec::from_iter(schedule.firings(window)), expected[1..]);
+        assert!((schedule.firings(window).rev()).eq(expected[1..].iter().rev().copied()));
+        assert_eq!(schedule.count(window), expected[1..].len() as u64);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(48))]
 
