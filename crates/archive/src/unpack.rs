@@ -123,7 +123,8 @@ impl Unpacker {
             keyframe::decompress(&mut self.context, frame, prefix, text)?;
             frames = rest;
         }
-        Ok(())
+        // No checksum covers `size`, and too small a one would cut the text short.
+        Ok(frames.is_empty().then_some(()).ok_or_else(invalid)?)
     }
 
     fn take(&mut self, source: &str, id: i64) -> (String, Keyframe) {

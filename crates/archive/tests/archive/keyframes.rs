@@ -124,6 +124,16 @@ async fn damage_costs_one_snapshot_or_one_group_and_collecting_goes_on() {
     }
 }
 
+#[tokio::test]
+async fn a_damaged_size_does_not_cut_a_large_snapshot_short() {
+    let rig = Rig::new();
+    rig.store(ROOMY, alike(600_000, [1])).await;
+    for size in [512 << 10, 0] {
+        rig.sql(&format!("UPDATE snapshots SET size = {size}"));
+        assert!(rig.read().snapshot("a", Which::Latest).is_err(), "{size}");
+    }
+}
+
 /// Whether any keyframe, alone, has `word` in it.
 fn a_keyframe_has(rig: &Rig, word: &str) -> bool {
     let db = Connection::open(rig.path()).unwrap();
