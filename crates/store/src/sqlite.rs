@@ -150,7 +150,7 @@ impl Database {
         self.follow_the_path();
         let (scope, path) = (&self.scope, self.file.path.clone());
         // A lease does not outlive a power cut, and the holder's first write syncs the heartbeat.
-        let tables = self.file.begin("NORMAL")?;
+        let mut tables = self.file.begin("NORMAL")?;
         let before = tables.scope(scope)?;
         let previous_heartbeat = before.as_ref().map(|row| row.heartbeat);
         // Taken inside the transaction, so whoever finds it taken reads its holder's row.
@@ -220,7 +220,7 @@ impl Database {
             tables.set_extra(family, Extra::Note, variant, Some(note))?;
         }
         if !write.entries.is_empty() {
-            append(&tables, scope, write)?;
+            append(&mut tables, scope, write)?;
         }
         let controls = tables.extras(&id, Extra::Control)?;
         tables.commit()?;
@@ -232,7 +232,7 @@ impl Database {
 
     fn control(&mut self, key: &str, json: Option<&str>) -> Result<(), Fault> {
         self.follow_the_path();
-        let tables = self.file.begin("FULL")?;
+        let mut tables = self.file.begin("FULL")?;
         tables.scope(&self.scope)?;
         tables.set_extra(&self.scope.id(), Extra::Control, key, json)?;
         tables.commit()?;
@@ -261,7 +261,7 @@ impl Database {
     }
 }
 
-fn append(tables: &Tables<'_>, scope: &Scope, write: &Write) -> Result<(), Fault> {
+fn append(tables: &mut Tables<'_>, scope: &Scope, write: &Write) -> Result<(), Fault> {
     let id = scope.id();
     let bytes = tables.extras(&id, Extra::History)?.get("bytes")?;
     let history = History::of(tables, scope).ok_or(Fault::ReadOnly)?;

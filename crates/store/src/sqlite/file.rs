@@ -44,6 +44,8 @@ struct Open {
     identity: Option<(u64, u64)>,
     /// Setting this makes SQLite prepare every statement again, so it is set only when it changes.
     synchronous: &'static str,
+    /// For [`Tables::check`].
+    checked: Option<i64>,
 }
 
 impl File {
@@ -89,7 +91,8 @@ impl File {
             (open.connection).pragma_update(None, "synchronous", synchronous)?;
             open.synchronous = synchronous;
         }
-        Tables::check(open.connection.transaction_with_behavior(Immediate)?)
+        let transaction = open.connection.transaction_with_behavior(Immediate)?;
+        Tables::check(transaction, &mut open.checked)
     }
 
     /// Runs `read` in one transaction. State that was never written gives the default.
@@ -100,7 +103,7 @@ impl File {
         let path = self.path.clone();
         let read = |connection: &mut Connection| match format(connection, &path)? {
             0 => Ok(T::default()),
-            _ => read(&Tables::check(connection.transaction()?)?),
+            _ => read(&Tables::check(connection.transaction()?, &mut None)?),
         };
         if self.access == Access::Write {
             return read(self.connect()?);
@@ -128,6 +131,7 @@ impl File {
                 connection: self.open()?,
                 identity: identity(self.path.metadata()),
                 synchronous: "",
+                checked: None,
             },
         };
         Ok(self.open.insert(open))

@@ -8,7 +8,7 @@ use std::hash::Hasher;
 
 use jiff::Timestamp;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, params};
 use siphasher::sip::SipHasher13;
 
 use super::fault::Fault;
@@ -19,16 +19,16 @@ pub(super) const FORMAT: u32 = 2;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"twst");
 const MISMATCH: Fault = Fault::Damaged("its contents do not match their checksum");
 
-/// A transaction in which `scopes` and `extras` were found whole. They are small.
+/// A transaction in which `scopes` and `extras` are known to be whole.
 pub(super) struct Tables<'a> {
     pub(super) sql: Transaction<'a>,
     /// `None` in a file of format 1, which is only read. It has `scopes` and `records` alone.
     sums: Option<Sums>,
-    /// What this transaction has added to the sum of the records.
-    added: i64,
+    /// What this transaction has added to them.
+    added: Sums,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Sums {
     records: i64,
     others: i64,
@@ -73,39 +73,34 @@ impl Extra {
 }
 
 impl<'a> Tables<'a> {
-    pub(super) fn check(sql: Transaction<'a>) -> Result<Self, Fault> {
-        let sums = if format(&sql)? == 1 {
+    /// `checked` is the connection's `data_version` when they were last found whole. It changes
+    /// only when another writes, so a holder's writes cost no more for each control that is stored.
+    pub(super) fn check(sql: Transaction<'a>, checked: &mut Option<i64>) -> Result<Self, Fault> {
+        let version = Some(pragma(&sql, "PRAGMA data_version")?);
+        let sums = if *checked != version && format(&sql)? == 1 {
             check_structure(&sql)?;
             None
         } else {
             let (records, others) = sql
                 .prepare_cached("SELECT records, others FROM checksums")?
                 .query_one([], |row| row.try_into())?;
-            if others != sum_of_others(&sql)? {
+            if *checked != version && others != sum_of_others(&sql)? {
                 return Err(MISMATCH);
             }
+            *checked = version;
             Some(Sums { records, others })
         };
-        Ok(Self {
-            sql,
-            sums,
-            added: 0,
-        })
+        let added = Sums::default();
+        Ok(Self { sql, sums, added })
     }
 
     pub(super) fn commit(self) -> Result<(), Fault> {
-        let sums = Sums {
-            records: self
-                .sums
-                .ok_or(Fault::ReadOnly)?
-                .records
-                .wrapping_add(self.added),
-            others: sum_of_others(&self.sql)?,
-        };
-        if Some(sums) != self.sums {
+        let (sums, added) = (self.sums.ok_or(Fault::ReadOnly)?, self.added);
+        if added != Sums::default() {
+            let records = sums.records.wrapping_add(added.records);
             self.sql
                 .prepare_cached("UPDATE checksums SET records = ?, others = ?")?
-                .execute([sums.records, sums.others])?;
+                .execute([records, sums.others.wrapping_add(added.others)])?;
         }
         Ok(self.sql.commit()?)
     }
@@ -135,17 +130,12 @@ impl<'a> Tables<'a> {
         Ok(row)
     }
 
-    pub(super) fn set_scope(&self, scope: &Scope, row: &ScopeRow) -> Result<(), Fault> {
-        self.sql
-            .prepare_cached("REPLACE INTO scopes VALUES (?, ?, ?, ?, ?)")?
-            .execute(params![
-                scope.id(),
-                row.format,
-                row.heartbeat,
-                row.owner,
-                row.overdue_at
-            ])?;
-        Ok(())
+    pub(super) fn set_scope(&mut self, scope: &Scope, row: &ScopeRow) -> Result<(), Fault> {
+        let id = scope.id();
+        self.rewrite("SELECT * FROM scopes WHERE scope = ?", [&*id], |sql| {
+            let values = params![id, row.format, row.heartbeat, row.owner, row.overdue_at];
+            (sql.prepare_cached("REPLACE INTO scopes VALUES (?, ?, ?, ?, ?)")?).execute(values)
+        })
     }
 
     pub(super) fn extras(&self, scope: &str, kind: Extra) -> Result<Records, Fault> {
@@ -162,22 +152,34 @@ impl<'a> Tables<'a> {
     }
 
     pub(super) fn set_extra(
-        &self,
+        &mut self,
         scope: &str,
         kind: Extra,
         key: &str,
         value: Option<&str>,
     ) -> Result<(), Fault> {
-        match value {
-            Some(value) => self
-                .sql
+        let select = "SELECT * FROM extras WHERE scope = ? AND kind = ? AND key = ?";
+        self.rewrite(select, [scope, kind.name(), key], |sql| match value {
+            Some(value) => sql
                 .prepare_cached("REPLACE INTO extras VALUES (?, ?, ?, ?)")?
-                .execute([scope, kind.name(), key, value])?,
-            None => self
-                .sql
+                .execute([scope, kind.name(), key, value]),
+            None => sql
                 .prepare_cached("DELETE FROM extras WHERE scope = ? AND kind = ? AND key = ?")?
-                .execute([scope, kind.name(), key])?,
-        };
+                .execute([scope, kind.name(), key]),
+        })
+    }
+
+    /// Has `write` change the row that `select` finds at `key`, and notes what that does to its hash.
+    fn rewrite(
+        &mut self,
+        select: &str,
+        key: impl Params + Copy,
+        write: impl FnOnce(&Connection) -> rusqlite::Result<usize>,
+    ) -> Result<(), Fault> {
+        let hash = || sum(&self.sql, select, key, |_| Ok(()));
+        let before = hash()?;
+        write(&self.sql)?;
+        self.added.others = self.added.others.wrapping_add(hash()?.wrapping_sub(before));
         Ok(())
     }
 
@@ -188,14 +190,15 @@ impl<'a> Tables<'a> {
         changes: &BTreeMap<String, Option<String>>,
     ) -> Result<(), Fault> {
         let prepare = |sql| self.sql.prepare_cached(sql);
+        let added = &mut self.added.records;
         let mut select = prepare("SELECT value FROM records WHERE scope = ? AND key = ?")?;
         let mut replace = prepare("REPLACE INTO records VALUES (?, ?, ?)")?;
         for (key, json) in changes {
             let hash_of = |value: ValueRef<'_>| hash([scope.into(), key.as_str().into(), value]);
             let old = select.query_one([scope, key], |row| row.get_ref(0).map(hash_of));
-            self.added = self.added.wrapping_sub(old.optional()?.unwrap_or(0));
+            *added = added.wrapping_sub(old.optional()?.unwrap_or(0));
             if let Some(json) = json.as_deref() {
-                self.added = self.added.wrapping_add(hash_of(json.into()));
+                *added = added.wrapping_add(hash_of(json.into()));
                 replace.execute([scope, key, json])?;
             } else {
                 prepare("DELETE FROM records WHERE scope = ? AND key = ?")?
@@ -213,7 +216,7 @@ impl<'a> Tables<'a> {
             controls: self.extras(&id, Extra::Control)?,
             ..Snapshot::default()
         };
-        let found = sum(&self.sql, "SELECT scope, key, value FROM records", |row| {
+        let found = sum(&self.sql, "SELECT * FROM records", [], |row| {
             if row.get_ref(0)? == ValueRef::from(id.as_str()) {
                 snapshot.records.0.insert(row.get(1)?, row.get(2)?);
             }
@@ -232,11 +235,10 @@ impl<'a> Tables<'a> {
 
 /// 0 for an empty database. Refuses another program's, and a newer format.
 pub(super) fn format(sql: &Transaction<'_>) -> Result<u32, Fault> {
-    let field = |pragma| sql.prepare_cached(pragma)?.query_one([], |row| row.get(0));
-    let header: (i64, i64, i64) = (
-        field("PRAGMA application_id")?,
-        field("PRAGMA user_version")?,
-        field("PRAGMA schema_version")?,
+    let header = (
+        pragma(sql, "PRAGMA application_id")?,
+        pragma(sql, "PRAGMA user_version")?,
+        pragma(sql, "PRAGMA schema_version")?,
     );
     match header {
         (0, 0, 0) => Ok(0),
@@ -256,7 +258,7 @@ pub(super) fn upgrade(sql: Transaction<'_>) -> Result<(), Fault> {
         _ => return Ok(()),
     }
     sql.execute_batch(include_str!("format2.sql"))?;
-    let records = sum(&sql, "SELECT * FROM records", |_| Ok(()))?;
+    let records = sum(&sql, "SELECT * FROM records", [], |_| Ok(()))?;
     sql.execute(
         "INSERT INTO checksums VALUES (?, ?)",
         [records, sum_of_others(&sql)?],
@@ -281,6 +283,10 @@ pub(super) fn hash<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> i64 {
     hasher.finish().cast_signed()
 }
 
+fn pragma(sql: &Connection, pragma: &str) -> rusqlite::Result<i64> {
+    sql.prepare_cached(pragma)?.query_one([], |row| row.get(0))
+}
+
 fn hash_row(row: &Row<'_>) -> rusqlite::Result<i64> {
     Ok(hash((0..).map_while(|column| row.get_ref(column).ok())))
 }
@@ -288,15 +294,16 @@ fn hash_row(row: &Row<'_>) -> rusqlite::Result<i64> {
 fn sum(
     sql: &Connection,
     query: &str,
+    values: impl Params,
     mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
 ) -> rusqlite::Result<i64> {
     sql.prepare_cached(query)?
-        .query_map([], |row| visit(row).and_then(|()| hash_row(row)))?
+        .query_map(values, |row| visit(row).and_then(|()| hash_row(row)))?
         .try_fold(0, |sum: i64, hash| Ok(sum.wrapping_add(hash?)))
 }
 
 fn sum_of_others(sql: &Connection) -> rusqlite::Result<i64> {
-    let sum = |query| sum(sql, query, |_| Ok(()));
+    let sum = |query| sum(sql, query, [], |_| Ok(()));
     Ok(sum("SELECT * FROM scopes")?.wrapping_add(sum("SELECT * FROM extras")?))
 }
 

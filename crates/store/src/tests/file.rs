@@ -178,6 +178,21 @@ async fn a_changed_entry_is_damage() {
 }
 
 #[tokio::test]
+async fn a_holder_takes_anothers_control_and_finds_an_edit_by_hand() {
+    let folder = Folder::new();
+    let lease = win(&folder.store(), noon()).await;
+    folder.store().control("pause", Some(&1)).await.unwrap();
+    lease.refresh().await.unwrap();
+    assert_eq!(lease.controls().get("pause"), Ok(Some(1)));
+    rusqlite::Connection::open(&folder.file)
+        .unwrap()
+        .execute_batch("DELETE FROM extras WHERE key = 'pause'")
+        .unwrap();
+    let found = lease.refresh().await;
+    assert!(matches!(found, Err(Error::DamagedFile { .. })), "{found:?}");
+}
+
+#[tokio::test]
 async fn a_file_that_was_never_finished_or_was_moved_away_starts_afresh() {
     let folder = Folder::new();
     folder.tick([]).await;
