@@ -188,7 +188,8 @@ impl<'a> Work<'a> {
                 tracing::info!("{held}; waiting for it to do this, or to end");
             }
             self.ask(store, &state).await?;
-            sleep(LOOK_EVERY).await;
+            // A short run is soon over, and many may be waiting behind it.
+            sleep(began.elapsed().clamp(LOOK_EVERY / 25, LOOK_EVERY)).await;
         }
         Err(unfinished("stopped by a signal"))
     }
