@@ -116,10 +116,8 @@ fn one_route_by_hand_ignores_the_boundary_and_the_mirror() {
 fn one_route_by_hand_has_its_own_slot_and_moves_no_cursor() {
     let rig = Rig::new("[routes]\n'/a' = '@hourly'\n'/b' = '@hourly'");
     rig.tick("09:30").exits(0);
-    rig.command("10:30")
-        .args(["--route", "/a"])
-        .output()
-        .exits(0);
+    let by_hand = rig.command("10:30").args(["--route", "/a"]).output();
+    assert!(by_hand.exits(0).json()["routes"][0]["last_success"].is_string());
     assert_eq!(rig.slots(), [at("10:30")]);
     rig.tick("10:31").exits(0);
     assert_eq!(rig.called(), ["/a", "/b"]);

@@ -120,7 +120,8 @@ impl RouteReport {
         match &answer.error {
             Some(error) => self.fall_short(Status::Failed, error),
             None if self.status == Status::Due => {
-                (self.status, self.tally.delivered) = (Status::Ok, 1)
+                (self.status, self.tally.delivered) = (Status::Ok, 1);
+                self.last_success = Some(Timestamp::now());
             }
             None => self.status = self.status.min(Status::Ok),
         }
