@@ -111,8 +111,10 @@ impl JobView {
             // Only the next holder can know that the run's own is dead.
             view.running_since = stored.running().map(|run| run.started_at);
             if view.running_since.is_some() {
-                (record.open, record.attempts) = (None, None);
+                record.open = None;
             }
+            // A firing with no attempts left is waiting until a tick has reported it as lost.
+            record.attempts = None;
             record.accept_losses(controls.dismissed);
             (view.failures, view.lost) = (record.failures, record.lost_firings());
             view.lost_slot = record.lost.last().map(|loss| loss.window.until());

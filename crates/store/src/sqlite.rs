@@ -133,7 +133,7 @@ impl Backend for Sqlite {
             None => {
                 *watcher = Some(Watcher::new(
                     &self.path,
-                    file::lock_path(&self.path, &self.scope),
+                    file::lock_path(&self.path, &self.scope.id()),
                 ))
             }
         }
@@ -154,7 +154,7 @@ impl Database {
         let before = tables.scope(scope)?;
         let previous_heartbeat = before.as_ref().map(|row| row.heartbeat);
         // Taken inside the transaction, so whoever finds it taken reads its holder's row.
-        let lock_path = file::lock_path(&path, scope)?;
+        let lock_path = file::lock_path(&path, &scope.id())?;
         let Some(lock) = FileLock::try_take(&lock_path)? else {
             let answer = Answer::Held {
                 previous_heartbeat,
@@ -168,7 +168,7 @@ impl Database {
                     .is_none_or(|row| row.overdue_at.is_some_and(|at| at < beat.now)),
                 remaining: None,
             };
-            if let Some(row) = before {
+            if let Some(row) = before.filter(|_| tables.is_current()) {
                 tables.set_scope(
                     scope,
                     &ScopeRow {
@@ -176,8 +176,8 @@ impl Database {
                         ..row
                     },
                 )?;
+                tables.commit()?;
             }
-            tables.commit()?;
             return Ok(answer);
         };
         tables.set_scope(scope, &ScopeRow::new(scope, token, beat))?;
@@ -234,10 +234,14 @@ impl Database {
         self.follow_the_path();
         let mut tables = self.file.begin("FULL")?;
         tables.scope(&self.scope)?;
+        if !tables.is_current() {
+            return Err(Fault::Outdated);
+        }
         tables.set_extra(&self.scope.id(), Extra::Control, key, json)?;
         tables.commit()?;
         // If this fails, the holder still learns before it starts anything.
-        let _ = file::lock_path(&self.file.path, &self.scope).and_then(|lock| watcher::wake(&lock));
+        let _ = file::lock_path(&self.file.path, &self.scope.id())
+            .and_then(|lock| watcher::wake(&lock));
         Ok(())
     }
 

@@ -10,16 +10,16 @@ use timewindow_tests::{App, Project, Redis, Reply};
 const WRITTEN_IN: &str = "2027-01-02T12:12:";
 const WRITTEN_FOR: &str = "http://127.0.0.1:40481";
 
-/// Runs `check` on a copy of each state, as if it was written in `minute` and for `origin`.
-fn in_each_store(config: (&str, &str), minute: &str, origin: &str, check: impl Fn(&Project)) {
-    let project = || {
-        Project::new(&[config])
-            .env("CRON_BASE_URL", origin)
-            .env("CRON_SECRET", "cron-s3cret")
-    };
+fn project(config: (&str, &str), origin: &str, state: &str) -> Project {
+    Project::new(&[config])
+        .env("CRON_BASE_URL", origin)
+        .env("CRON_SECRET", "cron-s3cret")
+        .env("TIMEWINDOW_STATE", state)
+}
 
-    let on_file = project().env("TIMEWINDOW_STATE", "state.db");
-    on_file.write("state.db", include_bytes!("../released/state.db"));
+/// Copies the state file into `project`, as if it was written in `minute` and for `origin`.
+fn copy_file(project: &Project, minute: &str, origin: &str) {
+    project.write("state.db", include_bytes!("../released/state.db"));
     let moved = |column| {
         format!(
             "{column} = replace(replace({column}, '{WRITTEN_IN}', '{minute}'), '{WRITTEN_FOR}', '{origin}')"
@@ -28,10 +28,16 @@ fn in_each_store(config: (&str, &str), minute: &str, origin: &str, check: impl F
     let [scope, heartbeat, value] = ["scope", "heartbeat", "value"].map(moved);
     let edit =
         format!("UPDATE scopes SET {scope}, {heartbeat}; UPDATE records SET {scope}, {value}");
-    rusqlite::Connection::open(on_file.path("state.db"))
+    rusqlite::Connection::open(project.path("state.db"))
         .unwrap()
         .execute_batch(&edit)
         .unwrap();
+}
+
+/// Runs `check` on a copy of each state, as if it was written in `minute` and for `origin`.
+fn in_each_store(config: (&str, &str), minute: &str, origin: &str, check: impl Fn(&Project)) {
+    let on_file = project(config, origin, "state.db");
+    copy_file(&on_file, minute, origin);
     check(&on_file);
 
     let Some(redis) = Redis::start() else { return };
@@ -44,7 +50,7 @@ fn in_each_store(config: (&str, &str), minute: &str, origin: &str, check: impl F
             redis.run::<()>(&["HSET", key, field, value]);
         }
     }
-    check(&project().env("TIMEWINDOW_STATE", redis.url()));
+    check(&project(config, origin, &redis.url()));
 }
 
 /// The rows of a `status`, which must leave a file as it was.
@@ -100,6 +106,8 @@ fn dispatch_sends_what_was_owed_and_repeats_nothing() {
         for (n, (route, error)) in routes.iter().zip(errors).enumerate() {
             assert_facts(route, minute, n < 2, error);
         }
+        let then = project.run("dispatch status --json --at 2026-06-01T12:10:00Z");
+        assert_eq!(then.json()["routes"][6]["status"], "overdue", "/killed");
 
         let tick = |time: &str| {
             project.run(&format!("dispatch --at 2026-06-01T{time}:00Z"));
@@ -126,6 +134,42 @@ fn dispatch_sends_what_was_owed_and_repeats_nothing() {
         assert_eq!(tick("12:20"), ["/owed-after-an-attempt"]);
         assert_eq!(tick("12:30"), [""; 0]);
     });
+}
+
+#[test]
+fn a_file_is_not_upgraded_under_a_tick_of_the_release() {
+    let app = App::start(|_| Reply::status(200));
+    let config = ("dispatch.toml", include_str!("../released/dispatch.toml"));
+    let project = project(config, app.url(), "state.db");
+    project.write("bundle.toml", "sections.a.command = 'true'");
+    let tick = || project.run("dispatch --json --at 2026-06-01T12:10:00Z");
+    // Only to make the lock's file, whose name both versions agree on.
+    tick().exits(0);
+    let mut files = fs::read_dir(project.path("")).unwrap().flatten();
+    let lock = files.find(|file| file.path().extension() == Some("lock".as_ref()));
+    let lock = fs::File::open(lock.unwrap().path()).unwrap();
+    copy_file(&project, "2026-06-01T12:01:", app.url());
+
+    // The release holds its lock, and writes with no look at the format.
+    lock.lock().unwrap();
+    let release = rusqlite::Connection::open(project.path("state.db")).unwrap();
+    let write = |sql| release.execute_batch(sql).unwrap();
+    write("UPDATE scopes SET overdue_at = NULL");
+    assert_eq!(tick().exits(0).json()["routes"][0]["status"], "locked");
+    project.run("dispatch pause").exits(1).never_says("damaged");
+    project.run("bundle run").exits(1).never_says("damaged");
+    write(
+        "UPDATE records SET value = json_object('cursor', '2026-06-01T12:01:00Z') WHERE key != '/owed' AND key LIKE '/%'",
+    );
+    lock.unlock().unwrap();
+
+    tick().exits(0);
+    let calls = app.take_calls();
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(|call| &call.path)),
+        ["/owed"]
+    );
+    project.run("bundle run").exits(0);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub(super) enum Fault {
     Foreign,
     #[error("the state is open only for reading")]
     ReadOnly,
+    #[error("an older version is at work on this file; it is upgraded once that has ended")]
+    Outdated,
 }
 
 impl Fault {

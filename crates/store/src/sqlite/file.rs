@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::fault::Fault;
 use super::tables::{self, FORMAT, Tables};
-use crate::{Scope, create_private_file};
+use crate::{FileLock, create_private_file};
 
 /// An empty file beside the database, there from the moment that it has tables. Without it, an
 /// empty database is one that is being created; with it, one that has lost its contents.
@@ -42,6 +42,8 @@ pub(super) struct File {
 struct Open {
     connection: Connection,
     identity: Option<(u64, u64)>,
+    /// Its upgrade had to wait, so the next step opens it again.
+    is_outdated: bool,
     /// Setting this makes SQLite prepare every statement again, so it is set only when it changes.
     synchronous: &'static str,
     /// For [`Tables::check`].
@@ -125,14 +127,18 @@ impl File {
     }
 
     fn opened(&mut self) -> Result<&mut Open, Fault> {
-        let open = match self.open.take() {
+        let open = match self.open.take().filter(|open| !open.is_outdated) {
             Some(open) => open,
-            None => Open {
-                connection: self.open()?,
-                identity: identity(self.path.metadata()),
-                synchronous: "",
-                checked: None,
-            },
+            None => {
+                let connection = self.open()?;
+                Open {
+                    is_outdated: format(&connection, &self.path)? < FORMAT,
+                    connection,
+                    identity: identity(self.path.metadata()),
+                    synchronous: "",
+                    checked: None,
+                }
+            }
         };
         Ok(self.open.insert(open))
     }
@@ -159,7 +165,11 @@ impl File {
             // A deleted record may have held a secret.
             connection.pragma_update(None, "secure_delete", "FAST")?;
             if found < FORMAT {
-                tables::upgrade(connection.transaction_with_behavior(Immediate)?)?;
+                let sql = connection.transaction_with_behavior(Immediate)?;
+                // A holder of format 1 would go on writing, and its rows would look like damage.
+                if found == 0 || !has_a_holder(&sql, &self.path)? {
+                    tables::upgrade(sql)?;
+                }
             }
             create_private_file(&beside(&self.path, CREATED))?;
         }
@@ -173,9 +183,20 @@ impl Drop for File {
     }
 }
 
-/// Where the scope's lock is. Canonical, so that two links to one database share it.
-pub(super) fn lock_path(database: &Path, scope: &Scope) -> io::Result<PathBuf> {
-    let name = Uuid::new_v5(&Uuid::nil(), scope.id().as_bytes()).simple();
+/// Whether any scope's lease is held. None can be taken during the write that `sql` is in.
+fn has_a_holder(sql: &Connection, database: &Path) -> Result<bool, Fault> {
+    let mut scopes = sql.prepare("SELECT scope FROM scopes")?;
+    for id in scopes.query_map([], |row| row.get::<_, String>(0))? {
+        if FileLock::try_take(&lock_path(database, &id?)?)?.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Where a scope's lock is. Canonical, so that two links to one database share it.
+pub(super) fn lock_path(database: &Path, scope: &str) -> io::Result<PathBuf> {
+    let name = Uuid::new_v5(&Uuid::nil(), scope.as_bytes()).simple();
     Ok(beside(&database.canonicalize()?, &format!("-{name}.lock")))
 }
 

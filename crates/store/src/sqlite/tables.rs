@@ -95,7 +95,7 @@ impl<'a> Tables<'a> {
     }
 
     pub(super) fn commit(self) -> Result<(), Fault> {
-        let (sums, added) = (self.sums.ok_or(Fault::ReadOnly)?, self.added);
+        let (sums, added) = (self.sums.ok_or(Fault::Outdated)?, self.added);
         if added != Sums::default() {
             let records = sums.records.wrapping_add(added.records);
             self.sql
