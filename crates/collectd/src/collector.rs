@@ -129,7 +129,17 @@ impl Collector {
     pub(crate) async fn load(&self, config: &Config, sources: Sources) -> Result<(), Failure> {
         let records = self.read(|reader| reader.records()).await?;
         self.archive.retain(config.retention);
-        self.state.pauses_soon().await;
+        let pauses = self.state.pauses_soon().await;
+        let is_paused = |name: &str| self.pause(name, &pauses).is_some();
+        let names = || config.sources.iter().map(|it| &*it.name);
+        if names().any(|name| !records.contains_key(name) && !is_paused(name)) {
+            let is_gone = |old: &str| names().all(|name| name != old);
+            for old in records.keys().filter(|it| is_paused(it) && is_gone(it)) {
+                tracing::warn!(
+                    "`{old}` was paused, and has left the config; if it was renamed, it now runs, so pause it again"
+                );
+            }
+        }
         let changes = {
             let inner = &mut *self.inner();
             inner.jobs.replace(config, sources, &records);

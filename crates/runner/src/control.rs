@@ -61,17 +61,24 @@ pub(crate) enum Key<'a> {
 }
 
 impl Controls {
-    pub(crate) fn of(job: &str, formerly: Option<&str>, stored: &Records) -> Result<Self, Error> {
+    pub(crate) fn of(
+        job: &str,
+        formerly: Option<&str>,
+        inherited: Option<&Pause>,
+        stored: &Records,
+    ) -> Result<Self, Error> {
         if stored.is_empty() {
             return Ok(Self::default());
         }
         let mut pauses = Key::Pauses(None).pauses(stored)?;
+        pauses.extend(inherited.cloned());
         let mut dismissal: Option<(u64, Timestamp)> = None;
         for name in formerly.into_iter().chain([job]) {
             pauses.extend(Key::Pauses(Some(name)).pauses(stored)?);
             dismissal = dismissal.max(stored.get(&Key::Dismissed(name).text())?);
         }
         pauses.sort_by_key(|pause| pause.since);
+        pauses.dedup();
         Ok(Self {
             pauses,
             dismissed: dismissal.map(|(through, _)| through),

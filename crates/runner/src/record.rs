@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use timewindow::Window;
 
 use crate::timetable::Written;
-use crate::{Outcome, Recent, Run};
+use crate::{Outcome, Pause, Recent, Run};
 
 /// A job's stored record. It is true at every step of a [`Plan`](crate::Plan), so a runner may die
 /// at any. Every job has one in memory, so what is seldom there is boxed.
@@ -28,6 +28,9 @@ pub struct Record {
     /// The name that it was taken over from. The job's earlier history and controls stay under that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub formerly: Option<String>,
+    /// The latest pause or resumption under its earlier names, which other jobs may take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pause: Option<Box<Pause>>,
     /// The job's [target](crate::Spec::target) at the last tick.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) target: String,

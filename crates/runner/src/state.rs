@@ -145,15 +145,25 @@ impl State {
             let is_gone =
                 |job: &&String| !stays(job) && specs.iter().all(|spec| spec.name != **job);
             let mut olds = spec.formerly.iter().chain(heir.filter(is_gone));
+            let old = olds.find(|old| self.records.contains_key(*old));
+            let controls = old.or(heir).and_then(|job| self.controls(job).ok());
+            let pause = controls.and_then(|mut it| it.pauses.pop()).map(Box::new);
             let (other, record) =
-                if let Some((old, record)) = olds.find_map(|old| self.records.remove_entry(old)) {
+                if let Some((old, record)) = old.and_then(|old| self.records.remove_entry(old)) {
                     let formerly = Some(old.clone());
-                    (old, Record { formerly, ..record })
+                    (
+                        old,
+                        Record {
+                            formerly,
+                            pause,
+                            ..record
+                        },
+                    )
                 } else if let Some((heir, kept)) =
                     heir.and_then(|heir| Some((heir, self.records.get_mut(heir)?)))
                 {
                     // Another job takes the name. Its rows must not overwrite those that are under it.
-                    kept.formerly = None;
+                    (kept.formerly, kept.pause) = (None, pause);
                     let record = Record {
                         rows: kept.rows,
                         off: true,
@@ -200,7 +210,8 @@ impl State {
     /// # Errors
     /// When a control is damaged.
     pub fn controls(&self, job: &str) -> Result<Controls, Error> {
-        Controls::of(job, self.formerly(job), &self.controls)
+        let inherited = self.record(job).and_then(|record| record.pause.as_deref());
+        Controls::of(job, self.formerly(job), inherited, &self.controls)
     }
 
     /// Judges the jobs at `tick`, as a real tick would, and stores nothing.

@@ -26,6 +26,16 @@ fn until_paused(project: &Project, slots: u64) {
 }
 
 #[test]
+fn a_pause_that_a_rename_leaves_behind_is_told_once() {
+    let project = project(&[NEVER, ONE]);
+    project.run("collectd now").exits(0);
+    project.run("collectd pause a").exits(0);
+    configure(&project, &[NEVER, "sources.b.command = 'true'"]);
+    let warns = || project.run("collectd now").exits(0).stderr.contains("`a`");
+    assert_eq!([warns(), warns()], [true, false]);
+}
+
+#[test]
 fn history_and_logs_read_the_snapshots_and_need_no_secret() {
     let project = project(&[
         NEVER,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use timewindow_tests::{App, Reply};
 
-use crate::rig::{Rig, assert_route, at, routes};
+use crate::rig::{Rig, assert_route, at, routes, with_status};
 
 fn daily(key: &str, keys: &str) -> String {
     format!("mirror = false\n[routes.'{key}']\nschedule = '0 10 * * *'\n{keys}")
@@ -189,6 +189,39 @@ fn a_path_that_is_anothers_id_does_not_get_its_key() {
         calls[0].header("idempotency-key"),
         calls[1].header("idempotency-key")
     );
+}
+
+#[test]
+fn a_pause_follows_its_route_through_any_renames_or_is_said_to_be_left_behind() {
+    let rig = Rig::new("");
+    // Each route is a path and an id. Gives those that are paused, and whether it warned.
+    let tick = |routes: &[(&str, &str)]| {
+        let route = |(path, id): &(&str, &str)| {
+            format!("[routes.'{path}']\nschedule = '* * * * *'\nid = '{id}'\n")
+                .replace("id = ''", "")
+        };
+        let routes = String::from_iter(routes.iter().map(route));
+        rig.project
+            .write("dispatch.toml", format!("mirror = false\n{routes}"));
+        let output = rig.project.run("dispatch --json").exits(0);
+        (
+            with_status(&output, "paused"),
+            output.stderr.contains("was paused"),
+        )
+    };
+    let run = |line: &str| rig.project.run(line).exits(0);
+    tick(&[("/a", "")]);
+    tick(&[("/a", "x")]);
+    run("dispatch pause x");
+    assert_eq!(tick(&[("/a", "")]).0, ["/a"]);
+    assert_eq!(tick(&[("/a", "y")]).0, ["y"]);
+    assert_eq!(tick(&[("/b", "y"), ("/a", "")]), (vec!["y".into()], false));
+    assert_eq!(tick(&[("/b", "z"), ("/a", "")]), (vec![], true));
+    run("dispatch pause /a");
+    tick(&[("/a", "w")]);
+    run("dispatch resume w");
+    tick(&[("/a", "")]);
+    assert_eq!(tick(&[("/a", "v")]), (vec![], false));
 }
 
 #[test]

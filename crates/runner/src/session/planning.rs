@@ -8,7 +8,7 @@ use timewindow_store::Error;
 
 use super::Session;
 use crate::state::{JOB_PREFIX, TICK_KEY};
-use crate::{Plan, Spec, Tick};
+use crate::{Plan, Source, Spec, Tick};
 
 impl Session {
     /// Judges the jobs at `tick`, and saves what that settles. From then on, what they owe outlives
@@ -81,6 +81,7 @@ impl Session {
             self.save(plan);
         }
         self.mark_tick(tick.now);
+        self.warn_of_pauses_left_behind(&plans, &retired, tick.now);
         if let Some(ahead) = plans.iter().filter_map(|plan| plan.ahead).max() {
             tracing::warn!(
                 "the state is {} ahead of the clock; slots that were run are not repeated, and the others run as they come",
@@ -88,6 +89,23 @@ impl Session {
             );
         }
         Ok(plans)
+    }
+
+    /// A new job may be a paused one renamed. To pause it on a guess could stop work that is wanted.
+    fn warn_of_pauses_left_behind(&self, plans: &[Plan], retired: &[Plan], now: Timestamp) {
+        let is_new = |plan: &&Plan| {
+            !matches!(plan.source, Source::Cursor | Source::Replay) && plan.pause.is_none()
+        };
+        let new = Vec::from_iter(plans.iter().filter(is_new).map(|plan| plan.spec()));
+        let gone = retired.iter().map(|plan| &plan.spec().name);
+        for old in gone.chain(new.iter().flat_map(|spec| &spec.formerly)) {
+            let controls = self.state().controls(old);
+            if !new.is_empty() && controls.is_ok_and(|it| it.pause(now).is_some()) {
+                tracing::warn!(
+                    "`{old}` was paused, and has left the config; if it was renamed, it now runs, so pause it again"
+                );
+            }
+        }
     }
 
     /// Judges one job again, for a session that stays up.
