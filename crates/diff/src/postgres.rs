@@ -13,7 +13,7 @@ use timewindow_postgres::{Kind, Shape, shape};
 
 use self::counters::{Growth, Rates, Statement};
 use self::events::Event;
-use self::reading::{Listing, Reading};
+use self::reading::{Listing, Names, Reading};
 pub use self::reading::{narrow, queries};
 use self::renames::Renames;
 use crate::json::{Fields, Json, object};
@@ -58,6 +58,7 @@ struct Pair<'a, 'q> {
     shape: &'static Shape,
     old: Listing<'a>,
     new: Listing<'a>,
+    later: &'q Names<'a>,
     elapsed: Duration,
 }
 
@@ -65,12 +66,12 @@ impl<'a> Report<'a> {
     /// Compares readings that were taken `elapsed` apart; if that is zero there are no rates. `None`
     /// unless both have the bookkeeping that comes with the built-in set, or with several databases.
     pub fn new(old: Json<'a>, new: Json<'a>, elapsed: Duration) -> Option<Self> {
-        let (old, new) = (Reading::new(old)?, Reading::new(new)?);
+        let (mut old, new) = (Reading::new(old)?, Reading::new(new)?);
         let mut report = Self {
             restarted: differs(&old.server, &new.server, "started_at"),
             ..Self::default()
         };
-        let renames = Renames::find(&old, &new, report.restarted);
+        let renames = Renames::find(&mut old, &new, report.restarted);
         let gone = old
             .queries
             .keys()
@@ -111,6 +112,7 @@ impl<'a> Report<'a> {
                 shape,
                 old: old.listing(query, shape)?,
                 new: new.listing(query, shape)?,
+                later: &old.later,
                 elapsed,
             };
             if old.is_early != new.is_early {
@@ -128,8 +130,12 @@ impl<'a> Report<'a> {
             let gaps = [old, new].map(|it| it.gaps(query, true));
             let [before, after] = [old, new].map(|reading| {
                 let mut rows = reading.items(query)?;
-                let database = |row: &Json<'a>| row.get("database").unwrap_or(Json::NULL).cell();
-                rows.retain(|row| !gaps.iter().any(|it| it.cover(database(row))));
+                let database = |row: &Json<'a>| reading.name(&row.fields()?, "database");
+                rows.retain(|row| {
+                    !gaps
+                        .iter()
+                        .any(|it| it.cover(database(row).unwrap_or_default()))
+                });
                 Ok(rows)
             });
             let named = Vec::from_iter(own_key.iter().flatten().map(|column| &**column));

@@ -253,6 +253,55 @@ fn a_renamed_table_or_index_is_the_same_one() {
 }
 
 #[test]
+fn a_renamed_database_or_role_is_the_same_one() {
+    let data = |database: &str, role: &str, calls: u32, indexes: &[&str]| {
+        json!({
+            "databases": [{"datid": 1, "datname": database}],
+            "roles": [{"oid": 1, "role": role}, {"oid": 2, "role": "m", "member_of": [role, "n"]}],
+            "role_settings": [{"database": database, "role": role, "name": "work_mem"}],
+            "database_sizes": [{"database": database, "bytes": 9}],
+            "schemas": [{"database": database, "owner": role, "grants": [format!("m=U/{role}")]}],
+            "statements": [{"database": database, "role": role, "calls": calls, "total_exec_time": calls}],
+            "indexes": Value::from_iter(indexes.iter().map(|it| within(database, index(it)))),
+        })
+    };
+    let found = report(
+        data("x", "r", 100, &["a", "b"]),
+        data("y", "s", 110, &["a"]),
+    );
+    let events = found["objects"].as_array().unwrap();
+    let events = Vec::from_iter(events.iter().map(|it| json!([it["from"], it["to"]])));
+    assert_eq!(json!(events), json!([["x", "y"], ["r", "s"], [null, null]]));
+    assert_eq!(objects(&found), ["removed b"]);
+    assert_eq!(found["statements"][0]["calls"], 10);
+    for list in ["settings", "growth", "not_compared"] {
+        assert_eq!(found[list], json!([]), "{list}");
+    }
+
+    let database = |id: u32, name: &str| json!({"datid": id, "datname": name});
+    let found = report(
+        json!({"databases": [database(2, "next"), database(1, "live")]}),
+        json!({"databases": [database(2, "live")]}),
+    );
+    let changes = [0, 1].map(|place| &found["objects"][place]["change"]);
+    assert_eq!(changes, ["removed", "changed"]);
+}
+
+#[test]
+fn a_rare_event_shows_as_a_count_and_time_and_bytes_have_units() {
+    let [old, new] = [0, 1].map(|n| {
+        let row = json!({"datname": "x", "xact_commit": n * 7200, "temp_bytes": n << 20, "deadlocks": n, "active_time": n * 4000});
+        json!({"databases": [row], "left_out": []}).to_string()
+    });
+    let [old, new] = [&old, &new].map(|text| Json::parse(text).unwrap());
+    let report = Report::new(old, new, Duration::from_hours(1)).unwrap();
+    assert_eq!(
+        report.lines().last().unwrap().to_string().trim(),
+        "xact_commit +7200 (2.00/s), temp_bytes +1.0 MiB, deadlocks +1, active_time +4.00s"
+    );
+}
+
+#[test]
 fn a_partitioned_table_is_not_new_because_the_first_set_lacked_it() {
     let mut parent = table(1, "events", 0);
     parent["heap_blks_read"] = Value::Null;

@@ -74,7 +74,7 @@ impl<'a> Pair<'a, '_> {
                 let unit = new
                     .get("unit")
                     .filter(|it| column == "setting" && !it.is_null());
-                (!from.same(to)).then(|| Event {
+                (!from.same(to) && !self.later.explain(column, from, to)).then(|| Event {
                     subject: self.subject(new),
                     what: What::Changed {
                         column,

@@ -1,7 +1,7 @@
 //! One reading of a server, and what its bookkeeping says of each query's rows.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -72,6 +72,15 @@ pub(super) struct Reading<'a> {
     extensions: Vec<Fields<'a>>,
     /// All that there were, read or not.
     databases: Vec<Fields<'a>>,
+    /// Its keys and notes go by these.
+    pub later: Names<'a>,
+}
+
+/// What the databases and roles that were renamed since a reading are called now.
+#[derive(Default)]
+pub(super) struct Names<'a> {
+    pub databases: HashMap<Cow<'a, str>, Cow<'a, str>>,
+    pub roles: HashMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
 /// A built-in query's rows.
@@ -121,6 +130,7 @@ impl<'a> Reading<'a> {
             own,
             extensions,
             databases,
+            later: Names::default(),
         })
     }
 
@@ -134,7 +144,7 @@ impl<'a> Reading<'a> {
 
     pub(super) fn gaps(&self, query: &str, per_database: bool) -> Gaps<'a> {
         let applies = |note: &&Fields| text(note, "query").map_or(per_database, |it| it == query);
-        let database = |note: &Fields<'a>| text(note, "database").filter(|_| per_database);
+        let database = |note: &Fields<'a>| self.name(note, "database").filter(|_| per_database);
         let places = |notes: &[Fields<'a>]| notes.iter().filter(applies).map(database).collect();
         Gaps {
             left_out: places(&self.left_out),
@@ -144,7 +154,10 @@ impl<'a> Reading<'a> {
 
     /// Whether it is known that there was no such database.
     pub(super) fn lacks(&self, database: &str) -> bool {
-        let is_other = |row| text(row, "datname").is_some_and(|name| name != database);
+        let is_other = |row| {
+            self.name(row, "datname")
+                .is_some_and(|name| name != database)
+        };
         !self.databases.is_empty() && self.databases.iter().all(is_other)
     }
 
@@ -157,8 +170,8 @@ impl<'a> Reading<'a> {
         let rows = self.items(query)?.into_iter().filter_map(Json::fields);
         let rows = Vec::from_iter(rows.filter(is_lasting));
         // Rows name their database only if several are read.
-        let home = text(&self.server, "database").unwrap_or_default();
-        let database = |row: &Fields<'a>| match text(row, "database") {
+        let home = self.name(&self.server, "database").unwrap_or_default();
+        let database = |row: &Fields<'a>| match self.name(row, "database") {
             _ if !shape.per_database => Cow::default(),
             named => named.unwrap_or_else(|| home.clone()),
         };
@@ -169,7 +182,7 @@ impl<'a> Reading<'a> {
         });
         let key = |row: &Fields<'a>| {
             let columns = (shape.key.iter()).filter(|it| !shape.per_database || **it != "database");
-            let cell = |name: &&str| row.get(*name).map(|it| it.cell()).unwrap_or_default();
+            let cell = |name: &&str| self.name(row, name).unwrap_or_default();
             Key {
                 database: database(row),
                 cells: columns.map(cell).collect(),
@@ -180,6 +193,45 @@ impl<'a> Reading<'a> {
             gaps: self.gaps(query, shape.per_database),
             visited,
         })
+    }
+
+    /// A row's cell, as a later reading would have it.
+    pub(super) fn name(&self, row: &Fields<'a>, column: &str) -> Option<Cow<'a, str>> {
+        let cell = row.get(column).filter(|it| !it.is_null())?.cell();
+        Some(self.later.of(column, cell))
+    }
+}
+
+impl<'a> Names<'a> {
+    fn of(&self, column: &str, name: Cow<'a, str>) -> Cow<'a, str> {
+        let names = match column {
+            "database" | "datname" => &self.databases,
+            "role" => &self.roles,
+            _ => return name,
+        };
+        match names.get(&name) {
+            Some(later) => later.clone(),
+            // It was dropped and another has its name, so it must match nothing.
+            None if names.values().any(|later| *later == name) => name + "\0",
+            None => name,
+        }
+    }
+
+    /// Whether a column that refers to roles changed only because they were renamed.
+    pub(super) fn explain(&self, column: &str, from: Json<'a>, to: Json<'a>) -> bool {
+        let entries = |value: Json<'a>, names: &Self| {
+            let entries = value.items().unwrap_or_else(|| vec![value]).into_iter();
+            // A grant reads `grantee=privileges/grantor`.
+            let entries = entries.map(|entry| {
+                let entry = entry.cell();
+                let words = entry.split(['=', '/']);
+                Vec::from_iter(words.map(|word| names.of("role", word.to_owned().into())))
+            });
+            HashSet::<_>::from_iter(entries)
+        };
+        !self.roles.is_empty()
+            && ["owner", "member_of", "grants"].contains(&column)
+            && entries(from, self) == entries(to, &Self::default())
     }
 }
 

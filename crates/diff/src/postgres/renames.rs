@@ -1,41 +1,28 @@
-//! Following tables and indexes through a rename, lest it pass for a loss and a sudden growth.
+//! Following objects through a rename, lest it pass for a loss and a sudden growth.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use timewindow_postgres::{Shape, shape};
 
-use super::reading::{Key, Listing, Reading};
+use super::reading::{Key, Listing, Names, Reading};
 
 /// The later key of each table and index whose key changed, by its earlier one.
-#[derive(Default)]
 pub(super) struct Renames<'a>(HashMap<Key<'a>, Key<'a>>);
 
 impl<'a> Renames<'a> {
-    pub(super) fn find(old: &Reading<'a>, new: &Reading<'a>, restarted: bool) -> Self {
-        let mut renames = Self::default();
-        for (query, oid) in [("tables", "relid"), ("indexes", "indexrelid")] {
-            let list = |it: &Reading<'a>| it.listing(query, shape(query)?).ok();
-            let Some((old, new)) = list(old).zip(list(new)) else {
-                continue;
-            };
-            let known = new.rows.iter();
-            let known =
-                known.filter_map(|(key, row)| Some(((&key.database, row.get(oid)?.raw()), key)));
-            let known: HashMap<_, _> = known.collect();
-            for (from, row) in &old.rows {
-                // A restored server has the old names under other identifiers.
-                if let Some(&to) = row
-                    .get(oid)
-                    .and_then(|it| known.get(&(&from.database, it.raw())))
-                    && to != from
-                    && !(restarted && new.rows.contains_key(from))
-                {
-                    renames.0.insert(from.clone(), to.clone());
-                }
-            }
-        }
-        renames
+    /// Also tells `old` the later names of its databases and roles, which are part of any key.
+    pub(super) fn find(old: &mut Reading<'a>, new: &Reading<'a>, restarted: bool) -> Self {
+        let [databases, roles] = [("databases", "datid"), ("roles", "oid")].map(|(query, oid)| {
+            let moves = moves([old, new], query, oid, restarted)
+                .into_iter()
+                .flatten();
+            (moves.filter_map(|(mut from, mut to)| from.cells.pop().zip(to.cells.pop()))).collect()
+        });
+        old.later = Names { databases, roles };
+        let moves = [("tables", "relid"), ("indexes", "indexrelid")]
+            .map(|(query, oid)| moves([old, new], query, oid, restarted));
+        Self(moves.into_iter().flatten().flatten().collect())
     }
 
     /// Gives the rows of the earlier reading their later keys.
@@ -66,4 +53,25 @@ impl<'a> Renames<'a> {
             old.rows.insert(key, row);
         }
     }
+}
+
+/// The earlier and later key of each row of `query` that has another, going by the column `oid`.
+fn moves<'a>(
+    readings: [&Reading<'a>; 2],
+    query: &str,
+    oid: &str,
+    restarted: bool,
+) -> Option<Vec<(Key<'a>, Key<'a>)>> {
+    let [old, new] = readings.map(|it| it.listing(query, shape(query)?).ok());
+    let (old, new) = (old?, new?);
+    let known = new.rows.iter();
+    let known = known.filter_map(|(key, row)| Some(((&key.database, row.get(oid)?.raw()), key)));
+    let known: HashMap<_, _> = known.collect();
+    let moves = old.rows.iter().filter_map(|(from, row)| {
+        let to = *known.get(&(&from.database, row.get(oid)?.raw()))?;
+        // A restored server has the old names under other identifiers.
+        (to != from && !(restarted && new.rows.contains_key(from)))
+            .then(|| (from.clone(), to.clone()))
+    });
+    Some(moves.collect())
 }

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use timewindow_output::console::{Grid, Line, Tone};
 
-use super::counters::{Growth, Rates, Statement};
+use super::counters::{Gain, Growth, Rates, Statement};
 use super::events::{Event, What};
 use super::{Report, Subject};
 use crate::json::Fields;
@@ -123,7 +123,6 @@ fn event(Event { subject, what }: &Event<'_>) -> Line {
 }
 
 fn growth(growth: &[Growth<'_>]) -> Vec<Line> {
-    let bytes = |count: f64| ByteSize(count as u64).to_string();
     let grown = growth.iter().filter(|it| !it.delta.is_negative());
     let rows = grown.map(|it| {
         [
@@ -184,19 +183,27 @@ fn ranking<const N: usize>(
 
 fn rates(row: &Rates<'_>) -> Vec<Line> {
     const ON_A_LINE: usize = 4;
-    let rates = Vec::from_iter(
-        row.counters
-            .iter()
-            .map(|(column, gain)| match gain.per_second {
-                Some(rate) => format!("{column} {}/s", rounded(rate)),
-                None => format!("{column} {:+}", gain.delta),
-            }),
-    );
+    let rates = Vec::from_iter(row.counters.iter().map(|(column, it)| gain(column, it)));
     let lines = rates
         .chunks(ON_A_LINE)
         .map(|rates| format!("  {}", rates.join(", ")));
     let lines = [label(&row.subject)].into_iter().chain(lines);
     lines.map(|line| Line::stored(&line)).collect()
+}
+
+/// A rate under one a second says less than the count does.
+fn gain(column: &str, Gain { delta, per_second }: &Gain) -> String {
+    let rate = per_second.filter(|rate| 1.0 <= *rate);
+    let (count, rate) = match column.rsplit('_').next() {
+        Some("time") => (milliseconds(delta.approximate()), None),
+        Some("bytes") => (
+            bytes(delta.approximate()),
+            rate.filter(|rate| 1024.0 <= *rate).map(bytes),
+        ),
+        _ => (delta.to_string(), rate.map(rounded)),
+    };
+    let rate = rate.map(|it| format!(" ({it}/s)")).unwrap_or_default();
+    format!("{column} +{count}{rate}")
 }
 
 /// Such as `indexes public.orders.orders_pkey`.
@@ -207,6 +214,10 @@ fn label(Subject { query, key }: &Subject<'_>) -> String {
         "settings" => name,
         _ => format!("{query} {name}").trim_end().to_owned(),
     }
+}
+
+fn bytes(count: f64) -> String {
+    ByteSize(count as u64).to_string()
 }
 
 fn milliseconds(count: f64) -> String {

@@ -56,9 +56,9 @@ ORDER BY 1, 2, 3;
 -- marks: ranked
 -- key: role
 -- watched: can_login is_superuser can_create_roles can_create_databases can_replicate bypasses_row_security
--- watched: connection_limit valid_until member_of
+-- watched: connection_limit valid_until member_of role
 -- Each role and what it may do.
-SELECT rolname AS role, rolcanlogin AS can_login, rolsuper AS is_superuser, rolcreaterole AS can_create_roles,
+SELECT rolname AS role, oid, rolcanlogin AS can_login, rolsuper AS is_superuser, rolcreaterole AS can_create_roles,
        rolcreatedb AS can_create_databases, rolreplication AS can_replicate, rolbypassrls AS bypasses_row_security,
        rolconnlimit AS connection_limit, rolvaliduntil AS valid_until,
        ARRAY(SELECT DISTINCT pg_get_userbyid(roleid) FROM pg_auth_members WHERE member = pg_roles.oid ORDER BY 1) AS member_of
@@ -74,6 +74,7 @@ ORDER BY rolsuper DESC, rolname;
 -- counters: session_time active_time idle_in_transaction_time sessions sessions_abandoned sessions_fatal sessions_killed
 -- counters: parallel_workers_to_launch parallel_workers_launched
 -- reset: stats_reset
+-- watched: datname
 -- Each database's counters.
 SELECT * FROM pg_stat_database WHERE datname IS NOT NULL ORDER BY datname;
 
