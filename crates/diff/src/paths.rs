@@ -153,15 +153,20 @@ fn field_step(name: &str) -> String {
 /// Both sides' rows by their key, if they are rows and have one. It is the first of these that tells
 /// each side's rows apart: `key`; the leading text columns; the leading columns, short of the last.
 fn keyed<'a>(old: &[Json<'a>], new: &[Json<'a>], key: &[&str]) -> Option<[Fields<'a>; 2]> {
-    let open = |side: &[Json<'a>]| -> Option<Vec<_>> {
-        side.iter().map(|row| Some((row.fields()?, *row))).collect()
-    };
-    let sides = [open(old)?, open(new)?];
-    let rows = || sides.iter().flatten().map(|(fields, _)| fields);
-    let columns = Vec::from_iter(rows().next()?.keys().map(|name| &**name).take(KEY_COLUMNS));
-    let has_text =
-        |name: &&str| rows().any(|row| row.get(*name).and_then(|it| it.string()).is_some());
-    let texts = Vec::from_iter(columns.iter().copied().filter(has_text));
+    // Rows are opened one at a time: open, they take ten times their size.
+    let rows = || old.iter().chain(new);
+    let first = rows().next()?.fields()?;
+    let keyed = |key: &[&str]| Some([by_key(old, key)?, by_key(new, key)?]);
+    if let Some(sides) = keyed(key) {
+        return Some(sides);
+    }
+    let columns = Vec::from_iter(first.keys().map(|name| &**name).take(KEY_COLUMNS));
+    let mut others = columns.clone();
+    for row in rows() {
+        let row = row.fields()?;
+        others.retain(|name| row.get(*name).and_then(|it| it.string()).is_none());
+    }
+    let texts = Vec::from_iter(columns.iter().copied().filter(|it| !others.contains(it)));
 
     // A query's only row is the same row, whatever it says.
     let most = |count: usize| {
@@ -173,8 +178,7 @@ fn keyed<'a>(old: &[Json<'a>], new: &[Json<'a>], key: &[&str]) -> Option<[Fields
     };
     let leading_texts = (1..=most(texts.len())).map(|count| &texts[..count]);
     let leading = (1..most(columns.len())).map(|count| &columns[..count]);
-    let mut keys = [key].into_iter().chain(leading_texts).chain(leading);
-    keys.find_map(|key| Some([by_key(&sides[0], key)?, by_key(&sides[1], key)?]))
+    leading_texts.chain(leading).find_map(keyed)
 }
 
 /// A query may give its rows in any order.
@@ -187,9 +191,10 @@ fn are_same_rows(old: &[Json<'_>], new: &[Json<'_>]) -> bool {
     old == new && old.iter().all(|row| row.starts_with('{'))
 }
 
-fn by_key<'a>(rows: &[(Fields<'a>, Json<'a>)], key: &[&str]) -> Option<Fields<'a>> {
+fn by_key<'a>(rows: &[Json<'a>], key: &[&str]) -> Option<Fields<'a>> {
     let mut keyed = IndexMap::new();
-    for (fields, row) in rows {
+    for row in rows {
+        let fields = row.fields()?;
         let part = |name: &&str| Some(format!("{name}={}", fields.get(*name)?));
         let label = key.iter().map(part).collect::<Option<Vec<_>>>()?.join(",");
         if LONGEST_STEP < label.len() || keyed.insert(label.into(), *row).is_some() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use timewindow_tests::{Ca, Postgres, Project, bench};
+use timewindow_tests::{App, Ca, Postgres, Reply, bench};
 
 use crate::{project, verdict};
 
@@ -53,14 +53,6 @@ fn under_light_load(mut server: Postgres) {
 }
 
 fn memory() {
-    let project = project("", 1, |_| {
-        "command = 'cat output'\nmax_output = '64MiB'".into()
-    });
-    let project = project.env("API_TOKEN", "a-secret-that-is-in-the-output");
-    let peak = |it: &Project| bench::peak_megabytes(it.command("collectd now")).unwrap_or(f64::NAN);
-    project.write("output", "1");
-    let idle = peak(&project);
-
     let row = |n: u64| {
         format!(
             "{{\"id\": {n}, \"hash\": \"{:x}\"}},\n",
@@ -69,10 +61,27 @@ fn memory() {
     };
     let rows = String::from_iter((0..500_000).map(row));
     let json = format!("[{rows} \"a-secret-that-is-in-the-output\"]");
-    for (kind, output) in [("JSON with a secret", json), ("text", rows)] {
-        project.write("output", &output);
+    let body = json.clone();
+    let app =
+        App::start(move |_| Reply::ok(body.clone()).header("content-type", "application/json"));
+    let (command, url) = ("command = 'cat output'", &*format!("url = '{}'", app.url()));
+
+    let peak = |source: &str, output: &[u8]| {
+        let project = project("", 1, |_| format!("{source}\nmax_output = '64MiB'"));
+        let project = project.env("API_TOKEN", "a-secret-that-is-in-the-output");
+        project.write("output", output);
+        let peak = || bench::peak_megabytes(project.command("collectd now")).unwrap_or(f64::NAN);
         // The first makes a keyframe, and the second is compressed against it.
-        let more = peak(&project).max(peak(&project)) - idle;
+        peak().max(peak())
+    };
+    let idle = peak(command, b"1");
+    for (kind, source, output) in [
+        ("JSON with a secret", command, json.as_bytes()),
+        ("text", command, rows.as_bytes()),
+        ("not UTF-8", command, &[b"\xe9", rows.as_bytes()].concat()),
+        ("a url's JSON", url, json.as_bytes()),
+    ] {
+        let more = peak(source, output) - idle;
         let size = output.len() as f64 / 1e6;
         println!(
             "{:<46} {more:>6.1} MB more for {size:.1} MB; under twice: {}",
