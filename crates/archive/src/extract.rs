@@ -133,11 +133,7 @@ fn connect(path: &Path) -> Result<Connection, Cause> {
     }
     // Otherwise SQLite makes a log and its index, even to read.
     let is_still = is_marked || room::log_bytes(&path) == 0;
-    let name = percent_encoding::percent_encode(
-        path.as_os_str().as_encoded_bytes(),
-        percent_encoding::NON_ALPHANUMERIC,
-    );
-    let uri = format!("file:{name}?immutable={is_still}");
+    let uri = file::uri(&path, is_still);
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let db = Connection::open_with_flags(uri, flags)?;
     db.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")?;

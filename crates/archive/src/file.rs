@@ -4,6 +4,7 @@ use std::hash::Hasher;
 use std::path::Path;
 
 use jiff::Timestamp;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row};
@@ -62,9 +63,33 @@ pub(crate) enum Condition {
     Truncated,
 }
 
-/// Opens the file without changing it.
-pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<(Connection, Condition), Cause> {
-    let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+/// Opens the file without changing it, also where SQLite cannot make a log, as on a read-only disk.
+pub(crate) fn connect_to_read(path: &Path) -> Result<(Connection, Condition), Cause> {
+    let (path, flags) = (path.canonicalize()?, OpenFlags::SQLITE_OPEN_READ_ONLY);
+    let is_refusal = |code| matches!(code, ErrorCode::ReadOnly | ErrorCode::CannotOpen);
+    match connect(&path, flags, false) {
+        Err(Cause::Sqlite(error))
+            if error.sqlite_error_code().is_some_and(is_refusal) && room::log_bytes(&path) == 0 =>
+        {
+            connect(&path, flags, true)
+        }
+        found => found,
+    }
+}
+
+/// If it `is_still`, SQLite neither locks it nor looks for a log.
+pub(crate) fn uri(path: &Path, is_still: bool) -> String {
+    let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    format!("file:{name}?immutable={is_still}")
+}
+
+fn connect(
+    path: &Path,
+    access: OpenFlags,
+    is_still: bool,
+) -> Result<(Connection, Condition), Cause> {
+    let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+    let db = Connection::open_with_flags(uri(path, is_still), flags)?;
     // Or SQLite plans a cached statement again for each new value that is bound to it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let condition = examine(&db, path, 0)?;
@@ -106,7 +131,7 @@ pub(crate) fn examine(db: &Connection, path: &Path, trailer: u64) -> Result<Cond
 
 /// Opens the file for its one writer, and brings its tables up to date in one commit.
 pub(crate) fn connect_to_write(path: &Path) -> Result<Connection, Cause> {
-    let (db, condition) = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let (db, condition) = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, false)?;
     if condition == Condition::Truncated {
         return Err(Cause::Damaged);
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Cause, Error};
@@ -48,7 +48,7 @@ impl Reader {
         let open = || {
             if path.try_exists()? {
                 let may_be_new = lock::may_be_new(path);
-                match file::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)? {
+                match file::connect_to_read(path)? {
                     (_, Condition::Blank) if may_be_new => {}
                     (_, Condition::Blank) => return Err(Cause::Emptied),
                     found => return Ok(found),

@@ -20,6 +20,15 @@ fn a_newer_or_foreign_database_is_refused_untouched() {
 }
 
 #[tokio::test]
+async fn a_file_is_read_where_no_log_can_be_made() {
+    let rig = Rig::new();
+    rig.store(ROOMY, daily([1, 2])).await;
+    // Unlike a folder's mode, this stops root too.
+    std::os::unix::fs::symlink("no/such/folder", rig.0.path().join("data.db-wal")).unwrap();
+    assert_eq!(rig.ids(), [1, 2]);
+}
+
+#[tokio::test]
 async fn damaged_data_is_an_error_and_not_a_wrong_snapshot() {
     for damage in [
         "duration_ms = 13",
