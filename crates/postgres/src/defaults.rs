@@ -126,7 +126,10 @@ fn host(layer: &Layer) -> Option<String> {
 }
 
 /// From keys, values and the names that errors call them by. The first of a key counts.
-fn layer<'a>(given: impl Iterator<Item = (&'a str, String, &'a str)>, folder: &Path) -> Layer {
+fn layer<'a>(
+    given: impl Iterator<Item = (&'a str, String, impl Into<String>)>,
+    folder: &Path,
+) -> Layer {
     let mut layer = Layer::new();
     for (key, value, name) in given {
         let (key, value) = match key {
@@ -137,7 +140,7 @@ fn layer<'a>(given: impl Iterator<Item = (&'a str, String, &'a str)>, folder: &P
         };
         layer.entry(key.to_owned()).or_insert(Given {
             value,
-            name: name.to_owned(),
+            name: name.into(),
             folder: folder.to_owned(),
         });
     }
@@ -166,7 +169,11 @@ fn service(name: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Laye
         let unusable = |cause: String| AddressError::ServiceFile(path.clone(), cause);
         let bytes = fs::read(&path).map_err(|error| unusable(error.to_string()))?;
         let (text, heading) = (String::from_utf8_lossy(&bytes), format!("[{name}]"));
-        let mut lines = text.lines().map(str::trim).zip(1..);
+        let mut lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .zip(1..);
         if !lines.any(|(line, _)| line.starts_with(&heading)) {
             continue;
         }
@@ -174,7 +181,10 @@ fn service(name: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Laye
             .take_while(|(line, _)| !line.starts_with('['))
             .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
             .map(|(line, number)| match line.split_once('=') {
-                Some((key, value)) if is_key(key) => Ok((key, value.to_owned(), key)),
+                Some((key, value)) if is_key(key) => {
+                    let name = format!("{}:{number}: {key}", path.display());
+                    Ok((key, value.to_owned(), name))
+                }
                 _ => Err(unusable(format!("line {number} is not key=value"))),
             });
         let pairs = pairs.collect::<Result<Vec<_>, _>>()?;

@@ -23,6 +23,7 @@ impl Passfile {
             return None;
         }
         let bytes = fs::read(path).ok()?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let lines = bytes.split(|byte| *byte == b'\n');
         let lines = lines.filter(|line| !line.starts_with(b"#"));
         Some(Self(lines.map(fields).collect()))

@@ -80,6 +80,8 @@ fn simulate_draws_the_same_gaps_from_the_same_seed_and_refuses_what_it_cannot_us
 
     project.write("bad.txt", "2025-06-06T00:00Z\nnoon\n");
     simulate("--ticks bad.txt").exits(2).says("bad.txt:2");
+    project.write("empty.txt", "");
+    simulate("--ticks empty.txt").exits(2).says("--ticks");
     for flags in ["--gaps 2h..1h", "--for 1m"] {
         simulate(flags).exits(2);
     }

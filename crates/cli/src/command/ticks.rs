@@ -55,6 +55,9 @@ impl Ticks {
                 Self::LIMIT
             )),
             [first, .., last] => Ok(Window::new(first, last)),
+            _ if self.ticks.is_some() => {
+                Err("--ticks has fewer than two times; add some".to_owned())
+            }
             _ => Err("there are fewer than two ticks; simulate a longer time".to_owned()),
         };
         Ok((times, span.map_err(Failure::usage)?))

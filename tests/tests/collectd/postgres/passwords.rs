@@ -115,6 +115,31 @@ fn the_password_file_gives_each_host_its_own_as_in_psql() {
 }
 
 #[test]
+fn libpqs_files_may_have_a_byte_order_mark_and_a_mistake_is_shown_where_it_is() {
+    let Some(server) = server() else { return };
+    let project = with_queries("service=app", &["queries.one = 'SELECT 1'"]);
+    let passwords = write(
+        &project,
+        "pgpass",
+        &format!("\u{feff}*:*:*:*:{PASSWORD}"),
+        0o600,
+    );
+    let service = "\u{feff}[app]\nhost=127.0.0.1\nuser=monitor\ndbname=postgres";
+    let services = write(
+        &project,
+        "services",
+        &format!("{service}\nport={}", server.port()),
+        0o600,
+    );
+    let project = project
+        .env("PGPASSFILE", &passwords)
+        .env("PGSERVICEFILE", &services);
+    project.run("collectd now").exits(0);
+    project.write("services", format!("{service}\nport='1'"));
+    project.run("collectd now").exits(2).says("services:5");
+}
+
+#[test]
 fn a_password_is_masked_wherever_it_came_from() {
     let Some(server) = server() else { return };
     server.run(&format!(
