@@ -9,19 +9,6 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use timewindow_output::secrets::Mask;
 
-/// `bytes`, with U+FFFD for what is not UTF-8.
-pub(crate) fn text(mut bytes: Vec<u8>) -> String {
-    rewrite(&mut bytes, |rest| match str::from_utf8(rest) {
-        Ok(_) => (rest.len(), None),
-        Err(error) if error.valid_up_to() != 0 => (error.valid_up_to(), None),
-        Err(error) => (
-            error.error_len().unwrap_or(rest.len()),
-            Some("\u{fffd}".into()),
-        ),
-    });
-    String::from_utf8(bytes).expect("all else was replaced")
-}
-
 /// One line of JSON: `output` itself if that is JSON, else its text as a string.
 ///
 /// A source's secrets are taken out, with a warning that says so. JSON keeps its shape: only strings
@@ -266,11 +253,6 @@ mod tests {
     }
 
     proptest! {
-        #[test]
-        fn text_is_mended_as_by_the_standard_library(bytes: Vec<u8>) {
-            prop_assert_eq!(text(bytes.clone()), String::from_utf8_lossy(&bytes));
-        }
-
         #[test]
         fn both_layouts_agree_with_serde_json(value in values()) {
             let (compact, pretty) = (value.to_string(), format!("{value:#}"));

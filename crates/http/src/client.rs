@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tower::util::MapFutureLayer;
 
 use crate::connect::{self, CALL, Call, Latest};
-use crate::{Error, Method, Request, Response, Url, header, tls};
+use crate::{Error, HeaderValue, Method, Request, Response, Url, header, tls};
 
 /// A pool of connections. It costs nothing until its first call, and clones share it.
 #[derive(Clone, Debug, Default)]
@@ -89,6 +89,19 @@ impl Client {
         };
         pool.as_ref().map_err(Clone::clone)
     }
+}
+
+/// A whole `body` in UTF-8, from the charset that `content_type` declares, with U+FFFD for what is
+/// not text.
+///
+/// # Errors
+///
+/// Never in practice: the body is already there.
+pub async fn decode_text(content_type: HeaderValue, body: Vec<u8>) -> Result<String, Error> {
+    let mut whole = hyper::Response::new(body);
+    (whole.headers_mut()).insert(header::CONTENT_TYPE, content_type);
+    let text = reqwest::Response::from(whole).text().await;
+    text.map_err(Error::in_body)
 }
 
 /// Keeps the deadline representable.

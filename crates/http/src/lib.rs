@@ -36,9 +36,9 @@ pub mod tls;
 #[cfg(feature = "client")]
 pub use {
     bytes::Bytes,
-    client::Client,
+    client::{Client, decode_text},
     error::Error,
-    message::{Request, Response, bearer, is_loopback, keeps_secrets, parse_url, to_utf8},
+    message::{Request, Response, bearer, is_loopback, keeps_secrets, parse_url},
     reach::{Unreachable, reach},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},

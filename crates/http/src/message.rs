@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use encoding_rs::{Encoding, UTF_8};
-use mime::Mime;
 use url::Host;
 
 use crate::{Bytes, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Url, header};
@@ -111,21 +109,6 @@ impl Response {
         let date = httpdate::parse_http_date(value).ok()?;
         Some(date.duration_since(now).unwrap_or_default())
     }
-}
-
-/// A whole `body`, from the charset that `content_type` declares. One that is meant to be UTF-8 is
-/// neither copied nor checked.
-pub fn to_utf8(content_type: &HeaderValue, mut body: Vec<u8>) -> Vec<u8> {
-    let declared = || {
-        let mime: Mime = content_type.to_str().ok()?.parse().ok()?;
-        Encoding::for_label(mime.get_param(mime::CHARSET)?.as_str().as_bytes())
-    };
-    let (charset, mark) = Encoding::for_bom(&body).unwrap_or((declared().unwrap_or(UTF_8), 0));
-    if charset != UTF_8 {
-        return charset.decode(&body).0.into_owned().into_bytes();
-    }
-    body.drain(..mark);
-    body
 }
 
 /// The `Authorization` value that presents `token`, marked sensitive. `None` if the token holds a

@@ -66,8 +66,9 @@ async fn the_limit_counts_a_body_once_it_is_decompressed() {
         let url = server([head.as_bytes(), gzip].concat(), false).await;
         let request = Request::new(Method::GET, url, LONG).body_limit(limit);
         let response = Client::new().send(request).await.unwrap();
-        let text = timewindow_http::to_utf8(&response.headers["content-type"], response.body);
-        assert_eq!(text, "é".repeat(letters).as_bytes());
+        let content_type = response.headers["content-type"].clone();
+        let text = timewindow_http::decode_text(content_type, response.body).await;
+        assert_eq!(text.unwrap(), "é".repeat(letters));
         assert_eq!(response.truncated, truncated);
     }
     let empty = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: 0\r\n\r\n";

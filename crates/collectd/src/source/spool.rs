@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::thread;
 
+use bstr::ByteVec;
 use timewindow_http::HeaderValue;
 use timewindow_output::secrets::Secrets;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Limits;
-use crate::data;
 
 /// What the spools of all collections share.
 pub(crate) struct Spools {
@@ -110,9 +111,10 @@ impl Spool {
             read.map_err(|error| format!("the output could not be set aside: {error}"))?;
         }
         let Some(content_type) = self.content_type else {
-            return Ok(data::text(bytes));
+            return Ok(bytes.into_string_lossy());
         };
-        let text = data::text(timewindow_http::to_utf8(&content_type, bytes));
+        let text = Handle::current().block_on(timewindow_http::decode_text(content_type, bytes));
+        let text = text.map_err(|error| error.to_string())?;
         let fits = text.len() <= self.limits.output_bytes();
         fits.then_some(text).ok_or_else(|| self.limits.too_large())
     }
