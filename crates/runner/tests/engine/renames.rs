@@ -42,6 +42,17 @@ async fn a_job_that_says_its_former_name_keeps_its_record_history_output_and_con
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pause_outlasts_a_second_rename() {
+    let rig = Rig::new();
+    rig.tick("08:00", &[&Probe::new("old", DAILY)]).await;
+    rig.pause(Some("old"), "08:01", None).await;
+    rig.tick("08:02", &[&renamed()]).await;
+    let newer = Probe::with("newer", DAILY, |spec| spec.formerly = Some("new".into()));
+    rig.tick("09:01", &[&newer]).await;
+    assert_eq!(rig.history("newer").await, [(Outcome::Paused, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rename_that_is_undone_gives_the_record_back() {
     let (rig, old) = (after_a_rename().await, Probe::new("old", DAILY));
     assert!(rig.tick("12:00", &[&old]).await);
