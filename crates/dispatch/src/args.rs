@@ -87,9 +87,9 @@ pub(crate) struct TickArgs {
     /// Call this one route now, due or not; with --since, replay only this one
     #[arg(long, value_name = "PATH")]
     pub(crate) route: Option<String>,
-    /// Replay the firings since this time, even those already sent
-    #[arg(long, value_name = "TIME", value_parser = timestamp::parse)]
-    pub(crate) since: Option<Timestamp>,
+    /// Replay the firings since this time, or this long ago, even those already sent
+    #[arg(long, value_name = "TIME")]
+    pub(crate) since: Option<String>,
 }
 
 #[derive(Debug, Args)]

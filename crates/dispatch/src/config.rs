@@ -191,7 +191,8 @@ impl Config {
         let mut routes = Vec::from_iter(drafts.into_iter().map(|draft| draft.route));
         let mut common = common?;
         let ping = |route: &mut Route| Some((route.name().to_owned(), route.ping_url.take()?));
-        common.monitor.job_pings = routes.iter_mut().filter_map(ping).collect();
+        let enabled = routes.iter_mut().filter(|route| route.spec.enabled);
+        common.monitor.job_pings = enabled.filter_map(ping).collect();
         Ok(Self {
             common,
             base_url: base_url?,

@@ -87,7 +87,7 @@ impl Job for Endpoint {
         &self.route.spec
     }
 
-    /// The retries share the route's timeout.
+    /// The retries share the route's timeout. None starts late, since running out would use the attempt.
     async fn run(&self, started: &Started) -> (Ending, Answer) {
         let (began, stop) = (Instant::now(), &started.stop);
         let left = || self.route.spec.timeout.saturating_sub(began.elapsed());
@@ -108,7 +108,7 @@ impl Job for Endpoint {
                 .zip(least_waits.next())
                 .map(|(asked, least)| asked.max(least));
             let Some((wait, error)) = wait
-                .filter(|&wait| wait < left())
+                .filter(|&wait| self.route.spec.timeout / 2 < left().saturating_sub(wait))
                 .zip(answer.error.as_ref())
             else {
                 break answer;

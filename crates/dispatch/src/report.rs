@@ -86,8 +86,11 @@ impl Report {
             .places
             .get(&entry.route)
             .map(|&place| &mut self.routes[place]);
-        match before.filter(|before| before.status <= Status::Ok && Status::Expired < entry.status)
-        {
+        let outranks = |status| match entry.status {
+            Status::Expired => status == Status::Failed,
+            quiet => status <= Status::Ok && Status::Expired < quiet,
+        };
+        match before.filter(|before| outranks(before.status)) {
             Some(before)
                 if before.still_lost <= entry.still_lost
                     && before.status != Status::Paused

@@ -136,7 +136,6 @@ impl Gap {
                 is_blind: false,
             };
         }
-        let mut is_blind = self == Self::Everything && env::var(CRON_SINCE).is_none();
         match env::var(CRON_SINCE).map(|text| timestamp::parse(&text)) {
             Some(Ok(at)) => {
                 tick.hint = usable(CRON_SINCE, at)
@@ -145,9 +144,8 @@ impl Gap {
             Some(Err(error)) => tracing::warn!("{CRON_SINCE} is ignored: {error}"),
             None => {}
         }
-        if let Some(token) =
-            github::token().filter(|_| tick.hint.is_none() && self == Self::Everything)
-        {
+        let mut is_blind = self == Self::Everything && tick.hint.is_none();
+        if let Some(token) = github::token().filter(|_| is_blind) {
             let runs = github::previous_runs(client, &token).await;
             is_blind &= runs.error.is_some() && runs.completed.is_none();
             match (runs.error, runs.successful) {
@@ -155,7 +153,7 @@ impl Gap {
                     tracing::warn!("the look-up of the previous run failed: {error}")
                 }
                 (None, None) => {
-                    tracing::info!("this workflow has no earlier successful scheduled run")
+                    tracing::info!("this workflow has no earlier scheduled run")
                 }
                 (None, Some(_)) => {}
             }

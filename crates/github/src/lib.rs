@@ -26,7 +26,7 @@ const PAGE_BYTES: usize = 16 << 20;
 /// When earlier scheduled runs were created. A re-run resets a run's start, but not that.
 #[derive(Debug, Default)]
 pub struct PreviousRuns {
-    /// The latest that succeeded, or else the oldest run within reach.
+    /// The latest that succeeded, or else the oldest within reach.
     pub successful: Option<Timestamp>,
     /// The latest that ran, whatever came of it.
     pub completed: Option<Timestamp>,
@@ -90,7 +90,7 @@ async fn search(client: &Client, token: &str, found: &mut PreviousRuns) -> Resul
     let (url, headers) = (runs_url()?, headers(token)?);
     let current = variable("GITHUB_RUN_ID")?;
     let deadline = Instant::now() + TIMEOUT;
-    let mut created = Vec::new();
+    let (mut created, mut oldest) = (Vec::new(), None);
     for number in 1..=MOST_PAGES {
         let mut url = url.clone();
         url.set_query(Some(&format!(
@@ -103,6 +103,7 @@ async fn search(client: &Client, token: &str, found: &mut PreviousRuns) -> Resul
         let earlier =
             |run: &&Run| run.event == "schedule" && run.id.to_string() != current && run.ran();
         for run in page.workflow_runs.iter().filter(earlier) {
+            oldest = oldest.into_iter().chain([run.created_at]).min();
             let older = found.completed.min(Some(run.created_at));
             found.completed_before = found.completed_before.max(older);
             found.completed = found.completed.max(Some(run.created_at));
@@ -114,10 +115,12 @@ async fn search(client: &Client, token: &str, found: &mut PreviousRuns) -> Resul
         let newest_first = created.is_sorted_by(|a, b| b <= a);
         let last_page = page.workflow_runs.is_empty() || page.total_count <= created.len();
         if last_page || (found.successful.is_some() && newest_first) {
+            // The floor would lose all that the red runs left undone.
+            found.successful = found.successful.or(oldest);
             return Ok(());
         }
     }
-    // Any success is older than all of these. The floor would lose everything since.
+    // Any success is older than all of these.
     found.successful = found.successful.or(created.into_iter().min());
     Ok(())
 }

@@ -182,15 +182,16 @@ impl Plan {
     /// includes those that expired or were lost since the last success.
     pub(crate) fn reach(&self, attempt: Attempt) -> Reach {
         let (record, since) = (self.record(), attempt.window.since());
-        if self.spec().catch_up != CatchUp::Once
-            || !matches!(attempt.trigger, Trigger::Schedule | Trigger::Retry)
-        {
-            return Reach::After(since);
-        }
         let lost = record.lost.iter().map(|loss| loss.window.since());
-        match record.last_slot.filter(|&slot| slot < attempt.slot()) {
-            Some(slot) => Reach::Slot(slot),
-            None => Reach::After(lost.fold(since, Timestamp::min)),
+        let last = record.last_slot.filter(|&slot| slot < attempt.slot());
+        match (attempt.trigger, last) {
+            _ if self.spec().catch_up != CatchUp::Once => Reach::After(since),
+            (Trigger::Schedule | Trigger::Retry, Some(slot)) => Reach::Slot(slot),
+            (Trigger::Schedule | Trigger::Retry, None) => {
+                Reach::After(lost.fold(since, Timestamp::min))
+            }
+            (Trigger::Replay, Some(slot)) if slot < since => Reach::Slot(slot),
+            _ => Reach::After(since),
         }
     }
 

@@ -209,6 +209,11 @@ impl Session {
         self.lease.as_ref().is_none_or(Lease::is_held)
     }
 
+    /// Whether the latest write to its store failed.
+    pub fn is_failing(&self) -> bool {
+        self.lease.as_ref().is_some_and(Lease::is_failing)
+    }
+
     /// Completes when [`is_held`](Self::is_held) turns false.
     pub async fn lost(&self) {
         match &self.lease {

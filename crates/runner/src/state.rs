@@ -114,6 +114,12 @@ impl State {
         self.heartbeat.is_some() || self.previous.is_some()
     }
 
+    /// Whether the last tick did not have `job` in its config, or had it switched off. Format 1 did
+    /// not say.
+    pub fn lacks(&self, job: &str) -> bool {
+        self.previous.is_some() && self.record(job).is_none_or(|record| record.off)
+    }
+
     /// A job's record, as it was last stored.
     pub fn record(&self, job: &str) -> Option<&Record> {
         self.records.get(job)

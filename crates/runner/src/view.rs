@@ -116,6 +116,8 @@ impl JobView {
             // A firing with no attempts left is waiting until a tick has reported it as lost.
             record.attempts = None;
             record.accept_losses(controls.dismissed);
+            // They wait until the job is switched on, and can be retried.
+            record.lost.retain(|_| spec.enabled);
             (view.failures, view.lost) = (record.failures, record.lost_firings());
             view.lost_slot = record.lost.last().map(|loss| loss.window.until());
             (view.last_success, view.last_error) = (record.last_success, record.last_error.clone());

@@ -6,6 +6,7 @@ mod writer;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -195,6 +196,11 @@ impl Lease {
     /// Whether work may still be started. Ask just before each start.
     pub fn is_held(&self) -> bool {
         self.writer.term.borrow().is_running()
+    }
+
+    /// Whether the latest write failed. It is then sent again every few seconds.
+    pub fn is_failing(&self) -> bool {
+        self.writer.is_failing.load(Ordering::Relaxed)
     }
 
     /// Completes when [`is_held`](Self::is_held) turns false.

@@ -140,6 +140,15 @@ fn retry_after_is_obeyed_as_seconds_and_as_a_date() {
 }
 
 #[test]
+fn no_retry_risks_the_attempt_on_less_than_half_the_timeout() {
+    let rig = Rig::answering(&format!("timeout = '20s'\n{HOURLY}"), |call| {
+        Reply::status([503, 200][call.earlier]).header("retry-after", "10")
+    });
+    let output = rig.tick("10:01").exits(1);
+    assert_route(&output, "/a", json!({ "calls": 1, "owed": 1 }));
+}
+
+#[test]
 fn each_goes_on_past_a_slot_that_is_given_up_but_not_past_one_that_is_owed() {
     let rig = Rig::answering(
         &format!("catch_up = 'each'\nattempts = 1\n{HOURLY}"),

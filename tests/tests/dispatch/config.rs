@@ -31,6 +31,16 @@ fn every_problem_is_listed_at_once_with_its_line() {
 }
 
 #[test]
+fn a_head_request_has_no_body_to_expect() {
+    for (method, code) in [("HEAD", 2), ("GET", 0)] {
+        check(&format!(
+            "method = '{method}'\nexpect_body = 'ok'\n{HOURLY}"
+        ))
+        .exits(code);
+    }
+}
+
+#[test]
 fn the_base_url_is_an_https_origin_or_http_on_loopback() {
     let with = |url: &str| check(&format!("base_url = '{url}'\n{HOURLY}"));
     for url in [

@@ -120,7 +120,15 @@ fn a_daily_firing_is_sent_if_no_run_came_after_it_and_uncertain_if_only_the_last
             json!({ "delivered": delivered, "uncertain": uncertain }),
         );
     }
-    assert_boundaries(vec![scheduled("failure", "09:00")], "11:55", "09:00");
+}
+
+#[test]
+fn where_no_run_has_succeeded_a_sweep_catches_up_from_the_first() {
+    let by_hand = run("workflow_dispatch", Some("success"), "01:00");
+    let mut runs = vec![scheduled("failure", "09:00"), by_hand];
+    assert_boundaries(runs.clone(), "09:00", "09:00");
+    runs.insert(0, scheduled("failure", "10:00"));
+    assert_boundaries(runs, "09:00", "09:00");
 }
 
 #[test]
@@ -228,7 +236,15 @@ fn a_scheduled_run_with_no_source_makes_its_calls_then_fails_with_the_remedy() {
     blind().output().exits(1).says("pass GITHUB_TOKEN");
     assert_eq!(rig.called(), ["/sweep"]);
     blind().output().exits(0);
-    blind().arg("--state=none").output().exits(1);
+    for (since, code) in [
+        ("", 1),
+        ("null", 1),
+        ("2999-01-01", 1),
+        ("2025-06-06T11:00Z", 0),
+    ] {
+        let run = blind().arg("--state=none").env("CRON_SINCE", since);
+        run.output().exits(code);
+    }
     blind()
         .arg("--state=none")
         .env("GITHUB_EVENT_NAME", "workflow_dispatch")

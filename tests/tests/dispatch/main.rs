@@ -7,6 +7,7 @@ mod config;
 mod fortnight;
 mod github;
 mod handover;
+mod held_back;
 mod identity;
 mod insight;
 mod life;

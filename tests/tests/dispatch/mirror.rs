@@ -101,11 +101,24 @@ fn a_daily_route_needs_a_word_on_who_fires_it() {
 fn a_query_makes_another_job_unless_it_is_only_a_variable() {
     for (route, vercel, mirrored) in [
         ("/a?shard=2", "/a?shard=1", "none"),
+        ("/a?key=${KEY}&shard=2", "/a?key=1&shard=1", "none"),
         ("/a?key=${KEY}", "/a", "all"),
         ("/a?key=${KEY}&shard=1", "/a?shard=1", "all"),
     ] {
         let output = check(&DAILY.replace("/a", route), CRONS.replace("/a", vercel));
         assert_route(&output.exits(0), route, json!({ "mirrored": mirrored }));
+    }
+}
+
+#[test]
+fn a_query_that_may_be_vercels_in_another_spelling_is_refused() {
+    for (route, vercel) in [
+        ("/a?tz=Europe/Berlin", "/a?tz=Europe%2FBerlin"),
+        ("/a?b=2&c=1", "/a?c=1&b=2"),
+        ("/a?token=${TOKEN}&b=2", "/a?b=2&token=hunter2hunter2"),
+    ] {
+        let output = check(&DAILY.replace("/a", route), CRONS.replace("/a", vercel));
+        output.exits(2).says("alike").never_says("hunter2");
     }
 }
 

@@ -205,7 +205,7 @@ fn each_value_is_escaped_for_where_it_lands() {
 }
 
 #[test]
-fn the_previous_slot_leaves_no_gap_after_a_loss_an_outage_or_an_edit() {
+fn the_previous_slot_leaves_no_gap_after_a_loss_an_outage_an_edit_or_a_replay() {
     let config = "attempts = 1\n[routes]\n'/a' = { schedule = '0 * * * *', body = '{previous_slot:%dT%R} {slot:%dT%R}' }";
     let rig = Rig::answering(config, |call| {
         Reply::status(if call.earlier == 1 { 500 } else { 200 })
@@ -217,6 +217,12 @@ fn the_previous_slot_leaves_no_gap_after_a_loss_an_outage_or_an_edit() {
     rig.project
         .write("dispatch.toml", config.replace("'0 ", "'30 "));
     rig.tick("09T14:40").exits(0);
+    for since in ["09T17:00", "09T18:00"] {
+        let replay = rig
+            .command("09T18:40")
+            .arg(format!("--since={}", at(since)));
+        replay.output().exits(0);
+    }
     let backfill = format!(
         "dispatch backfill /a --since {} --until {}",
         at("06:45"),
@@ -231,6 +237,8 @@ fn the_previous_slot_leaves_no_gap_after_a_loss_an_outage_or_an_edit() {
             "06T10:00 06T13:00",
             "06T13:00 09T13:00",
             "09T13:00 09T14:30",
+            "09T14:30 09T18:30",
+            "09T17:30 09T18:30",
             "06T06:30 06T07:30",
             "06T07:30 06T08:30",
         ]

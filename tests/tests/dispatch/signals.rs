@@ -41,7 +41,7 @@ fn a_signal_while_waiting_to_retry_costs_no_attempt() {
     let rig = Rig::answering(
         "attempts = 1\n[routes]\n'/a' = '@hourly'",
         |call| match call.earlier {
-            0 => Reply::status(429).header("retry-after", "100"),
+            0 => Reply::status(429).header("retry-after", "50"),
             _ => Reply::ok("ok"),
         },
     );

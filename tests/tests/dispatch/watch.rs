@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use serde_json::json;
-use timewindow_tests::{App, Redis, Reply, Signal, wait_until};
+use timewindow_tests::{App, Call, Redis, Reply, Signal, wait_until};
 
 use crate::rig::{Rig, assert_route, slot, with_status};
 
@@ -195,7 +196,7 @@ fn a_time_limit_still_catches_up_and_exits_as_a_tick_would() {
 fn a_route_that_gets_an_id_during_its_call_goes_on_from_its_record() {
     let config = EVERY_SECOND.replace("'@every 1s'", "{ schedule = '@every 1s' }");
     let rig = Rig::answering(&config, |call| match call.earlier {
-        0 => Reply::ok("ok").after(std::time::Duration::from_millis(2500)),
+        0 => Reply::ok("ok").after(Duration::from_millis(2500)),
         _ => Reply::ok("ok"),
     });
     let watch = rig.project.command("dispatch watch").spawn();
@@ -207,4 +208,56 @@ fn a_route_that_gets_an_id_during_its_call_goes_on_from_its_record() {
     let history = rig.project.run("dispatch history --json").exits(0).json();
     let runs = history["runs"].as_array().unwrap();
     assert!(runs.iter().all(|run| run["job"] == "sweep"), "{history}");
+}
+
+#[test]
+fn a_new_watch_pings_no_success_before_it_has_tried_what_was_failing() {
+    for attempts in [1, 9] {
+        let pings = App::ok();
+        let config = format!(
+            "ping_url = '{}/check'\nattempts = {attempts}\n[routes]\n'/a' = '@every 100ms'",
+            pings.url()
+        );
+        let slowly = Duration::from_millis(300);
+        let rig = Rig::answering(&config, move |_| Reply::status(500).after(slowly));
+        rig.project.run("dispatch").exits(1);
+        pings.take_calls();
+        rig.project.run("dispatch watch --for 0s").exits(1);
+        let calls = pings.calls();
+        assert!(!calls.is_empty() && calls.iter().all(|call| call.path == "/check/1"));
+    }
+}
+
+#[test]
+fn a_failure_is_still_pinged_once_its_firing_has_expired() {
+    let pings = App::ok();
+    let config = format!(
+        "ping_url = '{}/check'\ntick = '1s'\ncatch_up = 'none'\nbackoff = '2s'\n[routes]\n'/a' = '@every 4s'",
+        pings.url()
+    );
+    let rig = Rig::answering(&config, |_| Reply::status(500));
+    let mut watch = rig.project.command("dispatch watch").spawn();
+    let has_failed = |call: &Call| call.path == "/check/1";
+    wait_until("it fails", || pings.calls().iter().any(has_failed));
+    pings.take_calls();
+    watch.wait_for("expired");
+    let before = pings.calls().len();
+    wait_until("more pings come", || before + 2 <= pings.calls().len());
+    assert!(pings.calls().iter().all(has_failed));
+}
+
+#[test]
+fn a_tick_does_not_leave_a_route_to_a_watch_that_lacks_it() {
+    let config = format!("budget = '2s'\ntimeout = '1s'\n{EVERY_SECOND}");
+    let rig = Rig::new(&config);
+    let watch = rig.project.command("dispatch watch").spawn();
+    assert_unbroken(&rig, 1);
+    for (schedule, code) in [("@every 36500d", 0), ("@every 1s", 1)] {
+        let added = format!("mirror = false\n{config}\n'/b' = '{schedule}'");
+        rig.project.write("dispatch.toml", added);
+        rig.project.run("dispatch").exits(code);
+    }
+    watch.signal(Signal::HUP);
+    wait_until("it is called", || rig.called().contains(&"/b".to_owned()));
+    rig.project.run("dispatch").exits(0);
 }

@@ -237,6 +237,13 @@ fn since_replays_past_the_cursor_and_never_moves_it_back() {
 }
 
 #[test]
+fn a_replay_can_start_a_duration_ago() {
+    let rig = Rig::new("catch_up = 'each'\n[routes]\n'/a' = '@hourly'");
+    rig.command("10:30").arg("--since=2h").output().exits(0);
+    assert_eq!(rig.slots(), ["09:00", "10:00"].map(at));
+}
+
+#[test]
 fn a_command_line_that_could_mean_something_else_calls_nothing() {
     let rig = Rig::new("[routes]\n'/api/sweep' = '* * * * *'");
     for (flags, why) in [

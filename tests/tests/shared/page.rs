@@ -185,6 +185,19 @@ fn a_watch_on_redis_takes_its_token_from_the_environment_and_writes_none() {
 }
 
 #[test]
+fn a_watch_is_not_healthy_while_its_store_fails() {
+    let Some(redis) = Redis::start() else { return };
+    let port = free_port();
+    let keys = format!("state = '{}'\nlisten = '127.0.0.1:{port}'", redis.url());
+    let (_app, project) = dispatch(&format!("{keys}\ntick = '200ms'"));
+    let _watch = watch(&project, "dispatch.toml", port, "ok");
+    for (replicas, health) in [("1", "storage_failing"), ("0", "ok")] {
+        redis.run::<()>(&["CONFIG", "SET", "min-replicas-to-write", replicas]);
+        wait_for_health(&project, port, health);
+    }
+}
+
+#[test]
 fn collectd_writes_and_serves_it_and_takes_no_form_from_another_site() {
     let port = free_port();
     let keys = format!("listen = '127.0.0.1:{port}'\nschedule = '0 0 1 1 *'");

@@ -18,18 +18,14 @@ use timewindow_runner::{
 use tokio::time::sleep;
 
 use crate::jobs::describe_pause;
+use crate::run::{LOOK_EVERY, RECORDED_WITHIN};
 use crate::{Failure, Jobs};
-
-const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// One who waits for the lease bids at least once a second.
 const GIVE_WAY_FOR: Duration = Duration::from_secs(2);
 
 /// How often progress is logged, where no terminal shows it.
 const LOG_EVERY: Duration = Duration::from_secs(5);
-
-/// A holder that has the job in its config has stored a record of it by then.
-const RECORDED_WITHIN: Duration = Duration::from_secs(30);
 
 /// The lease, kept from one job's request to the next, since taking it reads every job's record.
 pub(super) struct Loan {
@@ -175,12 +171,11 @@ impl<'a> Work<'a> {
             }
             self.check(&state)?;
             let held = format!("the lease is held by {description}");
-            let is_absent = state.record(job).is_none_or(|record| record.off);
             if life == Life::Overdue {
                 return Err(Failure::Failed(
                     held + ", which is past its worst case; end that process",
                 ));
-            } else if is_absent && RECORDED_WITHIN < began.elapsed() {
+            } else if state.lacks(job) && RECORDED_WITHIN < began.elapsed() {
                 return Err(Failure::Failed(
                     held + ", whose config lacks this job; reload it",
                 ));

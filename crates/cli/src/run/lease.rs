@@ -1,12 +1,20 @@
 //! How a tick comes by its lease, and what fails it as a whole.
 
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use timewindow::Window;
 use timewindow_runner::store::{Error, Life};
-use timewindow_runner::{Opened, Options, Session, Stop};
+use timewindow_runner::{Opened, Options, Session, State, Stop};
+use tokio::time::sleep;
 
 use crate::Jobs;
+
+/// Between two looks at what a holder has done.
+pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A holder that has a job in its config has stored a record of it by then.
+pub(crate) const RECORDED_WITHIN: Duration = Duration::from_secs(30);
 
 /// How a tick stands after it has asked for the lease.
 #[derive(Debug)]
@@ -42,6 +50,34 @@ impl Jobs<'_> {
         Session::open(&self.connect().await?, options, &self.migrate).await
     }
 
+    /// The same, with a due job that the holder does not know. One that has only just begun has yet to
+    /// record its jobs, so it is given time.
+    async fn open_for_all(&self, options: &Options) -> Result<(Opened, Option<&str>), Error> {
+        let (store, began) = (self.connect().await?, Instant::now());
+        let mut options = options.clone();
+        let patience = options.patience;
+        loop {
+            let opened = Session::open(&store, &options, &self.migrate).await?;
+            if !matches!(&opened, Opened::Theirs(it) if it.life == Life::Alive && !it.is_borrower())
+            {
+                return Ok((opened, None));
+            }
+            let state = State::read(&store, &[], &self.migrate).await?;
+            let recent = Window::ending_at(options.clock.now(), self.period);
+            let unknown = self.specs.iter().find(|spec| {
+                let timetable = &spec.timetable;
+                let is_due = timetable.schedules().is_empty() || timetable.count(recent).own != 0;
+                let mut names = spec.formerly.iter().chain([&spec.name]);
+                spec.enabled && names.all(|name| state.lacks(name)) && is_due
+            });
+            if unknown.is_none() || patience.min(RECORDED_WITHIN) <= began.elapsed() {
+                return Ok((opened, unknown.map(|spec| spec.name.as_str())));
+            }
+            sleep(LOOK_EVERY).await;
+            options.patience = patience.saturating_sub(began.elapsed());
+        }
+    }
+
     /// Asks for the lease. `insists` names work that the holder will not do, as in "replayed".
     pub async fn enter(
         &self,
@@ -49,11 +85,11 @@ impl Jobs<'_> {
         insists: Option<&str>,
         errors: &mut Errors,
     ) -> Entry {
-        let open = self.open(options);
-        let holder = match options.stop.draining().run_until_cancelled(open).await {
+        let open = self.open_for_all(options);
+        let (holder, unknown) = match options.stop.draining().run_until_cancelled(open).await {
             None => return Entry::Barred,
-            Some(Ok(Opened::Ours(session))) => return Entry::Working(session),
-            Some(Ok(Opened::Theirs(holder))) => holder,
+            Some(Ok((Opened::Ours(session), _))) => return Entry::Working(session),
+            Some(Ok((Opened::Theirs(holder), unknown))) => (holder, unknown),
             Some(Err(error)) => {
                 errors.add(match error {
                     Error::Failed(_) | Error::TimedOut(_) => {
@@ -74,6 +110,7 @@ impl Jobs<'_> {
                 holder.description,
                 "whose run did not end in time for the due work; the next tick will try again".to_owned(),
             ),
+            (Life::Alive, None) if let Some(job) = unknown => (holder.description, format!("whose config lacks `{job}`; reload it")),
             (Life::Alive, None) => {
                 tracing::info!("leaving the work to {}, which holds the lease", holder.description);
                 return Entry::Locked;

@@ -5,6 +5,7 @@ mod owner;
 mod shown;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -102,6 +103,7 @@ pub async fn watch<T: Watched>(
         let shown = Shown {
             news: loaded.tool.news(None),
             pings: Sender::new(loaded.monitor.jobs.clone()),
+            untried: HashMap::new(),
             errors: Errors::default(),
             refused: None,
             site,

@@ -35,6 +35,8 @@ pub(crate) struct Site<T> {
     pub(crate) tool: Sender<Arc<T>>,
     /// `None` until it has the lease.
     pub(crate) metrics: Sender<Option<Metrics>>,
+    /// Whether its latest write failed.
+    pub(crate) storage_fails: Sender<bool>,
     stop: Stop,
 }
 
@@ -60,6 +62,7 @@ impl<T: Served> Site<T> {
         let site = Arc::new(Self {
             tool: Sender::new(Arc::clone(tool)),
             metrics: Sender::new(None),
+            storage_fails: Sender::new(false),
             stop: stop.clone(),
         });
         let open = Router::new().route("/health", get(health));
@@ -79,6 +82,7 @@ async fn health<T>(State(site): Shared<T>) -> Response {
     answer::health(match *site.metrics.borrow() {
         _ if site.stop.draining().is_cancelled() => Err("draining"),
         None => Ok("standby"),
+        Some(_) if *site.storage_fails.borrow() => Err("storage_failing"),
         Some(_) => Ok("ok"),
     })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Window, duration};
-use timewindow_cli::{Entry, Failure, Reporter, Stopping, describe_pause, started};
+use timewindow_cli::{Entry, Failure, Reporter, Stopping, describe_pause, operate, started};
 use timewindow_github as github;
 use timewindow_http::Client;
 use timewindow_output::console::{self, Tone};
@@ -32,6 +32,9 @@ pub(crate) async fn run(config: &Config, args: &TickArgs) -> Result<Exit, Failur
         .as_ref()
         .map(|typed| config.route(typed))
         .transpose()?;
+    if let Some(route) = only {
+        refuse_if_held_back(config, route).await?;
+    }
     match only {
         Some(route) if tick.replay.is_none() => by_hand(config, route, tick, args.dry_run).await,
         _ if args.dry_run => dry_run(config, only, tick).await,
@@ -47,14 +50,15 @@ fn moment(config: &Config, args: &TickArgs) -> Result<Tick, Failure> {
             "--at {now} is in the future, so its firings would be sent early; add --dry-run"
         )));
     }
-    if let Some(since) = args.since.filter(|&since| now < since) {
+    let [since, _] = operate::range(args.since.as_deref(), None, now)?;
+    if let Some(since) = since.filter(|&since| now < since) {
         return Err(Failure::usage(format_args!(
             "--since {since} is in the future; give a time before {now:.0}"
         )));
     }
     Ok(Tick {
         now,
-        replay: args.since,
+        replay: since,
         forgetful: matches!(config.common.state.locate(), Ok(Location::None)),
         ..Tick::at(clock, config.tick)
     })
@@ -200,7 +204,6 @@ async fn by_hand(
     mut tick: Tick,
     dry_run: bool,
 ) -> Result<Exit, Failure> {
-    refuse_if_held_back(config, route).await?;
     // A slot of its own, or the app would take the call for a repeat of the latest firing.
     tick.now = Timestamp::from_millisecond(tick.now.as_millisecond()).unwrap_or(tick.now);
     let stopping = Stopping::listen(STOP_GRACE)?;

@@ -12,7 +12,9 @@ use timewindow_config::{Checked, Node, Place, Table, Value};
 use timewindow_runner::{Spec, Timetable};
 use timewindow_vercel::{self as vercel, Job};
 
-/// Vercel's jobs, by [`likeness`] of path. `mirror = false` says that there are none.
+use super::path::mask;
+
+/// Vercel's jobs, by the [`likeness`] of their path without its query. `mirror = false` says that there are none.
 #[derive(Default)]
 pub(super) struct Mirror(HashMap<String, Vec<Job>>);
 
@@ -36,22 +38,30 @@ impl Mirror {
             .map_err(|error| place.report_error(error))?
             .jobs
         {
-            mirror.0.entry(likeness(&job.path)).or_default().push(job);
+            mirror.0.entry(likeness(&job.path).0).or_default().push(job);
         }
         Ok(Some(mirror))
     }
 
     /// When Vercel calls `path`. Problems are reported at the route's `place`.
     pub(super) fn schedules(&self, path: &str, place: &Place) -> Checked<Vec<Schedule>> {
-        let path = without_variables(path);
-        let alike = self.0.get(&likeness(&path)).map_or(&[][..], Vec::as_slice);
-        let same = || alike.iter().filter(|job| job.path == path);
-        if let (None, Some(other)) = (same().next(), alike.first()) {
+        let (exact, (bare, mut fixed)) = (without_variables(path), likeness(path));
+        let variable = Vec::from_iter(fixed.extract_if(.., |pair| pair.contains("${")));
+        let is_alike = |job: &&Job| {
+            let mut theirs = likeness(&job.path).1;
+            theirs.retain(|pair| !variable.iter().any(|ours| name(ours) == name(pair)));
+            theirs == fixed
+        };
+        let jobs = self.0.get(&bare).map_or(&[][..], Vec::as_slice);
+        let same = || jobs.iter().filter(|job| job.path == exact);
+        if same().next().is_none()
+            && let Some(other) = jobs.iter().find(is_alike)
+        {
             // One of the two may be a redirect, which Vercel does not follow, or both may work.
             return Err(place.report(
                 format_args!(
                     "Vercel calls `{}`, which may or may not be this route",
-                    other.path
+                    mask(&other.path)
                 ),
                 "spell the two alike",
             ));
@@ -123,12 +133,18 @@ pub(super) fn share_out(
     Ok(shares)
 }
 
-/// The same for paths that differ only in letter case, in percent-encoding, or in a slash at
-/// either end.
-fn likeness(route: &str) -> String {
+/// A path and its parameters, the same for routes that differ only in letter case, in
+/// percent-encoding, in a slash at either end, or in the order of the query.
+fn likeness(route: &str) -> (String, Vec<String>) {
+    let plain = |text| percent_decode_str(text).decode_utf8_lossy().to_lowercase();
     let (path, query) = route.split_once('?').unwrap_or((route, ""));
-    let path = percent_decode_str(path).decode_utf8_lossy();
-    format!("{}?{query}", path.trim_matches('/').to_lowercase())
+    let mut pairs = Vec::from_iter(query.split_terminator('&').map(plain));
+    pairs.sort();
+    (plain(path).trim_matches('/').to_owned(), pairs)
+}
+
+fn name(pair: &str) -> &str {
+    pair.split_once('=').map_or(pair, |(name, _)| name)
 }
 
 /// A parameter such as `key=${KEY}` is a credential that Vercel has no way to send, not another job.

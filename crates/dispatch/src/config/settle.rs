@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use timewindow_config::Place;
+use timewindow_http::Method;
 use timewindow_output::secrets;
 
 use super::draft::Draft;
@@ -84,5 +85,11 @@ pub(super) fn messages(drafts: &mut [Draft], file: &Message, url: Option<&RouteU
             );
         }
         draft.route.message.inherit(file, is_home);
+        if draft.route.message.method() == Method::HEAD && draft.route.expect_body.is_some() {
+            draft.place.report(
+                "the answer to a HEAD request has no body, so no call could succeed",
+                "remove `expect_body`, or choose another `method`",
+            );
+        }
     }
 }

@@ -70,7 +70,7 @@ impl Plan {
         }
         plan.tidy();
         plan.waiting_since = plan.ledger.timetable.first_own(plan.left);
-        if let Some(since) = tick.replay {
+        if let Some(since) = tick.replay.filter(|_| spec.enabled) {
             plan.replay(since);
         } else {
             plan.expire(tick);

@@ -63,6 +63,7 @@ pub(super) struct Writer {
     pub(super) turn: tokio::sync::Mutex<()>,
     pub(super) term: watch::Sender<Term>,
     pub(super) controls: watch::Sender<Arc<Records>>,
+    pub(super) is_failing: AtomicBool,
     token: String,
     queue: Mutex<Queue>,
     gate: Mutex<()>,
@@ -86,6 +87,7 @@ impl Writer {
                 expires.map_or(Term::Open, |_| Term::Until(asked + LEASE_TERM)),
             ),
             controls: watch::Sender::new(Arc::new(controls)),
+            is_failing: AtomicBool::new(false),
             token: bid.token,
             queue: Mutex::new(Queue::new(Ager::new(bid.beat.now, memo))),
             gate: Mutex::default(),
@@ -162,6 +164,7 @@ impl Writer {
         };
         let sent = Instant::now();
         let outcome = self.link.step(self.link.backend.write(write)).await;
+        self.is_failing.store(outcome.is_err(), Ordering::Relaxed);
         match &outcome {
             Ok(written) if written.held => self.extend(sent),
             Err(error) if !error.ends_the_lease() => {}

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use timewindow::{duration, headroom};
-use timewindow_report::Monitor;
+use timewindow_report::{Exit, Monitor};
 use timewindow_runner::Session;
 use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -47,9 +47,12 @@ pub(super) async fn keep_reporting<T: Watched>(
         if let Some((site, report)) = site.zip(report.as_ref()) {
             site.metrics
                 .send_replace(Some(loaded.monitor.samples(report)));
+            site.storage_fails.send_replace(session.is_failing());
         }
         let took = began.elapsed();
-        if let Some(report) = report.filter(|report| pinged != Some(report.pinged())) {
+        let may_be_green = shown.borrow().untried.is_empty();
+        let is_news = |exit| pinged != Some(exit) && (may_be_green || exit != Exit::Done);
+        if let Some(report) = report.filter(|report| is_news(report.pinged())) {
             pinged = Some(report.pinged());
             loaded.monitor.report(report, Monitor::PATIENCE).await;
         }

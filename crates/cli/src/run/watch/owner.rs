@@ -11,7 +11,7 @@ use timewindow_output::text::counted;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
 use timewindow_runner::store::{Error, Lease};
-use timewindow_runner::{Opened, Options, Session, Stay, Tick};
+use timewindow_runner::{Job, Opened, Options, Session, Stay, Tick};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
@@ -72,6 +72,7 @@ impl<T: Watched> Owner<'_, T> {
         let pings = shown.borrow().pings.subscribe();
         session.observe(move |event| pings.borrow().observe(event));
         let (loaded, until) = (self.loaded(), self.until);
+        (shown.borrow_mut()).take_over(&loaded.tool.jobs()?, &session.state());
         let watch = loaded.tool.watch();
         let tick = Tick {
             forgetful: jobs.has_no_memory(&session.state()),
@@ -240,7 +241,9 @@ impl<T: Watched> Owner<'_, T> {
 
 impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
     fn ended(&mut self, turn: Turn<T::Job>) {
-        let Shown { news, pings, .. } = &mut *self.shown.borrow_mut();
+        let shown = &mut *self.shown.borrow_mut();
+        shown.untried.remove(&turn.plan.spec().name);
+        let Shown { news, pings, .. } = shown;
         self.fell_short |= !T::ended(news, &turn, self.jobs, &pings.borrow());
         // A run that is left to finish after a signal is not cut short, however it ends.
         self.cut_short |= self.stopping.stop.aborting().is_cancelled() && !turn.is_green();
@@ -261,6 +264,9 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
                     systemd::ready(&format!("watching {count}"));
                     shown.pings.send_replace(loaded.monitor.jobs.clone());
                     shown.news = loaded.tool.news(Some(&shown.news));
+                    let stays =
+                        |name: &String| watch.jobs.iter().any(|job| job.spec().name == *name);
+                    shown.untried.retain(|name, _| stays(name));
                     if let Some(site) = &shown.site {
                         site.tool.send_replace(Arc::clone(&loaded.tool));
                     }
