@@ -9,8 +9,8 @@ use timewindow_runner::service::Error;
 use timewindow_runner::store::Location;
 use timewindow_runner::store::schedules::{ScheduleStore, conformance};
 use timewindow_runner::{
-    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Scheduler, SqliteStore,
-    TestClock,
+    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Schedule, Scheduler,
+    SqliteStore, TestClock,
 };
 use timewindow_tests::{Ca, PgBouncer, Postgres, Redis, RedisCluster};
 
@@ -131,6 +131,22 @@ async fn postgres_conforms_over_tls_and_behind_pgbouncer() {
     .await;
 }
 
+fn every_fourth_fails() -> Handler {
+    let handler = Handler::new("job", async |run: Context| {
+        let hour = run.slot().as_second() / 3600;
+        (hour % 4 != 0).then_some(()).ok_or("no")
+    });
+    handler.attempts(1)
+}
+
+/// The ids of the oldest success and failure in the history.
+async fn oldest(scheduler: &Scheduler) -> [u64; 2] {
+    let history = scheduler.history("job", usize::MAX).await.unwrap();
+    assert!(history.is_sorted_by(|newer, older| older.id < newer.id));
+    let last = |outcome| history.iter().rfind(|run| run.outcome == outcome);
+    [Outcome::Ok, Outcome::Failed].map(|outcome| last(outcome).unwrap().id)
+}
+
 #[tokio::test]
 async fn on_a_full_postgres_each_schedule_keeps_a_share_and_failures_outlast_successes() {
     let Some(server) = Postgres::start(&Ca::for_loopback()) else {
@@ -138,33 +154,46 @@ async fn on_a_full_postgres_each_schedule_keeps_a_share_and_failures_outlast_suc
     };
     let store = PostgresStore::connect(&server.url("postgres"), "shop").await;
     let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
-    let handler = Handler::new("job", async |run: Context| {
-        let hour = run.slot().as_second() / 3600;
-        (hour % 4 != 0).then_some(()).ok_or("no")
-    });
-    let handler = handler.attempts(1).schedule("@hourly".parse().unwrap());
+    let handler = every_fourth_fails().schedule("@hourly".parse().unwrap());
     let builder = Scheduler::builder(store.unwrap()).clock(&clock);
     let scheduler = builder.handler(handler).start().await.unwrap();
     server.run(
         "ALTER TABLE timewindow.runs SET (autovacuum_enabled = off);
          ALTER TABLE timewindow.schedules SET (autovacuum_enabled = off)",
     );
-    for (rows, oldest) in [(1_500_000, [1, 4]), (1_500_001, [51, 44])] {
+    for (rows, ids) in [(1_500_000, [1, 4]), (1_500_001, [51, 44])] {
         server.run(&format!(
             "UPDATE pg_class SET reltuples = {rows}
              WHERE oid IN ('timewindow.runs'::regclass, 'timewindow.schedules'::regclass)"
         ));
         clock.advance(Duration::from_hours(30)).await;
-        let history = scheduler.history("job", usize::MAX).await.unwrap();
-        let last = |outcome| {
-            history
-                .iter()
-                .rfind(|run| run.outcome == outcome)
-                .unwrap()
-                .id
-        };
-        assert_eq!([Outcome::Ok, Outcome::Failed].map(last), oldest);
+        assert_eq!(oldest(&scheduler).await, ids);
     }
+}
+
+/// The [`oldest`] after `hours`, in a store that has `others` schedules too.
+async fn oldest_kept(store: impl ScheduleStore, others: usize, hours: u64) -> [u64; 2] {
+    let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
+    let hourly: Schedule = "@hourly".parse().unwrap();
+    let handler = every_fourth_fails().schedule(hourly.clone());
+    let builder = Scheduler::builder(store).clock(&clock).handler(handler);
+    let scheduler = builder.history(Duration::MAX).start().await.unwrap();
+    let others = (0..others).map(|key| (key.to_string(), hourly.clone(), ()));
+    scheduler.set_all("idle", others).await.unwrap();
+    clock.advance(Duration::from_hours(hours)).await;
+    oldest(&scheduler).await
+}
+
+#[tokio::test]
+async fn failures_outlast_successes_in_memory() {
+    assert_eq!(oldest_kept(MemoryStore::new(), 1999, 60).await, [51, 44]);
+}
+
+#[tokio::test]
+async fn failures_outlast_successes_on_redis() {
+    let Some(redis) = Redis::start() else { return };
+    let store = RedisStore::connect(&redis.url(), "shop").await.unwrap();
+    assert_eq!(oldest_kept(store, 0, 2010).await, [1011, 12]);
 }
 
 /// Each login waits for longer than a step first may, as on a starved machine.

@@ -10,13 +10,15 @@ use timewindow::timestamp;
 use tokio::sync::watch;
 
 use super::contract::{
-    Definition, Exchange, Fence, Put, Reply, ScheduleStore, Stored, Then, Verdict, Write, overtaken,
+    Definition, Exchange, Fence, Past, Put, Reply, ScheduleStore, Stored, Then, Verdict, Write,
+    overtaken,
 };
 use super::document::Document;
 use crate::Error;
 
-/// The schedules share this many rows of history equally, though each keeps its latest.
-const HISTORY: usize = 20_000;
+/// The schedules share this many rows of history equally, though each keeps its latest. Failures
+/// reach back twice as far.
+const HISTORY: u64 = 20_000;
 
 /// Schedules in memory. Clones share them, so schedulers that are given clones are replicas.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +44,7 @@ struct Row {
     stored: Stored,
     wake: Timestamp,
     holder: Option<Fence>,
-    history: VecDeque<(u64, Timestamp, Document)>,
+    history: VecDeque<Past>,
 }
 
 #[derive(Debug, Default)]
@@ -108,7 +110,7 @@ impl ScheduleStore for MemoryStore {
     async fn history(&self, key: &str, limit: usize) -> Result<Vec<Document>, Error> {
         let table = self.table();
         let rows = (table.find(key).into_iter()).flat_map(|(_, row)| row.history.iter().rev());
-        Ok(rows.take(limit).map(|(.., run)| run.clone()).collect())
+        Ok(rows.take(limit).map(|past| past.run.clone()).collect())
     }
 
     async fn exchange(&self, exchange: &Exchange) -> Result<Reply, Error> {
@@ -238,17 +240,13 @@ impl Table {
             return Verdict::Contradicted;
         }
         let is_current = row.stored.version == write.version;
-        let share = (HISTORY / self.rows.len()).max(1);
+        let share = (HISTORY / self.rows.len() as u64).max(1);
         self.edit(place, |row| {
             row.stored.record = write.record.clone().or(row.stored.record.take());
             for past in &write.history {
-                if row.history.back().is_none_or(|(id, ..)| *id < past.id) {
-                    while let Some((_, at, _)) = row.history.front()
-                        && (share <= row.history.len() || *at < exchange.forget_before)
-                    {
-                        row.history.pop_front();
-                    }
-                    row.history.push_back((past.id, past.at, past.run.clone()));
+                if row.history.back().is_none_or(|last| last.id < past.id) {
+                    row.make_room(past.id, share, exchange.forget_before);
+                    row.history.push_back(past.clone());
                 }
             }
             if let Then::Release(wake) = write.then {
@@ -288,6 +286,19 @@ impl Row {
             wake: Timestamp::MAX,
             holder: None,
             history: VecDeque::with_capacity(1),
+        }
+    }
+
+    /// Drops the history that the row `id` leaves too far behind.
+    fn make_room(&mut self, id: u64, share: u64, forget_before: Timestamp) {
+        let is_out = |old: &Past| share << u8::from(old.failed) <= id - old.id;
+        while (self.history.front()).is_some_and(|old| is_out(old) || old.at < forget_before) {
+            self.history.pop_front();
+        }
+        // A success may lie behind a failure that stays.
+        let edge = self.history.partition_point(|old| share < id - old.id);
+        if self.history.get(edge).is_some_and(is_out) {
+            self.history.remove(edge);
         }
     }
 

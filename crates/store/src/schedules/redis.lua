@@ -51,7 +51,11 @@ local function write(one)
     end
     call('ZREMRANGEBYSCORE', history, past[1], past[1])
     call('ZADD', history, past[1], past[2])
-    call('ZREMRANGEBYRANK', history, 0, -1001)
+    -- It reaches back 1,000 rows, and for failures twice as far.
+    local edge = whole(past[1] - 1000)
+    local old = call('ZRANGEBYSCORE', history, edge, edge)[1]
+    if old and old:match('^%S+ false ') then call('ZREM', history, old) end
+    call('ZREMRANGEBYSCORE', history, '-inf', whole(past[1] - 2000))
   end
   if one.releases then
     if row[3] == one.version then call('HSET', at('row', key), 'wake', one.wake) end
@@ -96,7 +100,7 @@ elseif step == 'control' then
   end
 elseif step == 'history' then
   for _, past in ipairs(call('ZREVRANGEBYSCORE', at('history', given[1]), '+inf', '-inf', 'LIMIT', 0, given[2])) do
-    say(past:match('^%S+ (.*)'))
+    say(past:match('^%S+ %S+ (.*)'))
   end
 else
   local me, time, leases = given.replica, call('TIME'), at('leases', '')

@@ -129,7 +129,8 @@ impl fmt::Debug for RedisStore {
 
 fn write(write: &Write) -> Value {
     let history = write.history.iter().map(|past| {
-        let dated = format!("{} {}", past.at.as_microsecond(), past.run.json());
+        let (at, failed) = (past.at.as_microsecond(), past.failed);
+        let dated = format!("{at} {failed} {}", past.run.json());
         json!([past.id.to_string(), dated])
     });
     json!({
