@@ -47,7 +47,7 @@ impl State {
     /// # Errors
     /// When the store fails.
     pub async fn dismiss(&self, store: &Store, job: &str, now: Timestamp) -> Result<(), Error> {
-        let through = self.record(job).map(|record| (record.rows, now));
+        let through = self.record(job).map(|record| (record.last_loss(), now));
         store
             .control(&Key::Dismissed(job).text(), through.as_ref())
             .await

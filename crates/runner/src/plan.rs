@@ -391,6 +391,6 @@ pub(crate) fn merged(mut windows: Vec<Window>) -> Vec<Window> {
     windows
 }
 
-fn overlap(a: Window, b: Window) -> Window {
+pub(crate) fn overlap(a: Window, b: Window) -> Window {
     Window::new(a.since().max(b.since()), a.until().min(b.until()))
 }

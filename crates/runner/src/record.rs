@@ -71,6 +71,9 @@ pub struct Record {
     /// out to have been ahead, those firings are still to come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) leap: Option<Window>,
+    /// Where the cursor was when it proved too far ahead to wait for. The clock may be what is wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rewound: Option<Box<Timestamp>>,
     /// Slots after the cursor that were run: by a backfill, or while the clock was ahead.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) done_ahead: Vec<Window>,
@@ -185,6 +188,11 @@ impl Record {
         self.cursor = self.cursor.max(to);
         self.attempts.take_if(|attempts| attempts.slot <= to);
         self.done_ahead.retain(|done| to < done.until());
+    }
+
+    /// The row up to which a dismissal accepts. A later one may be that of a run under way.
+    pub(crate) fn last_loss(&self) -> u64 {
+        self.lost.iter().map(|loss| loss.row).max().unwrap_or(0)
     }
 
     /// Takes out the losses up to the row `through`. A failure that is accepted is over.

@@ -25,6 +25,7 @@ const REMIRRORED: &str = "the job left or joined the mirror between two ticks";
 const RECALLED: &str =
     "the job left the mirror while the mirror could still have been due to make it";
 const EDITED: &str = "its schedule was edited while it was owed";
+const BEHIND: &str = "the clock went back by over a day, and it may have been made before that";
 
 impl Plan {
     /// Judges a job at `tick`, from its record if it has one.
@@ -49,6 +50,7 @@ impl Plan {
         plan.recover(tick);
         plan.ledger.dismiss(controls.dismissed);
         plan.rewind(tick);
+        plan.wind_on(tick);
         plan.find_holes(controls);
         plan.follow_edits(tick, &mut doubts);
         if let Some(target) = spec
@@ -170,7 +172,10 @@ impl Plan {
         let back_to = match leap {
             Some(leap) if !leap.is_empty() && leap.since() <= believable => leap.since(),
             None if record.cursor <= believable => return,
-            _ => tick.floor(),
+            _ => {
+                record.rewound = record.rewound.take().max(Some(record.cursor.into()));
+                tick.floor()
+            }
         };
         let done = leap.map(|leap| Window::new(leap.until(), record.cursor));
         record.done_ahead.extend(done);
@@ -179,6 +184,20 @@ impl Plan {
             .lost
             .retain(|loss| !reopened.contains(loss.window.until()));
         record.cursor = back_to;
+    }
+
+    /// Undoes a rewind if the clock jumps to where it was, and so was only behind.
+    fn wind_on(&mut self, tick: &Tick) {
+        let record = &mut self.ledger.record;
+        if let Some(was) = record.rewound.take_if(|was| **was <= tick.clock)
+            && DAY < timestamp::age(record.cursor, *was)
+        {
+            let fate = Fate::new(Outcome::Uncertain, BEHIND).lost(true);
+            let jumped = Window::new(record.cursor, *was);
+            self.ledger.pass(jumped, Some(&fate));
+            // The clock may fall behind again, which must not reopen them.
+            self.ledger.record.leap = None;
+        }
     }
 
     fn find_holes(&mut self, controls: &Controls) {

@@ -91,7 +91,7 @@ impl Handler {
     }
 
     /// What becomes of the firings that pass while no replica can run them. By default one run
-    /// covers them all.
+    /// covers them all. For [`CatchUp::None`], a firing is late after a minute.
     pub fn catch_up(mut self, catch_up: CatchUp) -> Self {
         self.catch_up = Some(catch_up);
         self

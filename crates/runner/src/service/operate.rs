@@ -10,7 +10,7 @@ use super::error::Error;
 use super::scheduler::{Scheduler, bounded};
 use super::settings::Command;
 use super::turn::{self, Order, Orders, Progress};
-use crate::plan::merged;
+use crate::plan::{merged, overlap};
 use crate::{Outcome, Pause, Run};
 
 /// # Errors
@@ -30,38 +30,39 @@ impl Scheduler {
     /// once the schedule is neither running nor paused. A schedule takes one such request at a
     /// time, and refuses another with [`Error::Busy`].
     pub async fn run_now(&self, key: &str) -> Result<(), Error> {
-        self.ask(key, async |_, _| Ok(Order::Now)).await
+        self.ask(key, async |_| Ok(Order::Now)).await
     }
 
     /// Asks for its lost firings to be run, with their own slots. That stops at a failure.
     pub async fn retry(&self, key: &str) -> Result<(), Error> {
-        self.ask(key, async |_, _| Ok(Order::Retry)).await
+        self.ask(key, async |_| Ok(Order::Retry)).await
     }
 
     /// Accepts the loss of its lost firings, on the record.
     pub async fn dismiss(&self, key: &str) -> Result<(), Error> {
-        let dismiss = |orders: &mut Orders, at: &Progress| orders.dismissed = Some(at.record.rows);
-        self.steer(key, dismiss).await
+        self.steer(key, |orders, progress| {
+            orders.dismissed = Some(progress.record.last_loss());
+        })
+        .await
     }
 
     /// Asks for a run for each past slot in `window` that is neither done nor still owed, oldest
-    /// first. That stops at a failure, and the same call goes on from there. It is refused with
+    /// first. That stops at a failure, and the schedule is failing until its next request or a
+    /// [`withdraw`](Self::withdraw). The same call goes on from there. It is refused with
     /// [`Error::Forgotten`] if the history no longer shows what was done.
     pub async fn backfill(&self, key: &str, window: Window) -> Result<(), Error> {
-        self.ask(key, async |stored, cursor| {
-            let window = window.split_at(cursor).0;
+        self.ask(key, async |stored| {
             let runs = self.history_since(key, window.since()).await?;
             let done = done(&runs, window, &turn::schedule(&stored.definition)?);
-            Ok(Order::Backfill { window, done })
+            self.all_but(done, window, &stored)
         })
         .await
     }
 
     /// A [backfill](Self::backfill) that also repeats the slots that are done.
     pub async fn rerun(&self, key: &str, window: Window) -> Result<(), Error> {
-        self.ask(key, async |_, cursor| {
-            let (window, done) = (window.split_at(cursor).0, Vec::new());
-            Ok(Order::Backfill { window, done })
+        self.ask(key, async |stored| {
+            self.all_but(Vec::new(), window, &stored)
         })
         .await
     }
@@ -75,6 +76,22 @@ impl Scheduler {
             }
         })
         .await
+    }
+
+    /// A backfill of the past slots in `window` that are neither `done` nor owed.
+    fn all_but(
+        &self,
+        mut done: Vec<Window>,
+        window: Window,
+        stored: &Stored,
+    ) -> Result<Order, Error> {
+        let now = self.settings.clock.now();
+        let mut owed = self.owed(stored, now)?;
+        let end = owed.pop().map_or(now, |rest| rest.since().min(now));
+        let window = window.split_at(end).0;
+        done.extend(owed.into_iter().map(|owed| overlap(owed, window)));
+        let done = merged(done);
+        Ok(Order::Backfill { window, done })
     }
 
     /// At least every row from `since` on. No run starts before its slot, so older ones do not matter.
@@ -99,12 +116,12 @@ impl Scheduler {
         }
     }
 
-    /// `order` gets the time up to which nothing is owed. Only another request could run a slot
-    /// before that, so this fails if one has come meanwhile.
+    /// Only another request could run a slot that is not owed, so this fails if one has come while
+    /// `order` was made.
     async fn ask(
         &self,
         key: &str,
-        order: impl AsyncFnOnce(Stored, Timestamp) -> Result<Order, Error>,
+        order: impl AsyncFnOnce(Stored) -> Result<Order, Error>,
     ) -> Result<(), Error> {
         let mut stored = self.find(key).await?;
         let (before, progress) = (Orders::of(&stored)?, Progress::of(&stored)?);
@@ -113,7 +130,7 @@ impl Scheduler {
         }
         let last = (before.request.as_ref()).map_or(Timestamp::MIN, |(asked, _)| *asked);
         let asked = timestamp::add(last, Duration::from_nanos(1)).max(self.settings.clock.now());
-        let request = Some((asked, order(stored.clone(), progress.record.cursor).await?));
+        let request = Some((asked, order(stored.clone()).await?));
         let set = |orders: &mut Orders, _: &Progress| orders.request.clone_from(&request);
         while !self.try_steer(&stored, set).await? {
             stored = self.find(key).await?;
@@ -179,5 +196,5 @@ fn done(runs: &[Run], window: Window, schedule: &Schedule) -> Vec<Window> {
         let previous = schedule.last_at_or_before(done.since());
         Window::new(previous.unwrap_or(done.since()), done.until())
     });
-    merged(widened.collect())
+    widened.collect()
 }

@@ -63,6 +63,7 @@ impl Scheduler {
     }
 
     /// [Sets](Self::set) many schedules of one handler, each as a key, a schedule and a payload.
+    /// In a spawned task, collect an iterator that borrows first, or the compiler may refuse it.
     ///
     /// # Errors
     /// As `set`. They are stored a thousand at a time, so some may have been.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use timewindow::{Window, timestamp};
 use timewindow_store::Error as StoreError;
-use timewindow_store::schedules::Stored;
+use timewindow_store::schedules::{Definition, Stored};
 
 use super::error::Error;
 use super::scheduler::{Scheduler, bounded, check_name};
 use super::turn::{self, Orders, Progress};
-use crate::{Health, JobView, LastError, Plan, Run, Spec, Timetable};
+use crate::{Health, JobView, LastError, Plan, Record, Run, Spec, Timetable, Trigger};
 
 /// A schedule, and how it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +25,8 @@ pub struct Status {
     pub schedule: String,
     /// Its payload, as JSON.
     pub payload: String,
-    /// Whether a run on demand, a retry or a backfill has yet to finish.
+    /// Whether a run on demand, a retry or a backfill has yet to finish. If no replica takes that
+    /// up, the schedule turns overdue.
     pub has_request: bool,
     /// Its health, what it owes and has lost, and when it fires next. One that cannot be read is
     /// failing, with the reason as its last error.
@@ -97,26 +99,77 @@ impl Scheduler {
 
     fn view(&self, stored: &Stored, now: Timestamp) -> Result<(JobView, bool), StoreError> {
         let definition = &stored.definition;
-        let (key, schedule) = (&*definition.key, turn::schedule(definition)?);
+        let next = turn::schedule(definition)?.next_after(now);
         let (orders, progress) = (Orders::of(stored)?, Progress::of(stored)?);
-        let next = schedule.next_after(now);
-        let former = turn::former(definition, &progress.record);
-        let (is_former, schedule) = (former.is_some(), former.unwrap_or(schedule));
-        let spec = Arc::new(if let Some(handler) = self.handler(&definition.handler) {
+        if let Some(handler) = self.handler(&definition.handler) {
             turn::check_payload(definition, handler)?;
-            handler.spec(key, schedule)
-        } else {
-            let timetable = Timetable::new(vec![schedule], Vec::new());
-            Spec::new(key, timetable, Duration::ZERO)
-        });
+        }
+        let (spec, end) = self.spec(definition, &progress.record)?;
         let grace = progress.grace(spec.held_back());
         let (record, tick) = (Some(&progress.record), turn::tick(definition, now));
         let controls = orders.controls();
         let mut view = JobView::of(&spec, record, &controls, &tick, grace);
-        if is_former {
-            let plan = Plan::up_to(definition.since, &spec, record.cloned(), &controls, &tick);
+        if end != Timestamp::MAX {
+            let plan = Plan::up_to(end, &spec, record.cloned(), &controls, &tick);
             (view.owed, view.next) = (plan.tally().owed, next);
         }
-        Ok((view, orders.pending(&progress).is_some()))
+        let asked = orders.pending(&progress).map(|(asked, _)| *asked);
+        if orders.is_stopped(&progress) {
+            view.health = Health::Failing;
+        } else if let Some(asked) = asked.filter(|_| view.pause.is_none()) {
+            // A request waits for the end of a pause or a run, and may need many runs.
+            let resumed = orders.pauses.last().map(|pause| pause.since);
+            let failed = view.last_error.as_ref().map(|error| error.at);
+            let events = [resumed, view.running_since, view.last_success, failed];
+            let since = events.into_iter().flatten().fold(asked, Timestamp::max);
+            if grace.saturating_add(spec.held_back()) < timestamp::age(since, now) {
+                view.health = view.health.min(Health::Overdue);
+            }
+        }
+        Ok((view, asked.is_some()))
+    }
+
+    /// The stretches whose slots the schedule itself is running, or is still to run. The last has
+    /// no end.
+    pub(super) fn owed(&self, stored: &Stored, now: Timestamp) -> Result<Vec<Window>, StoreError> {
+        let (definition, controls) = (&stored.definition, Orders::of(stored)?.controls());
+        let record = Progress::of(stored)?.record;
+        let running = record
+            .running()
+            .filter(|run| run.trigger == Trigger::Schedule);
+        let mut owed = Vec::from_iter(running.and_then(|run| run.window));
+        let mut rest = Window::new(record.cursor, Timestamp::MAX);
+        // Only its handler knows what has expired.
+        if self.handler(&definition.handler).is_some() {
+            let ((spec, end), tick) =
+                (self.spec(definition, &record)?, turn::tick(definition, now));
+            let plan = Plan::up_to(end, &spec, Some(record), &controls, &tick);
+            rest = rest.split_at(plan.window.since()).1;
+        }
+        for (paused, _) in controls.paused().filter(|(paused, _)| !paused.is_empty()) {
+            owed.push(rest.split_at(paused.since()).0);
+            rest = rest.split_at(paused.until()).1;
+        }
+        owed.push(rest);
+        Ok(owed)
+    }
+
+    /// The policy of its next turn, as far as this replica knows, and up to when that holds.
+    fn spec(
+        &self,
+        definition: &Definition,
+        record: &Record,
+    ) -> Result<(Arc<Spec>, Timestamp), StoreError> {
+        let (schedule, end) = match turn::former(definition, record) {
+            Some(former) => (former, definition.since),
+            None => (turn::schedule(definition)?, Timestamp::MAX),
+        };
+        let spec = if let Some(handler) = self.handler(&definition.handler) {
+            handler.spec(&definition.key, schedule)
+        } else {
+            let timetable = Timetable::new(vec![schedule], Vec::new());
+            Spec::new(&*definition.key, timetable, Duration::ZERO)
+        };
+        Ok((Arc::new(spec), end))
     }
 }

@@ -59,6 +59,9 @@ struct Notes {
     /// The latest request that is over.
     #[serde(skip_serializing_if = "Option::is_none")]
     served: Option<Timestamp>,
+    /// That one was a backfill, and a failure has cut it short.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stopped: bool,
     /// The latest backfill, and how far it has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     backfilled: Option<(Timestamp, Timestamp)>,
@@ -99,6 +102,12 @@ impl Orders {
             progress.notes.served != Some(*asked) && *order != Order::Withdrawn
         })
     }
+
+    /// Whether its request is a backfill that a failure has cut short.
+    pub(super) fn is_stopped(&self, progress: &Progress) -> bool {
+        let is_backfill = matches!(self.request, Some((_, Order::Backfill { .. })));
+        is_backfill && progress.notes.stopped && self.pending(progress).is_none()
+    }
 }
 
 impl Progress {
@@ -136,13 +145,13 @@ impl Notes {
                 self.backfilled = self.serving.zip(run.slot())
             }
             Some(run) if succeeded && run.trigger == Trigger::Retry => {}
-            Some(_) => self.close_request(),
+            Some(run) => self.close_request(run.trigger == Trigger::Backfill),
             None => {}
         }
     }
 
-    fn close_request(&mut self) {
-        (self.served, self.backfilled) = (self.serving, None);
+    fn close_request(&mut self, stopped: bool) {
+        (self.served, self.stopped, self.backfilled) = (self.serving, stopped, None);
     }
 }
 
@@ -208,6 +217,14 @@ impl Turn {
         let plan = Plan::up_to(end, spec, Some(progress.record), &orders.controls(), &tick);
         let request = request.filter(|_| plan.pause.is_none());
         let due = (plan.next_attempt()).filter(|&attempt| plan.hold(attempt, now).is_none());
+        // A backfill must not move the cursor, so it waits for what is owed within its window.
+        let waits = request.is_some_and(|(_, order)| {
+            let Order::Backfill { window, .. } = order else {
+                return false;
+            };
+            let ahead = Window::new(plan.record().cursor, window.until());
+            !ahead.is_empty() && (former.is_some() || spec.timetable.first_own(ahead).is_some())
+        });
         let mut turn = Self {
             definition: Arc::clone(&stored.definition),
             claim,
@@ -215,12 +232,12 @@ impl Turn {
             version: stored.version,
             notes: progress.notes,
             inherited,
-            has_more: request.is_some(),
+            has_more: request.is_some() && (!waits || due.is_some()),
             is_former: former.is_some(),
         };
         // A request and the schedule take turns, so that neither starves the other.
         let was_served_last = turn.notes.serving.take().is_some();
-        let attempt = match request {
+        let attempt = match request.filter(|_| !waits) {
             Some((asked, order)) if due.is_none() || !was_served_last => turn.serve(*asked, order),
             _ => due,
         };
@@ -297,7 +314,7 @@ impl Turn {
         }
         let attempt = self.plan.next_attempt();
         if attempt.is_none() {
-            self.notes.close_request();
+            self.notes.close_request(false);
         }
         attempt
     }

@@ -199,6 +199,22 @@ async fn a_dismissal_shows_at_once_as_the_row_that_the_next_tick_writes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_dismissal_does_not_cover_the_run_under_way() {
+    let (rig, job) = (Rig::new(), Probe::new("a", DAILY));
+    job.will(&[End::Failed; 2]);
+    rig.tick("09:01", &[&job]).await;
+    job.hang();
+    let dismiss = async {
+        tokio::time::sleep(TIMEOUT).await;
+        rig.dismiss("a").await;
+        job.gate.add_permits(1);
+    };
+    let jobs = [&job];
+    tokio::join!(rig.tick("06T09:01", &jobs), dismiss);
+    assert!(rig.view("06T09:02", &job).await.health.is_red());
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_latest_of_many_pauses_is_in_force_and_32_are_kept() {
     let rig = Rig::new();
     for minute in 10..50 {

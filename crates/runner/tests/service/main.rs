@@ -18,7 +18,8 @@ use std::time::Duration;
 
 use timewindow_runner::service::Builder;
 use timewindow_runner::{
-    BoxError, Context, Handler, MemoryStore, Outcome, Schedule, Scheduler, TestClock, Timestamp,
+    BoxError, Context, Handler, Health, MemoryStore, Outcome, Schedule, Scheduler, TestClock,
+    Timestamp,
 };
 
 const NANOSECOND: Duration = Duration::from_nanos(1);
@@ -101,4 +102,8 @@ impl World {
 async fn outcomes(scheduler: &Scheduler, key: &str) -> Vec<Outcome> {
     let history = scheduler.history(key, usize::MAX).await.unwrap();
     history.iter().rev().map(|run| run.outcome).collect()
+}
+
+async fn health(scheduler: &Scheduler) -> Health {
+    scheduler.status("job").await.unwrap().job.health
 }

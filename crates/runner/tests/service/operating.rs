@@ -2,7 +2,7 @@
 
 use timewindow_runner::Outcome::{Ok as Done, Paused};
 use timewindow_runner::service::Error;
-use timewindow_runner::{CatchUp, Health, Window};
+use timewindow_runner::{CatchUp, Window};
 
 use super::*;
 
@@ -199,4 +199,93 @@ async fn a_backfill_finds_the_one_gap_in_a_long_history_and_stores_little() {
     assert_eq!(world.settle().await, [at("11:00")]);
     let controls = world.store.list("job", 1).await.unwrap().remove(0).controls;
     assert!(controls.unwrap().json().len() < 1000);
+}
+
+#[tokio::test]
+async fn a_clock_that_was_far_behind_repeats_no_slot_once_it_is_right() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.quick().catch_up(CatchUp::Each)).await;
+    for (now, next) in [("10:30", "11:00"), ("12:30", "13:00")] {
+        world.until(at(now)).await;
+        for time in ["01T10:30", now] {
+            world.clock.jump_to(at(time)).await;
+        }
+        assert_eq!(world.until(at(next)).await, [at(next)]);
+        assert_eq!(health(&admin).await, Health::Lost);
+    }
+}
+
+#[tokio::test]
+async fn a_dismissal_does_not_cover_the_run_under_way() {
+    let world = World::new();
+    let (_worker, admin) = hourly(&world, world.handler(MINUTE, 2).attempts(1)).await;
+    world.until(at("10:00:30")).await;
+    admin.dismiss("job").await.unwrap();
+    world.until(at("10:30")).await;
+    let job = admin.status("job").await.unwrap().job;
+    assert!(job.health.is_red() && job.lost_slot == Some(at("10:00")));
+    admin.dismiss("job").await.unwrap();
+    assert_eq!(health(&admin).await, Health::Ok);
+}
+
+#[tokio::test]
+async fn a_backfill_runs_what_was_paused_behind_a_firing_that_is_still_owed() {
+    let world = World::new();
+    let handler = world.handler(Duration::ZERO, 1).catch_up(CatchUp::Each);
+    let (_worker, admin) = hourly(&world, handler).await;
+    world.until(at("09:00")).await;
+    admin.pause("job").await.unwrap();
+    world.until(at("11:30")).await;
+    admin.resume("job").await.unwrap();
+    let window = Window::new(at("08:00"), Timestamp::MAX);
+    admin.backfill("job", window).await.unwrap();
+    let mut calls = world.until(at("12:00")).await;
+    calls.sort();
+    assert_eq!(calls, ["09:00", "10:00", "11:00", "12:00"].map(at));
+}
+
+#[tokio::test]
+async fn a_backfill_right_after_a_start_runs_what_has_expired() {
+    let world = World::new();
+    let handler = world.quick().schedule(cron("0 9 * * *"));
+    drop(world.start(handler.clone()).await);
+    world.until(at("07T12:00")).await;
+    let scheduler = world.start(handler).await;
+    let window = Window::new(at("08:00"), Timestamp::MAX);
+    scheduler.backfill("job", window).await.unwrap();
+    let mut calls = world.settle().await;
+    calls.sort();
+    assert_eq!(calls, ["09:00", "06T09:00", "07T09:00"].map(at));
+}
+
+#[tokio::test]
+async fn a_backfill_leaves_a_run_that_has_outlasted_its_cap() {
+    let world = World::new();
+    let (worker, _admin) = hourly(&world, world.handler(MINUTE * 9, 0).cap(MINUTE)).await;
+    world.until(at("09:05")).await;
+    let window = Window::new(at("08:00"), Timestamp::MAX);
+    worker.backfill("job", window).await.unwrap();
+    assert_eq!(world.until(at("09:30")).await, []);
+}
+
+#[tokio::test]
+async fn a_backfill_that_a_kill_has_stopped_is_red_until_it_is_made_or_withdrawn() {
+    for withdraws in [false, true] {
+        let world = World::new();
+        let (worker, admin) = hourly(&world, world.handler(MINUTE, 0)).await;
+        let window = Window::new(at("05:00"), at("08:00"));
+        admin.backfill("job", window).await.unwrap();
+        world.until(at("08:31:30")).await;
+        drop(worker);
+        let _successor = world.start(world.quick()).await;
+        world.until(at("09:30")).await;
+        assert_eq!(health(&admin).await, Health::Failing);
+        if withdraws {
+            admin.withdraw("job").await.unwrap();
+        } else {
+            admin.backfill("job", window).await.unwrap();
+            assert_eq!(world.settle().await, [at("07:00"), at("08:00")]);
+        }
+        assert_eq!(health(&admin).await, Health::Ok);
+    }
 }

@@ -144,3 +144,23 @@ async fn a_schedule_that_cannot_be_read_still_has_its_name() {
     let job = world.start(numeric).await.status("job").await.unwrap().job;
     assert!(job.last_error.is_some() && job.name == "job");
 }
+
+#[tokio::test]
+async fn a_request_that_no_replica_takes_up_turns_overdue() {
+    let world = World::new();
+    let admin = admin(&world).await;
+    admin.run_now("job").await.unwrap();
+    for (time, is_red) in [("08:31", false), ("08:31:01", true)] {
+        world.until(at(time)).await;
+        assert_eq!(health(&admin).await.is_red(), is_red);
+    }
+    admin.pause("job").await.unwrap();
+    world.until(at("08:40")).await;
+    assert_eq!(health(&admin).await, Health::Paused);
+    admin.resume("job").await.unwrap();
+    assert!(!health(&admin).await.is_red());
+
+    let _worker = world.start(world.handler(MINUTE * 9, 0)).await;
+    world.until(at("08:48")).await;
+    assert!(!health(&admin).await.is_red());
+}
