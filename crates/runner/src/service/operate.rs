@@ -68,7 +68,7 @@ impl Scheduler {
     }
 
     /// Takes back what is left of its request, such as a backfill that was too wide. A run under
-    /// way is not disturbed.
+    /// way is not disturbed, and another request is refused until that has ended.
     pub async fn withdraw(&self, key: &str) -> Result<(), Error> {
         self.steer(key, |orders, _| {
             if let Some((_, order)) = &mut orders.request {
@@ -125,7 +125,7 @@ impl Scheduler {
     ) -> Result<(), Error> {
         let mut stored = self.find(key).await?;
         let (before, progress) = (Orders::of(&stored)?, Progress::of(&stored)?);
-        if before.pending(&progress).is_some() {
+        if before.is_busy(&progress) {
             return Err(Error::Busy(key.to_owned()));
         }
         let last = (before.request.as_ref()).map_or(Timestamp::MIN, |(asked, _)| *asked);

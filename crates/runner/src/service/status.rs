@@ -126,7 +126,7 @@ impl Scheduler {
                 view.health = view.health.min(Health::Overdue);
             }
         }
-        Ok((view, asked.is_some()))
+        Ok((view, orders.is_busy(&progress)))
     }
 
     /// The stretches whose slots the schedule itself is running, or is still to run. The last has

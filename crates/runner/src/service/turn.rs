@@ -103,6 +103,13 @@ impl Orders {
         })
     }
 
+    /// Whether its request is pending, or was withdrawn during a run that is still under way.
+    pub(super) fn is_busy(&self, progress: &Progress) -> bool {
+        let running = progress.record.running();
+        self.pending(progress).is_some()
+            || running.is_some_and(|run| run.trigger != Trigger::Schedule)
+    }
+
     /// Whether its request is a backfill that a failure has cut short.
     pub(super) fn is_stopped(&self, progress: &Progress) -> bool {
         let is_backfill = matches!(self.request, Some((_, Order::Backfill { .. })));

@@ -164,3 +164,19 @@ async fn a_request_that_no_replica_takes_up_turns_overdue() {
     world.until(at("08:48")).await;
     assert!(!health(&admin).await.is_red());
 }
+
+/// The history does not yet show its slot as done, so the next backfill would repeat it.
+#[tokio::test]
+async fn a_withdrawn_request_is_not_over_until_its_run_is() {
+    let world = World::new();
+    let (admin, window) = (admin(&world).await, Window::new(at("06:00"), at("08:00")));
+    let _worker = world.start(world.handler(MINUTE, 0)).await;
+    admin.backfill("job", window).await.unwrap();
+    assert_eq!(world.settle().await, [at("07:00")]);
+    admin.withdraw("job").await.unwrap();
+    let early = admin.backfill("job", window).await;
+    assert_eq!(world.until(at("08:40")).await, []);
+    assert_eq!(early, Err(Error::Busy("job".into())));
+    admin.backfill("job", window).await.unwrap();
+    assert_eq!(world.until(at("08:50")).await, [at("08:00")]);
+}
