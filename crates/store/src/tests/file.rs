@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::conformance::{self, HOUR, entry, ids, life, noon, scope, win};
 use crate::sqlite::keep_a_log;
-use crate::{Entry, Error, Life, Location, Query, Store};
+use crate::{Entry, Error, FileLock, Life, Location, Query, Store};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -250,6 +250,25 @@ async fn an_upgrade_that_fails_halfway_leaves_the_old_format_whole() {
             .count(),
         8
     );
+}
+
+#[tokio::test]
+async fn an_upgrade_waits_for_a_holder_of_the_old_format() {
+    let folder = Folder::new();
+    folder.tick([]).await;
+    let downgrade = "DROP TABLE extras; DROP TABLE checksums; DROP TABLE history; \
+                     DROP TABLE latest; PRAGMA user_version = 1";
+    let old = rusqlite::Connection::open(&folder.file).unwrap();
+    old.execute_batch(downgrade).unwrap();
+    let files = fs::read_dir(folder.file.with_file_name("")).unwrap();
+    let mut paths = files.map(|file| file.unwrap().path());
+    let lock = paths.find(|path| path.extension() == Some("lock".as_ref()));
+    let lock = FileLock::try_take(&lock.unwrap()).unwrap();
+
+    let store = folder.store();
+    assert!(store.control("pause", Some(&true)).await.is_err());
+    drop(lock);
+    store.control("pause", Some(&true)).await.unwrap();
 }
 
 #[tokio::test]

@@ -104,6 +104,15 @@ fn outage() -> Result<bool, Error> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lease_is_failing_until_a_write_succeeds() {
+    let (_, lease) = Spy::lease(Pace::LOCAL, &[outage()]).await;
+    for fails in [true, false] {
+        assert_eq!(lease.refresh().await.is_err(), fails);
+        assert_eq!(lease.is_failing(), fails);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_thing_is_sent_once_and_what_comes_during_a_write_goes_with_the_next() {
     let (spy, lease) = Spy::lease(Pace::LOCAL, &[]).await;
     let queue = |id, key| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use timewindow::{Cadence, Freshness};
+use timewindow::{Cadence, Freshness, has_waited_too_long};
 
 use crate::support::*;
 
@@ -16,6 +16,12 @@ proptest! {
         prop_assert_eq!(cadence.freshness(Some(last), last + edge - NANO), Freshness::Fresh { age: edge - NANO });
         prop_assert_eq!(cadence.freshness(Some(last), last + edge), Freshness::Stale { age: edge });
         prop_assert_eq!(cadence.due_at(last), Some(last + edge));
+    }
+
+    #[test]
+    fn waiting_ends_after_a_day(due in instants()) {
+        let edge = due + Duration::from_hours(24);
+        prop_assert!(!has_waited_too_long(due, edge - NANO) && has_waited_too_long(due, edge));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod backoff;
 mod budget;
 mod catch_up;
 mod clock_changes;
