@@ -64,7 +64,7 @@ struct Pair<'a, 'q> {
 
 impl<'a> Report<'a> {
     /// Compares readings that were taken `elapsed` apart; if that is zero there are no rates. `None`
-    /// unless both have the bookkeeping that comes with the built-in set, or with several databases.
+    /// unless both have the bookkeeping that comes with the built-in set, keys or several databases.
     pub fn new(old: Json<'a>, new: Json<'a>, elapsed: Duration) -> Option<Self> {
         let (mut old, new) = (Reading::new(old)?, Reading::new(new)?);
         let mut report = Self {

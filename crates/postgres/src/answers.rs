@@ -184,12 +184,13 @@ impl<'a> Answers<'a> {
             let key = database.into_iter().chain(key.iter().map(String::as_str));
             Some(json!({ "query": name, "key": Value::from_iter(key) }))
         }));
-        let is_plain = !self.has_databases && keys.len() == self.queries.len();
-        let has_keys = keys.iter().any(|row| !is_plain || row["key"] != json!([]));
+        let has_keys = keys.iter().any(|row| row["key"] != json!([]));
+        let has_own = !keys.is_empty();
+        let is_plain = !self.has_databases && !has_keys && keys.len() == self.queries.len();
         let lists = [
             (left_out, !is_plain),
             (not_applicable, !is_plain),
-            (keys, has_keys),
+            (keys, has_own && !is_plain),
         ];
         let fields = BOOKKEEPING.iter().zip(lists).filter(|(_, (_, is))| *is);
         fields

@@ -76,11 +76,13 @@ pub(super) struct Reading<'a> {
     pub later: Names<'a>,
 }
 
-/// What the databases and roles that were renamed since a reading are called now.
+/// What the databases, roles and tables that were renamed since a reading are called now.
 #[derive(Default)]
 pub(super) struct Names<'a> {
     pub databases: HashMap<Cow<'a, str>, Cow<'a, str>>,
     pub roles: HashMap<Cow<'a, str>, Cow<'a, str>>,
+    /// The earlier and the later name, with its schema and without quotes.
+    pub tables: HashSet<[String; 2]>,
 }
 
 /// A built-in query's rows.
@@ -217,8 +219,11 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Whether a column that refers to roles changed only because they were renamed.
+    /// Whether a column that refers to roles or tables changed only because they were renamed.
     pub(super) fn explain(&self, column: &str, from: Json<'a>, to: Json<'a>) -> bool {
+        if ["referenced_table", "partition_of"].contains(&column) {
+            return (self.tables).contains(&[from, to].map(|it| it.cell().replace('"', "")));
+        }
         let entries = |value: Json<'a>, names: &Self| {
             let entries = value.items().unwrap_or_else(|| vec![value]).into_iter();
             // A grant reads `grantee=privileges/grantor`.

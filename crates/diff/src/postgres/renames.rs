@@ -19,10 +19,17 @@ impl<'a> Renames<'a> {
                 .flatten();
             (moves.filter_map(|(mut from, mut to)| from.cells.pop().zip(to.cells.pop()))).collect()
         });
-        old.later = Names { databases, roles };
-        let moves = [("tables", "relid"), ("indexes", "indexrelid")]
-            .map(|(query, oid)| moves([old, new], query, oid, restarted));
-        Self(moves.into_iter().flatten().flatten().collect())
+        old.later = Names {
+            databases,
+            roles,
+            ..Names::default()
+        };
+        let [tables, indexes] = [("tables", "relid"), ("indexes", "indexrelid")]
+            .map(|(query, oid)| moves([old, new], query, oid, restarted).unwrap_or_default());
+        let qualified = |key: &Key| key.cells.join(".").replace('"', "");
+        let names = tables.iter().map(|(from, to)| [from, to].map(qualified));
+        old.later.tables = names.collect();
+        Self(tables.into_iter().chain(indexes).collect())
     }
 
     /// Gives the rows of the earlier reading their later keys.
@@ -68,7 +75,14 @@ fn moves<'a>(
     let known = known.filter_map(|(key, row)| Some(((&key.database, row.get(oid)?.raw()), key)));
     let known: HashMap<_, _> = known.collect();
     let moves = old.rows.iter().filter_map(|(from, row)| {
-        let to = *known.get(&(&from.database, row.get(oid)?.raw()))?;
+        let Some(&to) = known.get(&(&from.database, row.get(oid)?.raw())) else {
+            // A table that was dropped and made again has lost its rows, so it must match nothing.
+            // An index gets another identifier just by being rebuilt.
+            new.rows.get(from)?.get(oid)?;
+            let mut nothing = from.clone();
+            *nothing.cells.last_mut()? += "\0";
+            return (query == "tables" && !restarted).then(|| (from.clone(), nothing));
+        };
         // A restored server has the old names under other identifiers.
         (to != from && !(restarted && new.rows.contains_key(from)))
             .then(|| (from.clone(), to.clone()))

@@ -1,4 +1,5 @@
 -- The schema's shape. Expressions and bodies may hold secrets, and to print one takes a lock, so none is selected.
+-- A `revision` is the transaction that last wrote the definition, which shows a change and nothing of its text.
 -- Object identifiers from 16384 up are the user's.
 
 -- name: extensions
@@ -59,20 +60,59 @@ SELECT nspname AS schemaname, relname, attname AS name, format_type(atttypid, at
 FROM pg_class AS class
 JOIN pg_namespace ON pg_namespace.oid = relnamespace
 JOIN pg_attribute ON attrelid = class.oid
-WHERE 16384 <= class.oid AND relkind IN ('r', 'p', 'm') AND relpersistence <> 't' AND NOT relispartition
+WHERE 16384 <= class.oid AND relkind IN ('r', 'p', 'm', 'v', 'f') AND relpersistence <> 't' AND NOT relispartition
   AND 0 < attnum AND NOT attisdropped
 ORDER BY nspname, relname, attnum;
+
+-- name: column_grants
+-- kind: objects
+-- marks: per_database detail
+-- key: schemaname relname name
+-- watched: grants
+-- The columns that have grants of their own.
+SELECT nspname AS schemaname, relname, attname AS name, attacl AS grants
+FROM pg_attribute
+JOIN pg_class AS class ON class.oid = attrelid
+JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE 16384 <= attrelid AND attacl IS NOT NULL AND NOT attisdropped AND relpersistence <> 't'
+ORDER BY 1, 2, 3;
+
+-- name: policies
+-- kind: objects
+-- marks: per_database detail
+-- key: schemaname relname name
+-- watched: revision
+-- Each row security policy, without its expressions.
+SELECT nspname AS schemaname, relname, polname AS name, pg_policy.xmin AS revision
+FROM pg_policy
+JOIN pg_class ON pg_class.oid = polrelid
+JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relpersistence <> 't'
+ORDER BY 1, 2, 3;
+
+-- name: enums
+-- kind: objects
+-- marks: per_database detail
+-- key: schemaname name
+-- watched: labels
+-- Each enum's labels.
+SELECT nspname AS schemaname, typname AS name,
+       ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = pg_type.oid ORDER BY enumsortorder) AS labels
+FROM pg_type JOIN pg_namespace ON pg_namespace.oid = typnamespace
+WHERE typtype = 'e'
+ORDER BY 1, 2;
 
 -- name: constraints
 -- kind: objects
 -- marks: per_database detail
 -- key: schemaname relname name
--- watched: type referenced_table is_validated
+-- watched: type referenced_table on_delete on_update is_validated
 -- Each table's constraints.
 SELECT nspname AS schemaname, relname, conname AS name,
        CASE contype WHEN 'p' THEN 'primary key' WHEN 'u' THEN 'unique' WHEN 'f' THEN 'foreign key'
                     WHEN 'c' THEN 'check' ELSE 'exclusion' END AS type,
-       nullif(confrelid, 0)::regclass AS referenced_table, convalidated AS is_validated
+       nullif(confrelid, 0)::regclass AS referenced_table,
+       nullif(confdeltype, ' ') AS on_delete, nullif(confupdtype, ' ') AS on_update, convalidated AS is_validated
 FROM pg_constraint
 JOIN pg_class AS class ON class.oid = conrelid
 JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -96,10 +136,11 @@ ORDER BY 1, 2, 3;
 -- kind: objects
 -- marks: per_database detail
 -- key: schemaname name arguments
--- watched: owner language is_security_definer
--- Each function's arguments, owner and language, without its body.
+-- watched: owner language is_security_definer grants revision
+-- Each function's arguments, owner, language and grants, without its body.
 SELECT nspname AS schemaname, proname AS name, oidvectortypes(proargtypes) AS arguments,
-       pg_get_userbyid(proowner) AS owner, lanname AS language, prosecdef AS is_security_definer
+       pg_get_userbyid(proowner) AS owner, lanname AS language, prosecdef AS is_security_definer,
+       proacl AS grants, pg_proc.xmin AS revision
 FROM pg_proc
 JOIN pg_namespace ON pg_namespace.oid = pronamespace
 JOIN pg_language ON pg_language.oid = prolang

@@ -74,9 +74,11 @@ ORDER BY rolsuper DESC, rolname;
 -- counters: session_time active_time idle_in_transaction_time sessions sessions_abandoned sessions_fatal sessions_killed
 -- counters: parallel_workers_to_launch parallel_workers_launched
 -- reset: stats_reset
--- watched: datname
--- Each database's counters.
-SELECT * FROM pg_stat_database WHERE datname IS NOT NULL ORDER BY datname;
+-- watched: datname owner grants
+-- Each database's counters, owner and grants.
+SELECT stat.*, pg_get_userbyid(datdba) AS owner, datacl AS grants
+FROM pg_stat_database AS stat JOIN pg_database ON pg_database.oid = datid
+ORDER BY stat.datname;
 
 -- name: wraparound
 -- kind: measures

@@ -128,3 +128,87 @@ fn what_the_release_did_not_read_is_not_new() {
         "absent"
     );
 }
+
+#[test]
+fn rows_are_matched_by_their_keys_without_the_built_in_set() {
+    let Some(server) = server() else { return };
+    server.run("CREATE TABLE t AS VALUES (1, 'a'), (2, 'b'); GRANT SELECT ON t TO monitor");
+    let lines = [
+        "queries.q = 'SELECT column2 AS name, column1 AS n FROM t'",
+        "query_keys.q = 'n'",
+    ];
+    let project = with_queries(&server.url("monitor"), &lines);
+    project.run("collectd now").exits(0);
+    server.run("UPDATE t SET column1 = 3 - column1");
+    let found = diff(&project);
+    let changes = found["changes"].as_array().unwrap().iter();
+    assert_eq!(Vec::from_iter(changes.map(|it| &it["to"])), ["a", "b"]);
+    let csv = project.run("collectd export --format csv").exits(0);
+    assert_eq!(csv.stdout.lines().count(), 5);
+}
+
+#[test]
+fn each_change_of_the_schema_is_seen_once() {
+    let Some(server) = server() else { return };
+    server.run(
+        "CREATE TABLE swapped (id int PRIMARY KEY);
+         CREATE TABLE parent (id int PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE part PARTITION OF parent DEFAULT;
+         CREATE TABLE child (id int CONSTRAINT up REFERENCES parent);
+         CREATE POLICY own ON child USING (id = 1);
+         CREATE TYPE mood AS ENUM ('sad');
+         CREATE VIEW seen AS SELECT 1 AS a;
+         CREATE FUNCTION one() RETURNS int LANGUAGE sql AS 'SELECT 1'",
+    );
+    let project = with_queries(&server.url("monitor"), &[]);
+    project.run("collectd now").exits(0);
+    let mut wrong = Vec::new();
+    for (sql, expected) in [
+        ("VACUUM FULL; REINDEX TABLE CONCURRENTLY swapped", ""),
+        (
+            "DROP TABLE swapped; CREATE TABLE swapped (id int)",
+            "removed tables public.swapped, added tables public.swapped",
+        ),
+        (
+            r#"ALTER TABLE parent RENAME TO "El.der""#,
+            "changed tables public.El.der",
+        ),
+        (
+            r#"ALTER TABLE child DROP CONSTRAINT up, ADD CONSTRAINT up FOREIGN KEY (id) REFERENCES "El.der" ON DELETE CASCADE"#,
+            "changed constraints public.child.up",
+        ),
+        (
+            "ALTER POLICY own ON child USING (true)",
+            "changed policies public.child.own",
+        ),
+        (
+            "ALTER TYPE mood ADD VALUE 'ok'",
+            "changed enums public.mood",
+        ),
+        (
+            "CREATE OR REPLACE VIEW seen AS SELECT 1 AS a, 2 AS b",
+            "added columns public.seen.b",
+        ),
+        (
+            "GRANT SELECT (id) ON child TO plain",
+            "added column_grants public.child.id",
+        ),
+        (
+            "GRANT CREATE ON DATABASE postgres TO plain",
+            "changed databases postgres",
+        ),
+        (
+            "CREATE OR REPLACE FUNCTION one() RETURNS int LANGUAGE sql AS 'SELECT 2'",
+            "changed functions public.one.",
+        ),
+        (
+            "REVOKE ALL ON FUNCTION one FROM PUBLIC",
+            "changed functions public.one., changed functions public.one.",
+        ),
+    ] {
+        sql.split("; ").for_each(|sql| drop(server.run(sql)));
+        let found = events(&diff(&project)["objects"]).join(", ");
+        wrong.extend((found != expected).then_some((sql, found)));
+    }
+    assert_eq!(wrong, []);
+}
