@@ -25,12 +25,13 @@ use timewindow_report::PingUrl;
 use timewindow_store::STATE_FOLDER;
 
 use self::cadence::CadenceKeys;
-pub(crate) use self::definitions::Definitions;
+pub(crate) use self::definitions::{Definitions, digest};
 pub(crate) use self::source::SourceConfig;
 use self::source::{DEFAULT_LIMITS, Inherited, read_limits, read_retries};
 pub(crate) use self::stored::Stored;
 use self::values::Size;
 use crate::TOOL;
+use crate::owner::Owner;
 use crate::plan::Retries;
 use crate::source::Sources;
 
@@ -42,6 +43,7 @@ pub(crate) struct Config {
     pub common: Common,
     pub listen: Listen,
     pub data: PathBuf,
+    pub owner: Owner,
     pub retention: Retention,
     pub concurrency: NonZero<u32>,
     pub store_timeout: Duration,
@@ -176,6 +178,10 @@ impl Config {
         common.monitor.job_pings = job_pings;
         Ok(Self {
             listen: listen.or(Listen((Ipv4Addr::LOCALHOST, 8081).into()))?,
+            owner: Owner {
+                name: common.name.clone(),
+                file: (file.folder()).join(file.path().file_name().unwrap_or_default()),
+            },
             common,
             data: data.or(default_data(file.folder(), file.path()))?,
             retention: Retention {

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use timewindow_diff::Json;
 use timewindow_output::secrets::Mask;
 
 /// One line of JSON: `output` itself if that is JSON, else its text as a string.
@@ -36,7 +37,7 @@ pub(crate) fn from_output(output: String, mask: &Mask) -> (String, Option<&'stat
             let is_suspect = token.starts_with(b"\"")
                 && (has_secret || (!mask.is_empty() && token.contains(&b'\\')))
                 && !rest.trim_ascii_start().starts_with(b":");
-            let replacement = is_suspect.then(|| masked(&unquote(token))).flatten();
+            let replacement = is_suspect.then(|| masked(&unquote(token)?)).flatten();
             (length, replacement.as_deref().map(quote))
         });
     } else if has_secret {
@@ -153,13 +154,8 @@ fn quote_in_place(text: &mut Vec<u8>) {
     text.push(b'"');
 }
 
-/// Half a surrogate pair has no meaning, so such a string is judged as it is written.
-fn unquote(token: &[u8]) -> Cow<'_, str> {
-    let inside = &token[1..token.len() - 1];
-    let decoded = inside
-        .contains(&b'\\')
-        .then(|| serde_json::from_slice(token).ok());
-    (decoded.flatten()).map_or_else(|| String::from_utf8_lossy(inside), Cow::Owned)
+fn unquote(token: &[u8]) -> Option<Cow<'_, str>> {
+    serde_json::from_slice::<Json>(token).ok()?.string()
 }
 
 fn quote(text: &str) -> String {

@@ -1,5 +1,7 @@
 //! The archive as a history of runs, for `history`, `logs` and the status page.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use timewindow::{Window, timestamp};
 use timewindow_archive::{self as archive, Fate, Past, Reader, Search, Status, Which};
@@ -42,14 +44,23 @@ pub(crate) async fn page(config: &Stored, report: &Report) -> Result<Page, Failu
 
 impl Archive for History {
     async fn runs(&self, query: &Query) -> Result<Vec<(String, Run)>, Failure> {
-        let search = Search {
+        // Rows that lie ahead were stored under a wrong clock, so they come last.
+        let now = Timestamp::now();
+        let past = Search {
             sources: query.jobs.clone(),
             since: query.since,
-            until: query.until,
+            until: Some(query.until.map_or(now, |until| until.min(now))),
             failed: query.failed,
             limit: query.limit,
         };
-        let rows = self.0.history(&search).map_err(Failure::failed)?;
+        let mut rows = self.0.history(&past).map_err(Failure::failed)?;
+        let ahead = Search {
+            since: (query.since).max(Some(timestamp::add(now, Duration::from_micros(1)))),
+            until: query.until,
+            limit: query.limit - rows.len(),
+            ..past
+        };
+        rows.extend(self.0.history(&ahead).map_err(Failure::failed)?);
         Ok(rows.into_iter().map(run).collect())
     }
 

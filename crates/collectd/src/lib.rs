@@ -13,6 +13,7 @@ mod data;
 mod gauge;
 mod history;
 mod holder;
+mod owner;
 mod plan;
 mod report;
 mod snapshot;

@@ -189,3 +189,43 @@ fn while_it_is_unknown_what_is_paused_status_is_red_and_an_alert_says_so() {
     project.run("collectd status").exits(0);
     drop(daemon);
 }
+
+#[test]
+fn a_run_under_a_clock_that_was_ahead_is_not_the_latest() {
+    let project = project(&[NEVER, "sources.a.command = 'cat word'"]);
+    for word in ["early", "late"] {
+        project.write("word", word);
+        project.run("collectd now").exits(0);
+    }
+    let ahead = "UPDATE snapshots SET started_at = 2 * started_at, checksum = NULL WHERE id = 1";
+    database(&project).execute(ahead, []).unwrap();
+    let logs = |flags: &str| project.run(&format!("collectd logs a --json {flags}"));
+    assert_eq!(logs("").exits(0).json()["output"], "late");
+    assert_eq!(logs("--run 1").exits(0).json()["output"], "early");
+}
+
+#[test]
+fn another_config_is_refused_the_data_and_a_new_name_is_not() {
+    let project = project(&[NEVER, ONE]);
+    let other = format!("data = '{DATA}'\nlisten = '127.0.0.1:0'\n{NEVER}\n{ONE}");
+    project.write("other.toml", other);
+    let other = |command: &str| project.run(&format!("collectd {command} --config other.toml"));
+    let daemon = Daemon::start(&project);
+    for command in ["now", "status", "pause"] {
+        other(command).exits(2);
+    }
+    daemon.stop();
+    for command in ["now", "run"] {
+        other(command).exits(2);
+    }
+    assert!(export(&project).is_empty());
+
+    configure(&project, &["name = 'renamed'", NEVER, ONE]);
+    project.run("collectd now").exits(0);
+    other("show a").exits(0);
+    let owner = format!("{DATA}.owner");
+    other("now").exits(2).says(&owner);
+    std::fs::remove_file(project.path(&owner)).unwrap();
+    other("now").exits(0);
+    project.run("collectd now").exits(2);
+}

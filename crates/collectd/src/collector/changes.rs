@@ -1,7 +1,6 @@
 //! Noticing that a source's data has changed, for its `changed` alert.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use timewindow_output::text;
 use timewindow_report::News;
 
 use super::Collector;
+use crate::config::digest;
 
 const CHARACTERS: usize = 300;
 
@@ -44,7 +44,7 @@ impl Collector {
                     at,
                     since,
                     slot,
-                    digest: BuildHasherDefault::<DefaultHasher>::default().hash_one(&lines),
+                    digest: digest(&lines),
                     text: text::excerpt(lines.as_bytes(), false, CHARACTERS),
                 })
             });

@@ -28,7 +28,9 @@ pub(crate) async fn run(config: Config, names: &[String]) -> Result<Exit, Failur
     console::progress(Tone::Active.line("collecting…"));
     let mut waiting = false;
     loop {
-        match Holder::of(&config.data)? {
+        let holder = Holder::of(&config.data)?;
+        config.owner.check(&config.data)?;
+        match holder {
             None => {
                 // Only now are the sources' variables needed: a daemon has its own.
                 let sources = config.expand(|name| chosen.contains(name))?;
@@ -67,6 +69,7 @@ async fn here(
     mut monitor: Monitor,
     names: &[String],
 ) -> Result<Exit, Failure> {
+    config.owner.claim(&config.data)?;
     let stopping = Stopping::listen(Duration::MAX)?;
     let state = State::new(&config.common, config.store_timeout)?;
     console::detach();

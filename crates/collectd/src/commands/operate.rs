@@ -16,7 +16,9 @@ pub(crate) async fn run(
     // A pause must reach the daemon's state, so it takes no guess at a broken config.
     let pauses = matches!(command, Command::Pause(_) | Command::Resume(_));
     let stored = if pauses {
-        Stored::from(&Config::load_in_zone(args, None)?.config)
+        let config = Config::load_in_zone(args, None)?.config;
+        config.owner.check(&config.data)?;
+        Stored::from(&config)
     } else {
         stored()?
     };

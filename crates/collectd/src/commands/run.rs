@@ -41,6 +41,7 @@ pub(crate) async fn run(args: &Args) -> Result<Exit, Failure> {
         lock = lock(&config) => lock?,
         () = asked_to_stop.cancelled() => return Ok(Exit::Done),
     };
+    config.owner.claim(&config.data)?;
     let server = config.listen.bind().await?;
     let token = token.map_or_else(
         || Token::stored_or_generated(&beside(&config.data, "token")),

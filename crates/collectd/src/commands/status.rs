@@ -17,6 +17,9 @@ use crate::state::Pauses;
 use crate::{history, state};
 
 pub(crate) async fn run(config: &Stored, html: &Html) -> Result<Exit, Failure> {
+    if let Some(owner) = &config.owner {
+        owner.check(&config.data)?;
+    }
     let report = report(config).await?;
     if html.write(history::page(config, &report)).await? {
         return Ok(report.exit());

@@ -12,6 +12,7 @@ use toml::de::DeTable;
 
 use super::{Config, STORE_TIMEOUT, default_data};
 use crate::TOOL;
+use crate::owner::Owner;
 use crate::plan::Cadence;
 use crate::state::{Pauses, State};
 
@@ -24,7 +25,9 @@ pub(crate) struct Stored {
     pub store_timeout: Duration,
     /// The config's sources; `None` if it is not usable.
     pub sources: Option<Vec<Arc<str>>>,
-    /// Their cadences and timeouts.
+    /// `None` if the config is not usable.
+    pub owner: Option<Owner>,
+    /// The sources' cadences and timeouts.
     timings: Vec<(Cadence, Duration)>,
 }
 
@@ -37,6 +40,7 @@ impl From<&Config> for Stored {
                 .collect(),
             common: config.common.clone(),
             data: config.data.clone(),
+            owner: Some(config.owner.clone()),
             is_extract: false,
             store_timeout: config.store_timeout,
         }
@@ -126,6 +130,7 @@ impl Stored {
             is_extract: false,
             store_timeout: STORE_TIMEOUT,
             sources: None,
+            owner: None,
             timings: Vec::new(),
         }
     }
