@@ -10,15 +10,16 @@ mod retries;
 mod slot;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod work;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use timewindow_archive::{Archive, Fate, Lock, Reader};
+use timewindow_archive::{Archive, Fate, Gap, Lock, Reader, Trigger};
 use timewindow_cli::{Common, Failure, Stopping};
 use timewindow_clock::Clock;
 use timewindow_http::Client;
@@ -145,13 +146,24 @@ impl Collector {
             inner.jobs.replace(config, sources, &records);
             inner.stored = Arc::new(config.into());
             let cadences = config.sources.iter().map(|it| (&it.name, &it.cadence));
-            let mut steps = inner.planner.load(cadences, &records, self.clock.now());
-            steps.retain(|step| {
-                self.mode == Mode::Daemon || !matches!(step.action, Action::Collect(_))
-            });
-            let planned = (config.sources.iter())
-                .map(|it| self.planned(inner, &it.name, it.cadence.to_string(), it.limits));
-            let mut changes = Vec::from_iter(planned);
+            let now = self.clock.now();
+            let steps = inner.planner.load(cadences, &records, now);
+            let mut changes = Vec::new();
+            for it in &config.sources {
+                let cadence = it.cadence.to_string();
+                let record = records.get(&*it.name).filter(|old| old.cadence == cadence);
+                changes.push(self.planned(&it.name, cadence, it.limits));
+                // A command starts each interval anew without collecting, which postpones nothing.
+                let owed = record.and_then(|old| old.owed_at);
+                let owed =
+                    owed.filter(|_| self.mode == Mode::Command && it.cadence.schedule().is_none());
+                changes.extend(owed.map(|at| change(&it.name, Event::Owed(at))));
+            }
+            for (name, record) in &records {
+                if record.next.is_some() && inner.jobs.get(name).is_none() {
+                    changes.push(change(&name.as_str().into(), Event::Unloaded { now }));
+                }
+            }
             // An edit, or an interval's new start, moves the end of a back-off.
             let jobs = inner.jobs.by_name.values();
             let troubled = jobs.filter(|job| job.activity.timeouts().are_repeated());
@@ -284,38 +296,56 @@ impl Collector {
 
     /// Queues the steps that are work, and returns those that only need recording.
     fn take(&self, inner: &mut Inner, steps: Vec<Step>) -> Vec<Change> {
-        let mut changes = Vec::new();
+        let (mut changes, mut last_missed) = (Vec::new(), HashMap::new());
         for Step { source, action } in steps {
-            let next = inner.planner.next(&source);
+            let mut missed = |gap: Gap| {
+                tracing::warn!(%source, last = %gap.last, "missed {}; none is made up for", text::counted(gap.slots, "slot"));
+                last_missed.insert(Arc::clone(&source), gap.last);
+                Event::Gap(gap)
+            };
             match (action, inner.jobs.get(&source)) {
-                (Action::Collect(slot), Some(job)) => inner.tasks.push_back(Task::Slot(job, slot)),
-                (Action::Replanned, Some(job)) => {
-                    changes.push(self.planned(inner, &source, job.cadence.clone(), job.limits))
+                (Action::Collect(slot), Some(job)) if self.mode == Mode::Daemon => {
+                    if slot.trigger == Trigger::Start {
+                        changes.push(change(&source, Event::Owed(slot.at)));
+                    }
+                    inner.tasks.push_back(Task::Slot(job, slot));
                 }
-                // A reload has just removed it.
-                (Action::Collect(_) | Action::Replanned, None) => {}
-                (Action::PassOver, _) => changes.push(change(&source, Event::PassedOver { next })),
+                // Only demands are collected here, or a reload has just removed it.
+                (Action::Collect(slot), _) => inner.planner.close(&source, slot.at),
+                (Action::Replanned, job) => changes
+                    .extend(job.map(|job| self.planned(&source, job.cadence.clone(), job.limits))),
+                (Action::PassOver(slot), _) => {
+                    changes.push(change(&source, Event::PassedOver(slot)))
+                }
+                (Action::CutOff(last), _) => {
+                    let gap = Gap {
+                        slots: 1,
+                        last,
+                        fate: Fate::Missed,
+                        reason: None,
+                    };
+                    changes.push(change(&source, missed(gap)));
+                }
                 (Action::Missed { slots, last }, _) => {
                     let controls = self.state.known_pauses().of(&source);
                     for gap in inner.planner.gaps(&source, slots, last, &controls) {
-                        if gap.fate == Fate::Missed {
-                            tracing::warn!(%source, last = %gap.last, "missed {}; none is made up for", text::counted(gap.slots, "slot"));
-                        }
-                        if gap.fate == Fate::Missed
-                            && gap.last == last
-                            && self.state.claims.is_some()
-                        {
-                            inner.tasks.push_back(Task::Ask(Arc::clone(&source), last));
-                        }
-                        changes.push(change(&source, Event::Gap { gap, next }));
+                        let event = match gap.fate {
+                            Fate::Paused => Event::Paused(gap, controls.clone()),
+                            _ => missed(gap),
+                        };
+                        changes.push(change(&source, event));
                     }
                 }
             }
         }
+        if self.state.claims.is_some() {
+            let asks = last_missed.into_iter();
+            (inner.tasks).extend(asks.map(|(source, last)| Task::Ask(source, last)));
+        }
         changes
     }
 
-    fn planned(&self, inner: &Inner, source: &Arc<str>, cadence: String, limits: Limits) -> Change {
+    fn planned(&self, source: &Arc<str>, cadence: String, limits: Limits) -> Change {
         /// For starting the collection, and storing it.
         const SLACK: Duration = Duration::from_secs(5);
         let longest = limits.timeout.saturating_add(limits.kill_grace);
@@ -326,15 +356,18 @@ impl Collector {
         let event = Event::Planned {
             cadence,
             allowance: longest.saturating_add(takeover).saturating_add(SLACK),
-            next: inner.planner.next(source),
             now: self.clock.now(),
         };
         change(source, event)
     }
 
-    /// Writes `changes`, and keeps track of whether the disk takes writes.
+    /// Writes `changes` with their sources' places, and keeps track of whether the disk takes writes.
     async fn store(&self, changes: Vec<Change>) -> Result<Option<i64>, timewindow_archive::Error> {
-        let outcome = self.archive.write(changes, self.clock.now()).await;
+        let placed = changes.into_iter().flat_map(|it| {
+            let place = self.inner().planner.place(&it.source, &it.event);
+            [change(&it.source, place), it]
+        });
+        let outcome = self.archive.write(placed.collect(), self.clock.now()).await;
         let error = outcome.as_ref().err().map(ToString::to_string);
         match (
             std::mem::replace(&mut self.inner().daemon.storage_error, error.clone()),

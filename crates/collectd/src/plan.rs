@@ -6,7 +6,7 @@ mod retries;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +27,9 @@ pub(crate) struct Planner {
     seed: u64,
     tracks: HashMap<Arc<str>, Box<Track>>,
     agenda: Agenda<Arc<str>>,
+    /// The slots that it has handed out, and that have no row yet.
+    open: BTreeSet<(Arc<str>, Timestamp)>,
+    is_new: bool,
 }
 
 /// What to do about one source.
@@ -40,12 +43,14 @@ pub(crate) struct Step {
 pub(crate) enum Action {
     Collect(Slot),
     /// The clock has come round again to the slot that was collected last.
-    PassOver,
+    PassOver(Timestamp),
     /// These slots passed unseen, and are not made up for.
     Missed {
         slots: u64,
         last: Timestamp,
     },
+    /// The last process died with this slot under way.
+    CutOff(Timestamp),
     /// The clock was set back, so the next collection has moved.
     Replanned,
 }
@@ -66,6 +71,8 @@ impl Planner {
             seed,
             tracks: HashMap::new(),
             agenda: Agenda::default(),
+            open: BTreeSet::new(),
+            is_new: true,
         }
     }
 
@@ -77,6 +84,14 @@ impl Planner {
         now: Timestamp,
     ) -> Vec<Step> {
         let mut steps = self.wake(now);
+        if std::mem::take(&mut self.is_new) {
+            for (name, record) in records {
+                steps.extend(record.open.iter().map(|&slot| Step {
+                    source: name.as_str().into(),
+                    action: Action::CutOff(slot),
+                }));
+            }
+        }
         let mut before = std::mem::take(&mut self.tracks);
         for (name, cadence) in sources {
             let track = match before.remove(name) {
@@ -98,7 +113,7 @@ impl Planner {
         before
             .into_keys()
             .for_each(|gone| self.agenda.set(gone, None));
-        steps
+        self.hand_out(steps)
     }
 
     /// Takes a reading of the clock. Each source is collected at most once, however far it moved.
@@ -116,7 +131,24 @@ impl Planner {
             steps.extend(actions.map(|action| track.step(action)));
             track.enter(&mut self.agenda);
         }
-        steps
+        self.hand_out(steps)
+    }
+
+    /// Takes back a slot that it handed out.
+    pub(crate) fn close(&mut self, source: &Arc<str>, slot: Timestamp) {
+        self.open.remove(&(Arc::clone(source), slot));
+    }
+
+    /// Where `source` stands, given `event`. It is to be stored just before that, in the same commit.
+    pub(crate) fn place(&mut self, source: &Arc<str>, event: &Event) -> Event {
+        if let Some(slot) = event.slot() {
+            self.close(source, slot);
+        }
+        let [first, last] = [Timestamp::MIN, Timestamp::MAX].map(|it| (Arc::clone(source), it));
+        Event::Placed {
+            next: self.next(source),
+            open: self.open.range(first..=last).map(|it| it.1).collect(),
+        }
     }
 
     /// The readings of the clock at which [`wake`](Self::wake) has nothing to do.
@@ -181,6 +213,15 @@ impl Planner {
             until = until.min(since.unwrap_or(until));
         }
         gaps
+    }
+
+    fn hand_out(&mut self, steps: Vec<Step>) -> Vec<Step> {
+        for Step { source, action } in &steps {
+            if let Action::Collect(slot) = action {
+                self.open.insert((Arc::clone(source), slot.at));
+            }
+        }
+        steps
     }
 }
 
@@ -247,7 +288,7 @@ impl Track {
         let missed = self.missed(planned.slot..due.slot);
         let trigger = self.slots.cadence.trigger();
         let action = match self.latest.cmp(&Some(due.slot)) {
-            std::cmp::Ordering::Equal => Action::PassOver,
+            std::cmp::Ordering::Equal => Action::PassOver(due.slot),
             order => Action::Collect(Slot {
                 at: due.slot,
                 trigger,
@@ -258,9 +299,11 @@ impl Track {
         [missed, Some(action)]
     }
 
-    /// Slots up to the latest were collected or counted when the clock first passed them.
+    /// A clock that has caught up with the latest slot was only behind, and missed none before that.
+    /// Until then, that slot may be the one that was wrong.
     fn missed(&self, slots: Range<Timestamp>) -> Option<Action> {
-        let since = timestamp::just_before(slots.start).max(self.latest.unwrap_or(Timestamp::MIN));
+        let latest = self.latest.filter(|latest| *latest <= slots.end);
+        let since = timestamp::just_before(slots.start).max(latest.unwrap_or(Timestamp::MIN));
         let (slots, last) = self
             .slots
             .within(Window::new(since, timestamp::just_before(slots.end)))?;

@@ -1,7 +1,6 @@
 //! Getting one source's output: from a command, a URL or PostgreSQL.
 
 mod command;
-mod permit;
 pub(crate) mod postgres;
 mod spool;
 pub(crate) mod url;
@@ -18,7 +17,6 @@ use timewindow_postgres::Turn;
 use timewindow_process::Stopper;
 
 pub(crate) use self::command::Command;
-pub(crate) use self::permit::{Permit, Waits};
 use self::postgres::Postgres;
 pub(crate) use self::spool::{Spool, Spools};
 use self::url::Endpoint;
@@ -55,7 +53,7 @@ pub(crate) struct Collected {
 pub(crate) enum Ready<'a> {
     Command(&'a Command),
     Url(&'a Endpoint),
-    Postgres(&'a Postgres, Turn<'static>),
+    Postgres(&'a Postgres, Turn),
 }
 
 impl Source {
@@ -75,7 +73,6 @@ impl Ready<'_> {
         self,
         limits: Limits,
         output: Spool,
-        permit: &mut Permit<'_>,
         client: &Client,
         stopper: &Stopper,
     ) -> Collected {
@@ -86,7 +83,7 @@ impl Ready<'_> {
                 Self::Command(command) => Box::pin(command.collect(limits, output, stopper)).await,
                 Self::Url(endpoint) => Box::pin(endpoint.collect(limits, output, client)).await,
                 Self::Postgres(it, turn) => {
-                    Box::pin(it.collect(turn, limits, output, permit, stopper)).await
+                    Box::pin(it.collect(turn, limits, output, stopper)).await
                 }
             }
         };

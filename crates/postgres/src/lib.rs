@@ -1,13 +1,13 @@
 //! Connects to PostgreSQL as libpq does, and reads query results as JSON, gently.
 //!
 //! An [`Address`] is a connection string, completed by libpq's variables and files.
-//! [`Session::connect`] gives the driver's client for it. [`Servers::read`] runs named queries: each
+//! [`Session::connect`] gives the driver's client for it. [`Turn::read`] runs named queries: each
 //! read-only and under timeouts, in bounded memory, and over a few connections to a server at most.
 //! That part is the feature `reader`.
 //!
 //! ```no_run
 //! use std::{num::NonZero, path::Path, time::Duration};
-//! use timewindow_postgres::{Address, Bounds, Query, Servers};
+//! use timewindow_postgres::{Address, Bounds, Databases, Query, Servers};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let address = Address::parse("postgres://me@db/shop?sslmode=verify-full", Path::new("."))?;
@@ -19,7 +19,9 @@
 //!     lock_timeout: Duration::from_secs(1),
 //!     bytes: 1 << 20,
 //! };
-//! let reading = Servers::new().read(&address, &queries, bounds).await?;
+//! let servers = Servers::new();
+//! let turn = servers.turn(&address, bounds.connections).await;
+//! let reading = turn.read(&address, &Databases::Connected, &queries, bounds).await?;
 //! assert_eq!(reading.json, r#"{"orders":[{"count":3}]}"#);
 //! # Ok(())
 //! # }
@@ -48,6 +50,8 @@ mod runner;
 #[cfg(feature = "reader")]
 mod servers;
 mod session;
+#[cfg(feature = "reader")]
+mod sql;
 mod tls;
 #[cfg(feature = "reader")]
 mod visit;
@@ -60,5 +64,5 @@ pub use self::{
     answers::{BOOKKEEPING, Reading},
     builtin::{Kind, Shape, shape},
     query::{Bounds, Databases, Query, builtin},
-    servers::{Connected, Servers, Turn},
+    servers::{Servers, Turn},
 };

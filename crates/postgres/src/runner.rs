@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::query::Bounds;
 use crate::rows::{self, Rows};
 use crate::session::Session;
+use crate::sql::{as_show, trim_end};
 
 /// A session, and what its statements may use.
 #[derive(Clone, Copy)]
@@ -136,7 +137,7 @@ impl<'a> Runner<'a> {
     }
 
     fn select(self, sql: &str) -> Sent<'a> {
-        let sql = sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        let sql = trim_end(sql);
         // The server knows every type's JSON, and holds back a row that is too large to receive. A
         // prepared statement is one statement, so `sql` cannot end the read-only transaction.
         let wrapped = format!(
@@ -208,16 +209,6 @@ fn started<F: Future>(request: F) -> impl Future<Output = F::Output> {
             None => request.await,
         }
     }
-}
-
-/// `sql` without its comments, if it is a `SHOW` and nothing else: the simple protocol would run a
-/// second statement too.
-fn as_show(sql: &str) -> Option<String> {
-    let code = sql.lines().filter_map(|line| line.split("--").next());
-    let words = Vec::from_iter(code.flat_map(str::split_whitespace));
-    let show = words.join(" ");
-    let show = show.trim_end_matches([';', ' ']);
-    (words.first()?.eq_ignore_ascii_case("show") && !show.contains(';')).then(|| show.to_owned())
 }
 
 /// The console's columns that hold what a user chose, which may only look like a number. The driver

@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use crate::address::Address;
@@ -21,14 +21,10 @@ use crate::visit;
 
 /// The servers that are being read. Readings that go through the same `Servers`, with the same
 /// [`Bounds::connections`], share that limit.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Servers {
     known: Mutex<BTreeMap<Key, Weak<Server>>>,
-    /// One permit for each byte of the [`Bounds::bytes`] of the readings that are under way.
-    memory: Semaphore,
 }
-
-const MEMORY_BYTES: u32 = 256 << 20;
 
 /// Hosts and ports, and the limit.
 type Key = (Vec<(String, u16)>, NonZero<u32>);
@@ -42,27 +38,10 @@ struct Server {
 
 /// The right to one connection to a server.
 #[derive(Debug)]
-pub struct Turn<'a> {
-    servers: &'a Servers,
+pub struct Turn {
     server: Arc<Server>,
     queued: Instant,
     _permit: Option<OwnedSemaphorePermit>,
-}
-
-/// A connection that is yet to be read. Its timeout stands still until then.
-pub struct Connected<'a> {
-    session: Session,
-    address: Address,
-    bounds: Bounds,
-    time_left: Duration,
-    memory: Option<SemaphorePermit<'a>>,
-    turn: Turn<'a>,
-}
-
-impl Default for Servers {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 impl Servers {
@@ -70,31 +49,13 @@ impl Servers {
     pub const fn new() -> Self {
         Self {
             known: Mutex::new(BTreeMap::new()),
-            memory: Semaphore::const_new(MEMORY_BYTES as usize),
         }
     }
 
-    /// Waits for a turn at the server, connects, and runs `queries` in order.
-    ///
-    /// # Errors
-    ///
-    /// If no connection is made. The failures of queries are in the [`Reading`].
-    pub async fn read(
-        &self,
-        address: &Address,
-        queries: &[Query],
-        bounds: Bounds,
-    ) -> Result<Reading, Error> {
-        let turn = self.turn(address, bounds.connections).await;
-        Ok(turn.connect(address, bounds).await?.read(queries).await)
-    }
-
-    /// Waits for a turn at the server: the first step of [`read`](Self::read), for a caller who
-    /// treats waiting apart from work.
-    pub async fn turn(&self, address: &Address, connections: NonZero<u32>) -> Turn<'_> {
+    /// Waits for a turn at the server.
+    pub async fn turn(&self, address: &Address, connections: NonZero<u32>) -> Turn {
         let (server, queued) = (self.server(address, connections), Instant::now());
         Turn {
-            servers: self,
             _permit: Arc::clone(&server.turns).acquire_owned().await.ok(),
             server,
             queued,
@@ -119,13 +80,20 @@ impl Servers {
     }
 }
 
-impl<'a> Turn<'a> {
-    /// Connects to the `address` that this turn is for.
+impl Turn {
+    /// Connects to the `address` that this turn is for, and runs `queries` in each of `databases`, over
+    /// one connection at a time.
     ///
     /// # Errors
     ///
-    /// If no connection is made.
-    pub async fn connect(self, address: &Address, bounds: Bounds) -> Result<Connected<'a>, Error> {
+    /// If no connection is made. The failures of queries are in the [`Reading`].
+    pub async fn read(
+        self,
+        address: &Address,
+        databases: &Databases,
+        queries: &[Query],
+        bounds: Bounds,
+    ) -> Result<Reading, Error> {
         /// Keeps the deadline within what an `Instant` holds.
         const LONGEST: Duration = Duration::from_hours(24 * 365);
         // A wait behind a server that answers is free. Behind a silent one it counts, or its readings
@@ -138,44 +106,7 @@ impl<'a> Turn<'a> {
             Err(Error::TimedOut) => _ = lock(silent_since).get_or_insert(start),
             _ => *lock(silent_since) = None,
         }
-        Ok(Connected {
-            session: session?,
-            address: address.clone(),
-            bounds,
-            time_left: deadline - Instant::now(),
-            memory: None,
-            turn: self,
-        })
-    }
-}
-
-impl Connected<'_> {
-    /// Waits for memory to read into. Only a connection may, so a server that is down holds none.
-    pub async fn reserve(&mut self) {
-        if self.memory.is_none() {
-            let bytes = self.bounds.bytes.min(MEMORY_BYTES as usize) as u32;
-            self.memory = self.turn.servers.memory.acquire_many(bytes).await.ok();
-        }
-    }
-
-    /// Runs `queries` in order, and disconnects.
-    pub async fn read(self, queries: &[Query]) -> Reading {
-        self.read_in(&Databases::Connected, queries).await
-    }
-
-    /// Runs `queries` in each of `databases`, over one connection at a time.
-    pub async fn read_in(mut self, databases: &Databases, queries: &[Query]) -> Reading {
-        self.reserve().await;
-        let (deadline, address) = (Instant::now() + self.time_left, &self.address);
-        visit::read(
-            self.session,
-            address,
-            databases,
-            queries,
-            self.bounds,
-            deadline,
-        )
-        .await
+        Ok(visit::read(session?, address, databases, queries, bounds, deadline).await)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use timewindow_tests::{App, Ca, Postgres, Reply, wait_until};
+use timewindow_tests::{App, Ca, Reply, wait_until};
 
 use crate::kit::*;
 
@@ -98,6 +98,7 @@ fn each_way_that_a_url_answers_is_its_own_snapshot() {
         "/json" => Reply::ok(format!("{{\"team\": \"{}\"}}", call.header("x-team"))),
         "/error" => Reply::status(500).body("it broke"),
         "/moved" => Reply::status(302).header("location", "/login?nonce=abcdef"),
+        "/granted" => Reply::status(302).header("location", "/back#nonce=abcdef"),
         "/hung" => Reply::hang(),
         "/drip" => Reply::status(200).endless("x", Duration::from_millis(20)),
         _ => Reply::status(200).endless(vec![b'x'; 4096], Duration::ZERO),
@@ -112,6 +113,7 @@ fn each_way_that_a_url_answers_is_its_own_snapshot() {
             json!("it broke"),
         ),
         ("moved", "", "failed", "it points to /login", json!(null)),
+        ("granted", "", "failed", "it points to /back", json!(null)),
         (
             "hung",
             ", timeout = '2s'",
@@ -147,7 +149,7 @@ fn each_way_that_a_url_answers_is_its_own_snapshot() {
 
     let project = project.env("SSL_CERT_FILE", ca.root());
     project
-        .run("collectd now json error moved huge")
+        .run("collectd now json error moved granted huge")
         .exits(1)
         .never_says("nonce");
     project.run("collectd now hung drip").exits(1);
@@ -275,30 +277,4 @@ fn many_large_outputs_at_once_are_all_stored_in_bounded_memory() {
         Ok(2 * EACH)
     );
     assert_eq!(show(&project, "c39")["data"], "y".repeat(BYTES));
-}
-
-#[test]
-fn postgres_results_take_turns_in_memory_and_the_wait_is_no_timeout() {
-    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
-        return;
-    };
-    // Each may fill all the memory, and together they take longer than one may.
-    let nap = "SELECT now() AS began, pg_sleep(0.25), clock_timestamp() AS ended";
-    let sources = (0..16).map(|n| {
-        format!(
-            "[sources.s{n}]\npostgres = \"{}\"\nqueries.nap = '{nap}'\n",
-            server.socket()
-        )
-    });
-    let limits = "max_output = '256MiB'\npostgres_connections = 16\ntimeout = '3s'";
-    let project = project(&[limits, &String::from_iter(sources)]);
-    project.run("collectd now").exits(0);
-    let span = |row: &serde_json::Value| [time(&row["began"]), time(&row["ended"])];
-    let mut spans = Vec::from_iter(
-        export(&project)
-            .iter()
-            .map(|it| span(&it["data"]["nap"][0])),
-    );
-    spans.sort();
-    assert!(spans.concat().is_sorted(), "{spans:?}");
 }

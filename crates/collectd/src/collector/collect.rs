@@ -1,6 +1,7 @@
 //! One collection, from its turn to its place on the disk.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -13,8 +14,8 @@ use tokio::sync::{MutexGuard, SemaphorePermit};
 
 use super::jobs::Job;
 use super::{Change, Collector, Mode, change};
-use crate::plan::{Due, Event};
-use crate::source::{Collected, Permit};
+use crate::plan::Event;
+use crate::source::Collected;
 use crate::state::{self, Pauses};
 
 /// A collection that has waited for longer than this looks again for a pause.
@@ -48,25 +49,39 @@ impl Collector {
     /// Fills in `snapshot`, and gives it back once it is on disk. Without the `turn` it stays skipped.
     pub(super) async fn collect<'a>(
         &self,
-        job: &'a Job,
+        first: &'a Arc<Job>,
         turn: Option<MutexGuard<'a, ()>>,
         mut snapshot: Snapshot,
     ) -> Result<Snapshot, Pause> {
-        self.heed(job, &self.state.known_pauses())?;
-        let mut held = Held { turn, files: None };
+        self.heed(first, &self.state.known_pauses())?;
+        let (mut job, mut held) = (Arc::clone(first), Held { turn, files: None });
         let (mut collected, mut earlier) = (Collected::skipped(), None);
         if held.turn.is_some() {
-            (snapshot, collected) = self.attempt(job, &snapshot, 1, &mut held).await?;
+            (snapshot, collected) = self.attempt(&job, &snapshot, 1, &mut held).await?;
         }
-        while let Some(wait) = self.wait_for_retry(job, &snapshot, collected.status)
-            && Box::pin(self.sit_out(wait, job, &snapshot, &collected, &mut held)).await
-            && let again = self.attempt(job, &snapshot, snapshot.attempt + 1, &mut held)
-            && let Ok(again) = Box::pin(again).await
-        {
+        let successes = &first.activity.successes;
+        while let Some(wait) = self.wait_for_retry(&job, &snapshot, collected.status) {
             let error = secrets::redact(collected.error.as_deref().unwrap_or_default());
-            earlier = Some(format!("attempt {} failed: {error}", snapshot.attempt));
-            (snapshot, collected) = again;
+            let failure = format!("attempt {} failed: {error}", snapshot.attempt);
+            let before = successes.load(Relaxed);
+            let waiting = self.sit_out(wait, first, &snapshot, &collected, &mut held);
+            if let Some(loaded) = Box::pin(waiting).await
+                && let Ok(again) =
+                    Box::pin(self.attempt(&loaded, &snapshot, snapshot.attempt + 1, &mut held))
+                        .await
+            {
+                (job, earlier, (snapshot, collected)) = (loaded, Some(failure), again);
+                continue;
+            }
+            // Stored as a failure, it would pass for the latest word.
+            if successes.load(Relaxed) != before {
+                collected = Collected::skipped();
+                collected.error = Some(format!("a later collection succeeded after {failure}"));
+            }
+            break;
         }
+        successes.fetch_add((collected.status == Status::Ok).into(), Relaxed);
+        let job = &*job;
         let mut admitted = self.intake.admit(collected.output, &job.mask).await;
         let unclaimed = (snapshot.warning.as_ref()).map(|_| change(&job.name, Event::Unclaimed));
         let (status, error) = match (collected.status, admitted.error) {
@@ -110,15 +125,18 @@ impl Collector {
         attempt: u32,
         held: &mut Held<'_>,
     ) -> Result<(Snapshot, Collected), Pause> {
-        let mut permit = Permit::new(Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
+        let (permits, waits) = (Arc::clone(&self.inner().jobs.permits), &job.activity.waits);
         // The scarcest first, so that a queue for one server takes nothing from other sources.
-        let queue = async { (job.source.prepare().await, room::wait().await) };
+        let queue = async {
+            let (source, files) = (job.source.prepare().await, room::wait().await);
+            (source, files, permits.acquire().await)
+        };
         let ready = tokio::select! {
             biased;
             _ = self.stopper.stopped() => None,
-            ready = permit.release_during(queue) => Some(ready),
+            ready = waits.time(queue) => Some(ready),
         };
-        if STALE < permit.waited() {
+        if STALE < waits.total() {
             self.heed(job, &self.state.pauses_within(STALE).await)?;
         }
         let mut snapshot = Snapshot {
@@ -127,19 +145,18 @@ impl Collector {
             duration_ms: 0,
             ..snapshot.clone()
         };
-        let Some((source, files)) = ready else {
+        let Some(((source, files, _permit), _waited)) = ready else {
             return Ok((snapshot, Collected::stopped()));
         };
         held.files = files;
-        let (began, waited) = (Instant::now(), permit.waited());
+        let began = Instant::now();
         if attempt == 1 {
             (self.inner().pings.as_ref()).inspect(|pings| pings.started(&job.name));
         }
         let (spool, stopper) = (self.spools.open(job.limits), &self.stopper);
-        let collecting = source.collect(job.limits, spool, &mut permit, &self.client, stopper);
+        let collecting = source.collect(job.limits, spool, &self.client, stopper);
         let collected = Box::pin(collecting).await;
-        let took = began.elapsed().saturating_sub(permit.waited() - waited);
-        snapshot.duration_ms = took.as_millis().try_into().unwrap_or(u64::MAX);
+        snapshot.duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
         Ok((snapshot, collected))
     }
 
@@ -154,19 +171,12 @@ impl Collector {
         data: Option<String>,
         also: Vec<Change>,
     ) -> Snapshot {
-        let next = self.inner().planner.next(&job.name);
         let collected = Change {
             entry: Some(Entry {
                 snapshot: snapshot.clone(),
                 data,
             }),
-            ..change(
-                &job.name,
-                Event::Collected {
-                    snapshot: snapshot.clone(),
-                    next,
-                },
-            )
+            ..change(&job.name, Event::Collected(snapshot.clone()))
         };
         let changes = also.into_iter().chain([collected]).collect();
         match Box::pin(self.store(changes)).await {
@@ -210,9 +220,8 @@ impl Collector {
         pauses.of(source).pause(self.clock.now()).cloned()
     }
 
-    pub(super) async fn record(&self, source: &Arc<str>, event: impl FnOnce(Option<Due>) -> Event) {
-        let changes = vec![change(source, event(self.inner().planner.next(source)))];
-        _ = Box::pin(self.store(changes)).await;
+    pub(super) async fn record(&self, source: &Arc<str>, event: Event) {
+        _ = Box::pin(self.store(vec![change(source, event)])).await;
         self.progress.send_replace(());
     }
 }

@@ -1,6 +1,7 @@
 //! The loaded sources, and what keeps their collections apart.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 
 use futures_util::future::Shared;
@@ -11,9 +12,10 @@ use timewindow_output::text;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use super::gauges::Gauges;
+use super::wait::Waits;
 use crate::config::{Config, Definitions};
 use crate::plan::{Record, Retries, Timeouts};
-use crate::source::{Limits, Source, Sources, Waits};
+use crate::source::{Limits, Source, Sources};
 
 pub(super) struct Jobs {
     /// In the config's order.
@@ -47,6 +49,8 @@ pub(super) struct Activity {
     /// Held while the source is collected.
     pub(super) turn: Mutex<()>,
     pub(super) waits: Waits,
+    /// How many of its collections have succeeded in this process.
+    pub(super) successes: AtomicU64,
     timeouts: std::sync::Mutex<Timeouts>,
 }
 

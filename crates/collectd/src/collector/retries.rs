@@ -1,5 +1,6 @@
 //! Trying a slot again, and leaving a source alone after repeated timeouts.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -31,8 +32,8 @@ impl Collector {
         (job.retries).retry(snapshot.attempt, snapshot.duration(), left)
     }
 
-    /// Holds nothing for that `wait`, so that `now` can try. Says whether the attempt is still
-    /// wanted: a stop, a pause or a newer slot ends it.
+    /// Holds nothing for that `wait`, so that `now` can try. Gives the source as it is then
+    /// loaded, if the attempt is still wanted: a stop, a pause or a newer slot ends it.
     pub(super) async fn sit_out<'a>(
         &self,
         wait: Duration,
@@ -40,7 +41,7 @@ impl Collector {
         snapshot: &Snapshot,
         collected: &Collected,
         held: &mut Held<'a>,
-    ) -> bool {
+    ) -> Option<Arc<Job>> {
         let (source, now) = (&job.name, self.clock.now());
         let (slot, next) = (
             snapshot.slot.unwrap_or(now),
@@ -51,8 +52,7 @@ impl Collector {
         let (attempt, again_in) = (snapshot.attempt, duration::approximate(wait));
         tracing::warn!(%source, slot = format!("{slot:.3}"), attempt, again_in, "{error}");
         let until = timestamp::add(now, wait);
-        self.record(source, |_| Event::Postponed { slot, until })
-            .await;
+        self.record(source, Event::Postponed { slot, until }).await;
 
         let waiting = async {
             tokio::time::sleep(wait).await;
@@ -61,7 +61,9 @@ impl Collector {
             self.pause(source, &pauses).is_none()
         };
         let is_free = self.stop.draining().run_until_cancelled(waiting).await;
-        is_free == Some(true) && self.inner().planner.next(source) == next
+        let inner = self.inner();
+        let is_wanted = is_free == Some(true) && inner.planner.next(source) == next;
+        inner.jobs.get(source).filter(|_| is_wanted)
     }
 
     /// Passes over `slot`, if its source is backing off. A pause comes first.
@@ -88,7 +90,7 @@ impl Collector {
             fate: Fate::BackedOff,
             reason: Some(reason),
         };
-        self.record(source, |next| Event::Gap { gap, next }).await;
+        self.record(source, Event::Gap(gap)).await;
         true
     }
 

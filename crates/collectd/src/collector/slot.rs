@@ -18,7 +18,7 @@ impl Collector {
         let source = &job.name;
         if slot.may_be_held && self.archive.holds(Arc::clone(source), slot.at).await == Ok(true) {
             tracing::info!(%source, slot = %slot.at, "passed over a slot that is already held");
-            return self.record(source, |next| Event::PassedOver { next }).await;
+            return self.record(source, Event::PassedOver(slot.at)).await;
         }
         // With no claim, so that a replica which is not in trouble still collects it.
         if Box::pin(self.backs_off(&job, slot.at)).await {
@@ -31,7 +31,7 @@ impl Collector {
         self.fill(&job, slot, &Share::Mine).await;
     }
 
-    async fn share_slot(&self, job: &Job, slot: Slot) {
+    async fn share_slot(&self, job: &Arc<Job>, slot: Slot) {
         let (source, Some(claims)) = (&job.name, &self.state.claims) else {
             return;
         };
@@ -72,7 +72,7 @@ impl Collector {
     }
 
     /// Deals with a slot that falls to this replica. `None` if its snapshot could not be stored.
-    async fn fill(&self, job: &Job, slot: Slot, share: &Share) -> Option<Outcome> {
+    async fn fill(&self, job: &Arc<Job>, slot: Slot, share: &Share) -> Option<Outcome> {
         let mut blank = self.blank(job, slot.trigger, Some(slot.at));
         if let Share::Unknown(error) = share {
             // A duplicate snapshot is better than none.
@@ -103,7 +103,8 @@ impl Collector {
             fate: Fate::Paused,
             reason,
         };
-        self.record(source, |next| Event::Gap { gap, next }).await;
+        let controls = self.state.known_pauses().of(source);
+        self.record(source, Event::Paused(gap, controls)).await;
     }
 
     /// A standby takes the slot's outcome for its own, so that its pings hide no failure.
@@ -117,11 +118,7 @@ impl Collector {
         if let Some(timeouts) = job.and_then(|job| self.count_timeouts(&job, status)) {
             _ = Box::pin(self.store(vec![timeouts])).await;
         }
-        self.record(source, |next| Event::Elsewhere {
-            slot,
-            outcome,
-            next,
-        })
-        .await;
+        self.record(source, Event::Elsewhere { slot, outcome })
+            .await;
     }
 }

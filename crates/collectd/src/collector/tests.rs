@@ -1,5 +1,6 @@
 //! The loop, on an injected clock, with real commands and a real database.
 
+mod owing;
 mod retries;
 
 use std::fs;
@@ -41,15 +42,8 @@ impl Rig {
     }
 
     async fn boot(folder: TempDir, now: Timestamp) -> Self {
-        let (clock, config) = (ManualClock::new(now), config(&folder));
-        let collector = Collector::open(
-            &config,
-            Lock::take(&config.data).unwrap().unwrap(),
-            Mode::Daemon,
-            State::new(&config.common, config.store_timeout).unwrap(),
-            clock.clock(),
-        )
-        .unwrap();
+        let clock = ManualClock::new(now);
+        let collector = open(&folder, Mode::Daemon, &clock);
         let mut rig = Self {
             running: None,
             folder,
@@ -69,12 +63,13 @@ impl Rig {
         Self::boot(self.folder, now).await
     }
 
+    fn edit(&self, from: &str, to: &str) {
+        let file = self.folder.path().join("collectd.toml");
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace(from, to)).unwrap();
+    }
+
     async fn reload(&self) {
-        let config = config(&self.folder);
-        self.collector
-            .load(&config, config.expand(|_| true).unwrap())
-            .await
-            .unwrap();
+        load(&self.collector, &self.folder).await;
         tokio::task::yield_now().await;
     }
 
@@ -157,6 +152,19 @@ impl Rig {
     }
 }
 
+fn open(folder: &TempDir, mode: Mode, clock: &ManualClock) -> Arc<Collector> {
+    let config = config(folder);
+    let lock = Lock::take(&config.data).unwrap().unwrap();
+    let state = State::new(&config.common, config.store_timeout).unwrap();
+    Collector::open(&config, lock, mode, state, clock.clock()).unwrap()
+}
+
+async fn load(collector: &Collector, folder: &TempDir) {
+    let config = config(folder);
+    let sources = config.expand(|_| true).unwrap();
+    collector.load(&config, sources).await.unwrap();
+}
+
 fn config(folder: &TempDir) -> Config {
     Config::load(&Args {
         config: Some(folder.path().join("collectd.toml")),
@@ -212,7 +220,7 @@ async fn downtime_is_reported_and_not_filled_in() {
 }
 
 #[tokio::test]
-async fn downtime_is_split_at_each_pause_and_a_pause_leaves_nothing_overdue() {
+async fn downtime_is_split_at_each_pause() {
     let rig = Rig::start(&["schedule = '@hourly'", QUICK], "00:30").await;
     rig.pause("02:30", Some("04:30")).await;
     rig.pause("05:30", Some("08:30")).await;
@@ -241,7 +249,7 @@ async fn downtime_is_split_at_each_pause_and_a_pause_leaves_nothing_overdue() {
         expected.map(|(slots, last, paused)| (slots, at(last), paused))
     );
     let report = rig.report().await;
-    assert_eq!((report.health, report.counts.missed), (Health::Pending, 3));
+    assert_eq!((report.health, report.counts.missed), (Health::Overdue, 3));
     rig.pass(&["09:00"]).await;
     assert_eq!(rig.stored(), ["a schedule 09:00 ok"]);
 }

@@ -26,6 +26,9 @@ pub(crate) struct Record {
     /// How long after its instant a collection may still be under way.
     pub allowance_ms: u64,
     pub next: Option<Due>,
+    /// The slots before `next` that were still under way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: Vec<Timestamp>,
     /// The instant of the oldest collection that nothing has answered for.
     pub owed_at: Option<Timestamp>,
     pub latest_slot: Option<Timestamp>,
@@ -72,18 +75,31 @@ pub(crate) struct Counts {
     pub unclaimed: u64,
 }
 
-/// What changes a record. `next` is the source's next collection at that moment.
+/// What changes a record.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Event {
+    /// Where the source stands in its cadence. It comes before each other event.
+    Placed {
+        next: Option<Due>,
+        open: Vec<Timestamp>,
+    },
     /// The source was loaded, or the clock was set back.
     Planned {
         cadence: String,
         allowance: Duration,
-        next: Option<Due>,
         now: Timestamp,
     },
+    /// The source has left the config, or is switched off.
+    Unloaded {
+        now: Timestamp,
+    },
+    /// A collection is owed at this instant, whichever slot is next.
+    Owed(Timestamp),
     /// An attempt at `slot` failed, and the next comes at `until`.
-    Postponed { slot: Timestamp, until: Timestamp },
+    Postponed {
+        slot: Timestamp,
+        until: Timestamp,
+    },
     /// The count of timeouts, or the wait that follows from it, has changed.
     TimedOut {
         timeouts: Timeouts,
@@ -91,22 +107,32 @@ pub(crate) enum Event {
     },
     /// The snapshot that comes with it differs from the last good one.
     Changed(News),
-    /// Slots have no snapshot.
-    Gap { gap: Gap, next: Option<Due> },
+    /// Slots were missed, or passed over while backing off.
+    Gap(Gap),
+    /// Slots fell in one of these pauses.
+    Paused(Gap, Controls),
     /// A slot was collected while the replicas' store was down.
     Unclaimed,
     /// The slot was already held.
-    PassedOver { next: Option<Due> },
+    PassedOver(Timestamp),
     /// Another replica collected the slot.
     Elsewhere {
         slot: Timestamp,
         outcome: Outcome,
-        next: Option<Due>,
     },
-    Collected {
-        snapshot: Snapshot,
-        next: Option<Due>,
-    },
+    Collected(Snapshot),
+}
+
+impl Event {
+    /// The slot that it accounts for, or the last of them.
+    pub(super) fn slot(&self) -> Option<Timestamp> {
+        match self {
+            Self::Gap(gap) | Self::Paused(gap, _) => Some(gap.last),
+            Self::PassedOver(slot) | Self::Elsewhere { slot, .. } => Some(*slot),
+            Self::Collected(snapshot) => snapshot.slot,
+            _ => None,
+        }
+    }
 }
 
 /// A source's state, as a probe sees it.
@@ -131,8 +157,11 @@ impl timewindow_archive::Record for Record {
 
     fn apply(&mut self, event: &Event) {
         self.is_outdated = match event {
-            Event::Collected { snapshot, .. } => snapshot.status != Status::Ok,
-            Event::Gap { .. } | Event::Elsewhere { .. } | Event::Postponed { .. } => true,
+            Event::Collected(snapshot) => snapshot.status != Status::Ok,
+            Event::Gap(_)
+            | Event::Paused(..)
+            | Event::Elsewhere { .. }
+            | Event::Postponed { .. } => true,
             _ => self.is_outdated,
         };
         match event {
@@ -140,19 +169,18 @@ impl timewindow_archive::Record for Record {
                 self.news.push(news.clone());
                 self.news.drain(..self.news.len().saturating_sub(NEWS));
             }
+            Event::Placed { next, open } => (self.next, self.open) = (*next, open.clone()),
             Event::Planned {
                 cadence,
                 allowance,
-                next,
                 now,
             } => {
-                // A restart is no collection: what was owed stays owed.
-                let owed = self.owed_at.filter(|owed| owed <= now);
                 self.cadence.clone_from(cadence);
                 self.allowance_ms = allowance.as_millis().try_into().unwrap_or(u64::MAX);
-                self.await_next(*next);
-                self.owed_at = owed.or(self.owed_at);
+                self.replan(*now);
             }
+            Event::Unloaded { now } => self.replan(*now),
+            Event::Owed(at) => self.owe(*at),
             Event::Postponed { slot, until } => {
                 // What was owed before that slot stays owed.
                 let is_its = |owed: Timestamp| *slot <= owed;
@@ -162,28 +190,28 @@ impl timewindow_archive::Record for Record {
             Event::TimedOut { timeouts, resumes } => {
                 (self.timeouts, self.resumes) = (*timeouts, *resumes);
             }
-            Event::Gap { gap, next } if gap.fate == Fate::BackedOff => {
+            Event::Gap(gap) if gap.fate == Fate::BackedOff => {
                 self.remember(Outcome::Skipped);
                 self.backed_off = self.backed_off.saturating_add(gap.slots);
-                self.await_next(*next);
+                self.await_next();
             }
-            Event::Gap { gap, next } if gap.fate == Fate::Paused => {
-                self.remember(Outcome::Paused);
-                self.await_next(*next);
-            }
-            Event::Gap { gap, .. } => {
+            Event::Gap(gap) => {
                 self.remember(Outcome::Missed);
                 self.counts.missed = self.counts.missed.saturating_add(gap.slots);
                 // Owed even if a pause before it was not.
-                self.owed_at = Some(self.owed_at.map_or(gap.last, |owed| owed.min(gap.last)));
+                self.owe(gap.last);
+            }
+            Event::Paused(gap, controls) => {
+                self.remember(Outcome::Paused);
+                self.excuse(controls);
+                // What was owed before the pause stays owed.
+                if self.owed_at.is_none_or(|owed| gap.last <= owed) {
+                    self.await_next();
+                }
             }
             Event::Unclaimed => self.counts.unclaimed += 1,
-            Event::PassedOver { next } => self.await_next(*next),
-            Event::Elsewhere {
-                slot,
-                outcome,
-                next,
-            } => {
+            Event::PassedOver(_) => self.await_next(),
+            Event::Elsewhere { slot, outcome } => {
                 self.counts.elsewhere += 1;
                 self.warning = None;
                 self.remember(*outcome);
@@ -193,12 +221,12 @@ impl timewindow_archive::Record for Record {
                     self.failures_in_a_row += 1;
                     self.last_error = Some((*slot, "it failed on another replica".into()));
                 }
-                self.await_next(*next);
+                self.await_next();
             }
-            Event::Collected { snapshot, next } => {
+            Event::Collected(snapshot) => {
                 self.remember(snapshot::outcome(snapshot));
                 self.count(snapshot);
-                self.await_next(*next);
+                self.await_next();
             }
         }
     }
@@ -206,19 +234,18 @@ impl timewindow_archive::Record for Record {
     fn apply_lost(&mut self, event: &Event) {
         match event {
             // What was owed stays owed.
-            Event::Collected { snapshot, next } if snapshot.slot.is_some() => {
+            Event::Collected(snapshot) if snapshot.slot.is_some() => {
                 self.counts.missed = self.counts.missed.saturating_add(1);
-                self.next = *next;
             }
             // The next snapshot that is stored shows the change again.
-            Event::Collected { .. } | Event::Changed(_) => {}
+            Event::Collected(_) | Event::Changed(_) => {}
             _ => self.apply(event),
         }
     }
 
     fn gap(event: &Event) -> Option<&Gap> {
         match event {
-            Event::Gap { gap, .. } => Some(gap),
+            Event::Gap(gap) | Event::Paused(gap, _) => Some(gap),
             _ => None,
         }
     }
@@ -243,9 +270,19 @@ impl Record {
         }
     }
 
-    fn await_next(&mut self, next: Option<Due>) {
-        self.next = next;
-        self.owed_at = next.map(|next| next.at);
+    fn await_next(&mut self) {
+        self.owed_at = self.next.map(|next| next.at);
+    }
+
+    /// A new plan is no collection: what was owed stays owed.
+    fn replan(&mut self, now: Timestamp) {
+        if self.owed_at.is_none_or(|owed| now < owed) {
+            self.await_next();
+        }
+    }
+
+    fn owe(&mut self, at: Timestamp) {
+        self.owed_at = Some(self.owed_at.map_or(at, |owed| owed.min(at)));
     }
 
     fn count(&mut self, snapshot: &Snapshot) {

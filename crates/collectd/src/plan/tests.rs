@@ -65,7 +65,7 @@ fn missing(slots: u64, last: Timestamp) -> Event {
         fate: Fate::Missed,
         reason: None,
     };
-    Event::Gap { gap, next: None }
+    Event::Gap(gap)
 }
 
 /// A planner with one source.
@@ -181,11 +181,18 @@ fn after_a_step_back_it_resumes_on_the_new_clock() {
     assert_eq!(one.wake(at("15:02")), [maybe_held("15:02")]);
     assert_eq!(
         one.wake(at("16:59")),
-        [maybe_held("16:59")],
-        "these were counted the first time"
+        [missed(116, "16:58"), maybe_held("16:59")]
     );
-    assert_eq!(one.wake(at("17:00")), [Action::PassOver]);
+    assert_eq!(one.wake(at("17:00")), [Action::PassOver(at("17:00"))]);
     assert_eq!(one.wake(at("17:01")), [slot("17:01")]);
+}
+
+#[test]
+fn a_clock_that_was_behind_and_is_put_right_has_missed_only_what_is_new() {
+    let hourly = schedule("0 * * * *");
+    let record = stopped(&hourly, Some("20:00"), "21:00");
+    let (mut one, _) = One::start(&hourly, record, at("00:30"));
+    assert_eq!(one.wake(at("22:00")), [missed(1, "21:00"), slot("22:00")]);
 }
 
 #[test]
@@ -209,7 +216,7 @@ fn a_start_on_a_clock_that_is_behind_repeats_nothing_unchecked() {
     );
     assert_eq!(actions, []);
     assert_eq!(one.wake(at("03:00")), [maybe_held("03:00")]);
-    assert_eq!(one.wake(at("04:00")), [Action::PassOver]);
+    assert_eq!(one.wake(at("04:00")), [Action::PassOver(at("04:00"))]);
 }
 
 #[test]
@@ -243,7 +250,7 @@ fn a_reload_that_changes_the_jitter_neither_loses_nor_repeats_a_slot() {
     assert_eq!(one.wake(due.at - NANOSECOND), [slot("02:00")]);
 
     assert_eq!(one.reload(&wide, due.at - NANOSECOND), []);
-    assert_eq!(one.wake(due.at), [Action::PassOver]);
+    assert_eq!(one.wake(due.at), [Action::PassOver(due.slot)]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use timewindow_output::text;
 use timewindow_postgres::{Address, Bounds, Databases, Error, Query, Servers, Turn};
 use timewindow_process::{Capture, Deadline, Ending, Stopper};
 
-use super::{Collected, Command, EXCERPT, Limits, Permit, Spool};
+use super::{Collected, Command, EXCERPT, Limits, Spool};
 
 /// One for the process, so that a server's limit holds across a reload.
 static SERVERS: Servers = Servers::new();
@@ -35,17 +35,16 @@ pub(crate) struct Queries {
 }
 
 impl Postgres {
-    pub(super) async fn turn(&self) -> Turn<'static> {
+    pub(super) async fn turn(&self) -> Turn {
         SERVERS.turn(&self.address, self.queries.connections).await
     }
 
     /// An object with each query's rows, or `null` in place of those that failed.
     pub(super) async fn collect(
         &self,
-        turn: Turn<'_>,
+        turn: Turn,
         limits: Limits,
         mut output: Spool,
-        permit: &mut Permit<'_>,
         stopper: &Stopper,
     ) -> Collected {
         let (mut address, queries, began) = (self.address.clone(), &self.queries, Instant::now());
@@ -75,15 +74,14 @@ impl Postgres {
                 text::excerpt(mask.apply(&said).as_bytes(), false, EXCERPT)
             }
         };
-        let mut connected = match turn.connect(&address, bounds).await {
-            Ok(connected) => connected,
+        let reading = turn.read(&address, &queries.databases, &queries.named, bounds);
+        let reading = match reading.await {
+            Ok(reading) => reading,
             Err(Error::TimedOut) => {
                 return Collected::timed_out(limits).saying("no connection was made");
             }
             Err(error) => return Collected::failed("cannot connect").saying(&describe(&error)),
         };
-        permit.release_during(connected.reserve()).await;
-        let reading = connected.read_in(&queries.databases, &queries.named).await;
 
         let failures = reading.failures.iter().take(NAMED_FAILURES);
         let failures = failures.map(|(error, names)| match &names[..] {

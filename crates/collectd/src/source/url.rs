@@ -44,9 +44,9 @@ impl Endpoint {
             .header(header::LOCATION)
             .filter(|_| status.is_redirection())
         {
-            // A login page's address often carries a token in its query.
+            // A login page's address often carries a token in its query or fragment.
             let target = text::excerpt(target.as_bytes(), false, EXCERPT);
-            let target = target.split('?').next().unwrap_or_default();
+            let target = target.split(['?', '#']).next().unwrap_or_default();
             Collected::failed(format_args!(
                 "answered {status}, and redirects are not followed; it points to {target}"
             ))

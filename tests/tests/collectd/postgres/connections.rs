@@ -77,3 +77,20 @@ fn the_sources_of_a_silent_server_time_out_together() {
         "each of them waited out a timeout of its own"
     );
 }
+
+#[test]
+fn a_hung_source_with_room_for_a_large_result_delays_no_other() {
+    let Some(server) = server() else { return };
+    let project = sources(2, "max_output = '256MiB'\ntimeout = '1h'", |index| {
+        let (socket, seconds) = (server.socket(), [1000, 0][index]);
+        format!(
+            "postgres = \"{socket}\"\nstatement_timeout = '1h'\nqueries.nap = 'SELECT pg_sleep({seconds})'"
+        )
+    });
+    let _daemon = Daemon::start(&project);
+    let _hung = project.command("collectd now s0").spawn();
+    wait_until("it hangs", || {
+        server.run("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
+    });
+    project.run("collectd now s1").exits(0);
+}

@@ -126,3 +126,16 @@ fn show_is_a_query_too() {
         json!([{ "fsync": "off" }])
     );
 }
+
+#[test]
+fn comments_may_surround_a_query() {
+    let Some(server) = server() else { return };
+    let lines = [
+        "queries.a = 'select 1 AS n; -- note'",
+        "queries.b = '/* c */ show fsync'",
+    ];
+    assert_eq!(
+        collect(&server.url("monitor"), &lines, 0)["data"],
+        json!({ "a": [{ "n": 1 }], "b": [{ "fsync": "off" }] })
+    );
+}

@@ -21,12 +21,7 @@ impl Rig {
 
     async fn mend(&self) {
         fs::write(self.folder.path().join("well"), "").unwrap();
-        let file = self.folder.path().join("collectd.toml");
-        fs::write(
-            &file,
-            fs::read_to_string(&file).unwrap().replace("50ms", "1m"),
-        )
-        .unwrap();
+        self.edit("50ms", "1m");
         self.reload().await;
     }
 
@@ -90,6 +85,38 @@ async fn a_wait_for_an_attempt_is_not_overdue_and_holds_up_neither_now_nor_a_sto
         ["a demand - failed", "a schedule 01:00 failed"]
     );
     assert_eq!(rig.report().await.counts.missed, 0);
+}
+
+#[tokio::test]
+async fn an_attempt_that_failed_before_a_success_is_not_the_last_word() {
+    let lines = [
+        "schedule = '@hourly'\nattempts = 2\nbackoff = '30m'",
+        "sources.a.command = 'test -e well'",
+    ];
+    let rig = Rig::start(&lines, "00:30").await;
+    let mut progress = rig.collector.progress();
+    rig.set(at("01:00")).await;
+    progress.changed().await.unwrap();
+    rig.mend().await;
+    assert_eq!(rig.now().await, Status::Ok);
+    let rig = rig.restart(at("01:10")).await;
+    assert_eq!(rig.stored(), ["a demand - ok", "a schedule 01:00 skipped"]);
+    let report = rig.report().await;
+    assert_eq!((report.health, report.counts.missed), (Health::Ok, 0));
+}
+
+#[tokio::test]
+async fn a_further_attempt_goes_by_the_config_that_is_loaded_then() {
+    let lines = [
+        "schedule = '@hourly'\nattempts = 2\nbackoff = '1ms'",
+        "sources.a.command = 'until [ -e go ]; do sleep 0.01; done; false'",
+    ];
+    let rig = Rig::start(&lines, "00:30").await;
+    rig.set(at("01:00")).await;
+    rig.edit("false", "true");
+    rig.reload().await;
+    rig.release().await;
+    assert_eq!(rig.history().await, [(Outcome::Ok, 1, Some(2))]);
 }
 
 #[tokio::test]

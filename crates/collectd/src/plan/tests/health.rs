@@ -14,33 +14,40 @@ fn due(time: &str) -> Option<Due> {
     })
 }
 
-fn planned(now: &str, next: &str) -> Event {
-    Event::Planned {
+/// With the next collection at that moment.
+type Placed = (Event, Option<Due>);
+
+fn planned(now: &str, next: &str) -> Placed {
+    let event = Event::Planned {
         cadence: "0 * * * *".into(),
         allowance: ALLOWANCE,
-        next: due(next),
         now: at(now),
-    }
+    };
+    (event, due(next))
 }
 
-fn collected(status: Status, time: &str, next: &str) -> Event {
-    Event::Collected {
-        snapshot: crate::snapshot::example("a", status, at(time)),
-        next: due(next),
-    }
+fn collected(status: Status, time: &str, next: &str) -> Placed {
+    let snapshot = crate::snapshot::example("a", status, at(time));
+    (Event::Collected(snapshot), due(next))
+}
+
+fn elsewhere(next: &str) -> Placed {
+    let (slot, outcome) = (at("02:00"), Outcome::Ok);
+    (Event::Elsewhere { slot, outcome }, due(next))
 }
 
 /// The record of a source that was loaded at 01:30, after `events`.
-fn after(events: &[Event]) -> Record {
+fn after(events: &[Placed]) -> Record {
     let mut record = Record::default();
-    [planned("01:30", "02:00")]
-        .iter()
-        .chain(events)
-        .for_each(|event| record.apply(event));
+    for (event, next) in [planned("01:30", "02:00")].iter().chain(events) {
+        let (next, open) = (*next, Vec::new());
+        record.apply(&Event::Placed { next, open });
+        record.apply(event);
+    }
     record
 }
 
-fn health(events: &[Event], time: &str) -> Health {
+fn health(events: &[Placed], time: &str) -> Health {
     Health::of(Some(&after(events)), at(time))
 }
 
@@ -67,7 +74,10 @@ fn a_restart_forgives_nothing_and_a_collection_does() {
     );
     let restart = || planned("02:10", "03:00");
     assert_eq!(
-        health(&[restart(), missing(1, at("02:00"))], "02:30"),
+        health(
+            &[restart(), (missing(1, at("02:00")), due("03:00"))],
+            "02:30"
+        ),
         Health::Overdue
     );
     assert_eq!(
@@ -78,21 +88,11 @@ fn a_restart_forgives_nothing_and_a_collection_does() {
         Health::Ok
     );
     assert_eq!(
-        health(
-            &[
-                restart(),
-                Event::Elsewhere {
-                    slot: at("02:00"),
-                    outcome: Outcome::Ok,
-                    next: due("03:00")
-                }
-            ],
-            "02:30"
-        ),
+        health(&[restart(), elsewhere("03:00")], "02:30"),
         Health::Ok
     );
     assert_eq!(
-        health(&[Event::PassedOver { next: due("03:00") }], "02:30"),
+        health(&[(Event::PassedOver(at("02:00")), due("03:00"))], "02:30"),
         Health::Pending
     );
 }
@@ -106,14 +106,7 @@ fn a_source_is_failing_until_it_succeeds_here_or_on_another_replica() {
             Health::Failing
         );
         assert_eq!(then(collected(Status::Ok, "03:00", "04:00")), Health::Ok);
-        assert_eq!(
-            then(Event::Elsewhere {
-                slot: at("02:00"),
-                outcome: Outcome::Ok,
-                next: due("04:00")
-            }),
-            Health::Ok
-        );
+        assert_eq!(then(elsewhere("04:00")), Health::Ok);
     }
 }
 
@@ -128,14 +121,8 @@ fn a_record_sums_up_its_events() {
         slot: None,
         ..crate::snapshot::example("a", Status::Failed, at("06:30"))
     };
-    let unclaimed = Event::Collected {
-        snapshot: unclaimed,
-        next: None,
-    };
-    let demand = Event::Collected {
-        snapshot: demand,
-        next: due("07:00"),
-    };
+    let unclaimed = (Event::Collected(unclaimed), None);
+    let demand = (Event::Collected(demand), due("07:00"));
     assert_eq!(
         after(&[unclaimed.clone(), demand.clone()])
             .warning
@@ -144,15 +131,11 @@ fn a_record_sums_up_its_events() {
     );
 
     let record = after(&[
-        Event::Elsewhere {
-            slot: at("02:00"),
-            outcome: Outcome::Ok,
-            next: None,
-        },
-        Event::Unclaimed,
+        elsewhere("03:00"),
+        (Event::Unclaimed, None),
         unclaimed,
-        missing(2, at("02:00")),
-        missing(3, at("02:00")),
+        (missing(2, at("02:00")), due("03:00")),
+        (missing(3, at("02:00")), due("03:00")),
         collected(Status::Skipped, "06:00", "07:00"),
         collected(Status::TimedOut, "05:00", "07:00"),
         demand,

@@ -1,9 +1,9 @@
-//! Random sources, wakes, reloads and restarts: each slot is collected once or counted once.
+//! Random sources, wakes, reloads and kills: each slot is collected once or counted once.
 
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use timewindow_archive::{Record as _, Snapshot, Status};
+use timewindow_archive::{Record as _, Status};
 
 use super::*;
 
@@ -11,15 +11,17 @@ use super::*;
 enum Move {
     Wake,
     Reload,
-    Restart,
+    Finish,
+    Kill,
 }
 
-/// A daemon whose collections take no time.
+/// A daemon whose collections last until they are told to finish.
 struct Model {
     sources: Vec<(Arc<str>, Cadence)>,
     planner: Planner,
     records: HashMap<String, Record>,
     collected: BTreeSet<(Arc<str>, Timestamp)>,
+    running: HashMap<Arc<str>, Timestamp>,
 }
 
 impl Model {
@@ -29,17 +31,13 @@ impl Model {
             &self.records,
             now,
         );
-        for (name, cadence) in &self.sources {
+        for (name, cadence) in self.sources.clone() {
             let event = Event::Planned {
                 cadence: cadence.to_string(),
                 allowance: Duration::ZERO,
-                next: self.planner.next(name),
                 now,
             };
-            self.records
-                .entry(name.to_string())
-                .or_default()
-                .apply(&event);
+            self.store(&name, &event);
         }
         steps
     }
@@ -47,8 +45,9 @@ impl Model {
     fn take(&mut self, steps: Vec<Step>, now: Timestamp) {
         let mut collected_now = BTreeSet::new();
         for Step { source, action } in steps {
-            let event = match action {
-                Action::Missed { slots, last } => missing(slots, last),
+            match action {
+                Action::Missed { slots, last } => self.store(&source, &missing(slots, last)),
+                Action::CutOff(slot) => self.store(&source, &missing(1, slot)),
                 Action::Collect(slot) => {
                     assert!(slot.at <= now && !slot.may_be_held);
                     assert!(collected_now.insert(source.clone()), "twice in one wake");
@@ -56,19 +55,30 @@ impl Model {
                         self.collected.insert((source.clone(), slot.at)),
                         "one slot twice"
                     );
-                    let snapshot = Snapshot {
-                        slot: Some(slot.at),
-                        ..crate::snapshot::example(&source, Status::Ok, now)
-                    };
-                    Event::Collected {
-                        snapshot,
-                        next: self.planner.next(&source),
+                    if *self.running.entry(source.clone()).or_insert(slot.at) != slot.at {
+                        self.keep(&source, slot.at, Status::Skipped);
                     }
                 }
-                Action::PassOver | Action::Replanned => panic!("the clock never goes back here"),
-            };
-            self.records.get_mut(&*source).unwrap().apply(&event);
+                Action::PassOver(_) | Action::Replanned => panic!("the clock never goes back here"),
+            }
         }
+    }
+
+    fn finish(&mut self) {
+        for (source, slot) in std::mem::take(&mut self.running) {
+            self.keep(&source, slot, Status::Ok);
+        }
+    }
+
+    fn keep(&mut self, source: &Arc<str>, slot: Timestamp, status: Status) {
+        let snapshot = crate::snapshot::example(source, status, slot);
+        self.store(source, &Event::Collected(snapshot));
+    }
+
+    fn store(&mut self, source: &Arc<str>, event: &Event) {
+        let record = self.records.entry(source.to_string()).or_default();
+        record.apply(&self.planner.place(source, event));
+        record.apply(event);
     }
 }
 
@@ -78,7 +88,7 @@ proptest! {
         seed: u64,
         shapes in prop::collection::vec((1..40_i64, 0..=100_u32), 1..5),
         moves in prop::collection::vec(
-            (prop_oneof![0..4_i64, 0..200_i64], prop::sample::select(&[Move::Wake, Move::Wake, Move::Reload, Move::Restart][..])),
+            (prop_oneof![0..4_i64, 0..200_i64], prop::sample::select(&[Move::Wake, Move::Wake, Move::Reload, Move::Finish, Move::Kill][..])),
             1..40,
         ),
     ) {
@@ -86,18 +96,23 @@ proptest! {
             let jitter = Duration::from_secs(period.unsigned_abs()) * percent / 100;
             (index.to_string().into(), jittered(&format!("@every {period}s"), jitter))
         });
-        let mut model = Model { sources: sources.collect(), planner: Planner::new(seed), records: HashMap::new(), collected: BTreeSet::new() };
+        let mut model = Model { sources: sources.collect(), planner: Planner::new(seed), records: HashMap::new(), collected: BTreeSet::new(), running: HashMap::new() };
         let mut now = at("00:00");
         prop_assert_eq!(model.load(now), []);
         let first = Vec::from_iter(model.sources.iter().map(|(name, _)| model.planner.next(name).unwrap().slot));
 
         for (seconds, next_move) in moves {
             now += Duration::from_secs(seconds.unsigned_abs());
-            let was_quiet = model.planner.quiet().contains(&now);
+            let mut was_quiet = model.planner.quiet().contains(&now);
             let steps = match next_move {
                 Move::Wake => model.planner.wake(now),
                 Move::Reload => model.load(now),
-                Move::Restart => {
+                Move::Finish => {
+                    model.finish();
+                    continue;
+                }
+                Move::Kill => {
+                    was_quiet &= std::mem::take(&mut model.running).is_empty();
                     model.planner = Planner::new(seed);
                     model.load(now)
                 }
@@ -105,11 +120,14 @@ proptest! {
             prop_assert_eq!(steps.is_empty(), was_quiet);
             model.take(steps, now);
         }
+        let steps = model.planner.wake(now);
+        model.take(steps, now);
+        model.finish();
 
         for (((name, _), (period, _)), first) in model.sources.iter().zip(shapes).zip(first) {
             let (next, counts) = (model.planner.next(name).unwrap(), model.records[&**name].counts);
             let slots = (first.as_second()..next.slot.as_second()).filter(|second| second % period == 0).count();
-            prop_assert_eq!(counts.ok + counts.missed, slots as u64);
+            prop_assert_eq!(counts.ok + counts.skipped + counts.missed, slots as u64);
             prop_assert!(now < next.at && next.slot.as_second() <= now.as_second() + period);
         }
     }
