@@ -127,3 +127,17 @@ fn no_secret_follows_a_redirect_to_another_origin() {
     }
     assert!(elsewhere.calls().is_empty());
 }
+
+#[test]
+fn the_secrets_of_a_url_in_a_command_are_masked() {
+    let project = section(
+        "",
+        r#"command = "echo postgres://app:hush1@db/x 'https://h/p?token=hush2'; echo https://h?key=hush3; false""#,
+    );
+    project
+        .run("bundle run")
+        .exits(1)
+        .says("app:***@db")
+        .never_says("hush");
+    project.run("bundle logs job").exits(0).never_says("hush");
+}

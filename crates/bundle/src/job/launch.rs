@@ -22,6 +22,11 @@ pub(crate) fn mask_secrets(config: &Config) {
         .into_iter()
         .flat_map(|source| source.read().unwrap_or_default());
     mask(config, variables, &config.common.folder);
+    let mut found = Secrets::default();
+    for command in &config.commands {
+        found.add_command(&command.program.words);
+    }
+    secrets::register_all(&found);
 }
 
 /// The runner's secret variables that `job` is not given: another user gets only those it requires.

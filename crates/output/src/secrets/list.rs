@@ -78,13 +78,25 @@ impl Secrets {
             self.add_credentials(address);
         }
         let query = text.split_once('?').map_or("", |(_, query)| query);
-        let pairs = query.split(['&', '#']).chain(text.split([' ', ';']));
-        for (name, value) in pairs.filter_map(|pair| pair.split_once('=')) {
+        let pairs = query
+            .split(['&', '#'])
+            .filter_map(|pair| pair.split_once('='));
+        for (name, value) in pairs.chain(settings(text)) {
             if !name.contains(['/', '?']) && sounds_secret(name) {
-                self.add_url_part(value.trim_matches(['\'', '"']));
+                self.add_url_part(value.trim_matches(QUOTES));
             }
         }
         self
+    }
+
+    /// Adds the secrets of each [URL](Self::add_url) in a command's `words`, which may be a shell's.
+    pub fn add_command(&mut self, words: &[String]) -> &mut Self {
+        let words = words
+            .iter()
+            .flat_map(|word| word.split([' ', '\t', '\n', '"', '\'']));
+        let urls = words.filter(|word| word.contains("://"));
+        urls.map(|url| url.trim_end_matches([';', '&', '|', ')', '`']))
+            .fold(self, Self::add_url)
     }
 
     /// Adds the value of a header whose name sounds secret, in the pieces that a server may echo.
@@ -151,13 +163,23 @@ impl Secrets {
 
     /// `address` is what follows a URL's `://`.
     fn add_credentials(&mut self, address: &str) {
-        let parsed = Url::parse(&format!("any://{address}"));
-        let credentials = match &parsed {
-            Ok(url) => Some((url.username(), url.password().unwrap_or_default())),
-            Err(_) => address
-                .rsplit_once('@')
-                .and_then(|(before, _)| before.split_once(':')),
+        let parse = |address| Url::parse(&format!("any://{address}"));
+        // A password that was not escaped ends at the last `@`, wherever a parser would end it.
+        let unescaped = |address| str::rsplit_once(address, '@')?.0.split_once(':');
+        let Ok(url) = parse(address) else {
+            return self.add_login(unescaped(address));
         };
+        self.add_login(Some((url.username(), url.password().unwrap_or_default())));
+        let word = address
+            .split(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
+        if parse(word).is_ok_and(|url| has_stray_at(&url)) {
+            self.add_login(unescaped(word).filter(|(user, _)| !user.contains(['/', '?', '#'])));
+        }
+    }
+
+    fn add_login(&mut self, credentials: Option<(&str, &str)>) {
         match credentials {
             // A token that stands where the user does.
             Some((user, "")) if guess::looks_random(user) => self.add_url_part(user),
@@ -170,6 +192,44 @@ impl Secrets {
             }
         };
     }
+}
+
+const QUOTES: [char; 2] = ['\'', '"'];
+
+/// Whether `url` has an `@` after its host that is neither a parameter's nor a likely path's.
+fn has_stray_at(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let is_host = host.contains('.') || host == "localhost";
+    let [path, query] =
+        [url.path(), url.query().unwrap_or_default()].map(|part| part.split_once('@'));
+    path.is_some_and(|(before, _)| !is_host && !before.ends_with('/'))
+        || query.is_some_and(|(before, _)| !before.contains('='))
+        || url
+            .fragment()
+            .is_some_and(|fragment| fragment.contains('@'))
+}
+
+/// Each `name=value` or `name = value` of a connection string. A value that opens a quote comes both
+/// up to its first gap and up to the closing quote.
+fn settings(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    const GAPS: [char; 2] = [' ', ';'];
+    let next = move || {
+        let (before, mut after) = text.split_once('=')?;
+        let name = before.trim_end().rsplit(GAPS).next()?;
+        if before.ends_with(' ') {
+            after = after.trim_start();
+        }
+        let quoted = |quote| Some(after.strip_prefix(quote)?.split_once(quote)?.0);
+        let word;
+        (word, text) = after.split_once(GAPS).unwrap_or((after, ""));
+        let values = QUOTES
+            .into_iter()
+            .find_map(quoted)
+            .into_iter()
+            .chain([word]);
+        Some(values.map(move |value| (name, value)))
+    };
+    std::iter::from_fn(next).flatten()
 }
 
 /// Whether all of a variable's `value` is secret, and neither a mere setting nor the path to a secret.
@@ -224,6 +284,17 @@ mod tests {
                 "amqp://u:***@a,amqp://u:***@b",
             ),
             ("A", "postgres://u:pa/ss@db/app", "postgres://u:***@db/app"),
+            ("A", "pg://u:84#Kq9z@db/x", "pg://u:***@db/x"),
+            ("A", "pg://u:#Kq9z@db/x", "pg://u:***@db/x"),
+            ("A", "pg://u:?Kq9z@db/x", "pg://u:***@db/x"),
+            ("A", "pg://u:2024/Winter@db/x", "pg://u:***@db/x"),
+            ("A", "pg://u:p@ss#w0rd@db/x", "pg://u:***@db/x"),
+            ("A", "pg://u:abcd@db?user=a@b", "pg://u:***@db?user=a@b"),
+            ("A", "http://npm:4873/@scope", "http://npm:4873/@scope"),
+            ("A", "http://a.io:80/pkg@1", "http://a.io:80/pkg@1"),
+            ("A", "http://web:80/ by a@b", "http://web:80/ by a@b"),
+            ("A", "password='two words' a=b", "password='***' a=b"),
+            ("A", "Id=a; Password = abcd;", "Id=a; Password = ***;"),
             ("A", "https://ghp1a2b3c4d@host/x", "https://***@host/x"),
             ("A", "ssh://deployer@host/x", "ssh://deployer@host/x"),
             (

@@ -50,17 +50,11 @@ impl SourceConfig {
         };
         match &self.kind {
             Kind::Command(program) => {
-                let command = program.command();
-                let words = Vec::from_iter(command.get_args().map(|word| word.to_string_lossy()));
-                let line = words.join(" ");
-                line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                let arguments = program.words.iter().skip(1);
+                arguments
+                    .flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
                     .for_each(add_variable);
-                for word in line
-                    .split([' ', '\t', '\n', '"', '\''])
-                    .filter(|word| word.contains("://"))
-                {
-                    found.add_url(word);
-                }
+                found.add_command(&program.words);
             }
             Kind::Url(url, headers) => {
                 url.list_secrets(&mut found);
