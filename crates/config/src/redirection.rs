@@ -33,6 +33,15 @@ fn has_bash_redirection(line: &str) -> bool {
             (_, Some('\'')) => {}
             ('\\', _) => rest = &rest[rest.ceil_char_boundary(1)..],
             ('`', _) => closers.push(c),
+            ('$', _) if rest.starts_with("((") => {
+                // Arithmetic, in which `<<` is a shift.
+                let mut depth = 0;
+                rest = rest.trim_start_matches(|c| {
+                    depth += i64::from(c == '(') - i64::from(c == ')');
+                    depth != 0
+                });
+                rest = rest.strip_prefix(')').unwrap_or(rest);
+            }
             ('$', _) if rest.starts_with('(') => {
                 closers.push(')');
                 rest = &rest[1..];
@@ -71,6 +80,7 @@ mod tests {
         for line in [
             "job &> log",
             "job&>>log",
+            "n=$(((1+(2))<<4))\njob &> log",
             r#"echo "it's" \" é &>log"#,
             r#"echo "$(job &> log)""#,
             r#"echo "`job &> log`""#,
