@@ -34,8 +34,6 @@ impl Deadline {
 pub struct Outcome {
     /// What ended it.
     pub ending: Ending,
-    /// From the start until the last process was gone.
-    pub took: Duration,
     /// The child exited and left processes running, which had to be ended.
     pub leftovers: bool,
     /// A process outlasted the grace, and got SIGKILL.
@@ -66,7 +64,6 @@ pub async fn run(
     stopper: &Stopper,
     sink: &mut impl Sink,
 ) -> io::Result<Outcome> {
-    let started = Instant::now();
     let launch = command.into();
     let (mut output, mut session) = loop {
         let attempt = Output::open(sink).and_then(|(output, stdout, stderr)| {
@@ -132,7 +129,6 @@ pub async fn run(
             .await;
     }
 
-    let took = started.elapsed();
     let held_pipes = output.finish();
     // The last of the output may be what passes the sink's limit.
     let ending = if exited && output.refused {
@@ -142,7 +138,6 @@ pub async fn run(
     };
     Ok(Outcome {
         ending,
-        took,
         leftovers,
         killed,
         held_pipes,

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use timewindow::timestamp;
 
@@ -60,9 +59,7 @@ impl Stamp {
                 .unwrap_or_default()
                 .into();
         }
-        let mut first = Envelope::default();
-        // It fails at the cut, with the fields before it filled in.
-        let _ = serde_json::Deserializer::from_str(&start).deserialize_map(&mut first);
+        let (first, _) = Envelope::parse_start(&start);
         // A field is at the top level if the rest of the value, from there, closes one object.
         let mut fields = Vec::from_iter(
             ["\"_seed\"", "\"fetchedAt\""]
@@ -91,19 +88,24 @@ impl Stamp {
 }
 
 /// Borrows the two fields, so that a large payload beside them is only skipped over.
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 struct Envelope<'a> {
-    #[serde(borrow, rename = "fetchedAt")]
     fetched_at: Option<&'a RawValue>,
-    #[serde(borrow, rename = "_seed")]
     seed: Option<&'a RawValue>,
 }
 
 impl<'a> Envelope<'a> {
     fn parse(json: &'a str) -> Option<Self> {
-        // Serde would also fill the fields from an array.
-        json.starts_with('{')
-            .then(|| serde_json::from_str(json).ok())?
+        let (envelope, is_whole) = Self::parse_start(json);
+        is_whole.then_some(envelope)
+    }
+
+    /// The fields before any cut or fault, and whether there was none.
+    fn parse_start(json: &'a str) -> (Self, bool) {
+        let (mut envelope, mut reader) =
+            (Self::default(), serde_json::Deserializer::from_str(json));
+        let is_whole = reader.deserialize_map(&mut envelope).is_ok() && reader.end().is_ok();
+        (envelope, is_whole)
     }
 
     fn best_time(&self) -> Option<Timestamp> {
