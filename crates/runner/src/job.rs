@@ -102,6 +102,12 @@ impl Spec {
         self.coming(now).map(|next| next.at).min()
     }
 
+    /// The first slot that is not yet due at `now`. It has passed if jitter holds its firing back.
+    pub fn coming_slot(&self, now: Timestamp) -> Timestamp {
+        let coming = self.coming(now).filter(|_| self.enabled);
+        coming.fold(Timestamp::MAX, |first, next| first.min(next.slot))
+    }
+
     /// For each schedule, the first firing that is not yet due at `now`. Its slot may have passed.
     pub(crate) fn coming(&self, now: Timestamp) -> impl Iterator<Item = Jittered> {
         let now = timestamp::sub(now, self.delay);

@@ -225,6 +225,11 @@ impl Plan {
         (waiting && applies).then_some(Hold::Backoff { left })
     }
 
+    /// Ends any backoff, for a run that someone insists on.
+    pub fn waive_backoff(&mut self) {
+        self.ledger.record.wait = None;
+    }
+
     /// When a job that has done what it could is next worth judging. What it still owes, and no
     /// backoff holds, is tried again after `retry`.
     pub(crate) fn waking(&self, now: Timestamp, retry: Duration) -> Option<Timestamp> {

@@ -57,6 +57,9 @@ pub trait Watched: Served + Sized {
     /// its runs already.
     fn ended(news: &mut Self::News, turn: &Turn<Self::Job>, jobs: &Jobs, pings: &JobPings) -> bool;
 
+    /// Looks, once a `tick`, for trouble that no turn would show.
+    fn survey(&self, _: &Session) {}
+
     /// How the jobs stand, for the monitors.
     fn report(&self, news: &Self::News, jobs: &Jobs) -> Report;
 

@@ -172,7 +172,7 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
                         self.is_busy(other)
                             || self.order.holds(other)
                             || self.agenda.is_due(other)
-                            || coming_slot(job.spec(), now) <= now
+                            || job.spec().coming_slot(now) <= now
                     })
             }));
             if ahead.is_empty() {
@@ -183,12 +183,6 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
             self.order.hold(&name, &ahead, now);
         }
     }
-}
-
-/// The first slot that is not yet due at `now`. It has passed if jitter holds its firing back.
-fn coming_slot(spec: &Spec, now: Timestamp) -> Timestamp {
-    let coming = spec.coming(now).filter(|_| spec.enabled);
-    coming.fold(Timestamp::MAX, |first, next| first.min(next.slot))
 }
 
 impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
@@ -233,7 +227,7 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
         if waking.is_none() {
             self.see_off(turn.job.spec(), now);
         }
-        let slot = coming_slot(turn.job.spec(), turn.plan.now());
+        let slot = turn.job.spec().coming_slot(turn.plan.now());
         let next = waking.map_or(Timestamp::MAX, |waking| waking.min(slot));
         for blocked in self.order.pass(&name, now, next) {
             self.agenda.wake(blocked);

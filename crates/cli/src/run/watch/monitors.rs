@@ -38,6 +38,7 @@ pub(super) async fn keep_reporting<T: Watched>(
             if until.is_none_or(|until| began < until + duration::DAY) {
                 session.beat(silence(&jobs));
             }
+            loaded.tool.survey(session);
             (due, pinged) = (began + jobs.period, None);
         }
         let site = shown.borrow().site.clone();
