@@ -175,7 +175,7 @@ impl Config {
                 remedy,
             ));
         }
-        let (sections, commands): (Vec<Section>, _) = link(entries)?.into_iter().unzip();
+        let (sections, commands, order) = link(entries)?;
         capped.into_iter().collect::<Checked<()>>()?;
 
         let policy = inherited.policy?;
@@ -195,12 +195,14 @@ impl Config {
             }
         });
 
-        let at_once = parallel?.unwrap_or(NonZero::<u32>::MIN);
-        let bundle = Bundle::new(sections, budget?, at_once, period?).map_err(|_| {
-            table
-                .place()
-                .report("the dependencies form a cycle", "remove one of them")
-        })?;
+        let bundle = Bundle {
+            sections,
+            budget: budget?,
+            parallel: parallel?.unwrap_or(NonZero::<u32>::MIN),
+            period: period?,
+            order,
+        };
+        note_daemons(&bundle.sections, parallel?, &table.place());
         let mut common = common?;
         common.monitor.job_pings = job_pings;
         common.heartbeat_key = heartbeat.optional()?;
@@ -250,6 +252,28 @@ pub(crate) fn suggest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>)
     }
 }
 
+/// Notes the sections that would never start under a watch, if those that may run for ever did.
+fn note_daemons(sections: &[Section], parallel: Option<NonZero<u32>>, place: &Place) {
+    let is_daemon = |section: &&Section| {
+        section.spec.enabled && section.at_start && section.timeout().is_none()
+    };
+    let enabled = || sections.iter().filter(|section| section.spec.enabled);
+    for section in enabled() {
+        let mut ahead = section.predecessors().map(|other| &sections[other]);
+        if let Some(daemon) = ahead.find(is_daemon) {
+            place.note(format_args!(
+                "`{}` cannot start until `{}` exits, which has no timeout; if that stays up, remove it from `depends_on` and `after`",
+                section.spec.name, daemon.spec.name
+            ));
+        }
+    }
+    let daemons = sections.iter().filter(is_daemon).count();
+    let room = parallel.map_or(usize::MAX, |limit| limit.get() as usize);
+    if room <= daemons && room < enabled().count() {
+        place.note("`@reboot` sections with no timeout can fill `parallel`; if they stay up, raise it, or no other section will start");
+    }
+}
+
 fn check_cap(budget: Option<Budget>, cap: Duration, place: &Place) -> Checked<()> {
     let Some(budget) = budget else {
         let cause = format!(
@@ -267,8 +291,8 @@ fn check_cap(budget: Option<Budget>, cap: Duration, place: &Place) -> Checked<()
 }
 
 /// Turns the names in `depends_on` and `after` into indexes, reporting those that are unknown or circular even
-/// if their sections have other problems.
-fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
+/// if their sections have other problems. Also gives the order that follows from them.
+fn link(entries: Vec<Entry>) -> Checked<(Vec<Section>, Vec<Command>, Vec<usize>)> {
     /// Each suggestion compares the name with every section's.
     const MOST_SUGGESTIONS: usize = 20;
     let index_of: HashMap<_, _> = entries
@@ -301,8 +325,8 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
             needs.push(index);
         }
     }
-    let cycles = dependency_order(&Vec::from_iter(needs.iter().map(Vec::as_slice))).err();
-    for Cycle(members) in cycles.into_iter().flatten() {
+    let order = dependency_order(&Vec::from_iter(needs.iter().map(Vec::as_slice)));
+    for Cycle(members) in order.as_ref().err().into_iter().flatten() {
         let names: Vec<_> = members
             .iter()
             .chain(members.first())
@@ -333,5 +357,6 @@ fn link(entries: Vec<Entry>) -> Checked<Vec<(Section, Command)>> {
             )
         })
     };
-    entries.into_iter().zip(needs).map(link).collect()
+    let linked: Checked<_> = entries.into_iter().zip(needs).map(link).collect();
+    linked.map(|(sections, commands)| (sections, commands, order.unwrap_or_default()))
 }

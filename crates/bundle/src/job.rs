@@ -131,7 +131,9 @@ impl Job for Child<'_> {
             tracing::warn!("`{name}` did not stop when asked, and got SIGKILL");
         }
         if outcome.held_pipes {
-            tracing::warn!("`{name}` started a daemon, which lives on; its output is not relayed");
+            tracing::warn!(
+                "`{name}` started a daemon, which may die at its next write; redirect its output, as with `>FILE 2>&1`"
+            );
         }
         if outcome.ending != process::Ending::Exited(0) {
             launch::name_withheld(job, name);

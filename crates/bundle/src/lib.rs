@@ -32,9 +32,17 @@ async fn execute(Cli { shared, command }: Cli) -> Result<Exit, Failure> {
         Command::Run(flags) => run::run(&Config::load(&shared)?, &flags).await,
         Command::Watch(flags) => watch::run(&shared, flags).await,
         Command::Check(flags) => check::run(&shared, &flags),
-        Command::Status(html) => status::run(&Config::load(&shared)?, &html).await,
+        Command::Status(html) => {
+            // The budget bounds its advice, but one that no tick could meet does not stop a watch.
+            let config = Config::load(&shared).or_else(|_| Config::load_without_budget(&shared))?;
+            status::run(&config, &html).await
+        }
         Command::Simulate(flags) => simulate::run(&Config::load(&shared)?, &flags).await,
-        Command::Operate(command) => command.run(&state::jobs(&Config::load(&shared)?)?).await,
+        Command::Operate(command) => {
+            command
+                .run(&state::jobs(&Config::load_without_budget(&shared)?)?)
+                .await
+        }
         Command::Recover(command) => {
             operate::recover(&Config::load_without_budget(&shared)?, &command).await
         }

@@ -34,7 +34,7 @@ pub(crate) use self::known::{Known, Part};
 pub(crate) use self::note::{Miss, Note};
 pub(crate) use self::order::{Cycle, dependency_order};
 pub(crate) use self::outcome::{Exited, LeftOut, Outcome, Reason, Run, Status, blocker};
-pub(crate) use self::pace::{Pace, Rest};
+pub(crate) use self::pace::Rest;
 pub(crate) use self::published::{Keys, Published};
 pub(crate) use self::replay::replay;
 pub(crate) use self::stamp::Stamp;
@@ -70,6 +70,10 @@ pub(crate) struct Section {
 }
 
 impl Section {
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = usize> {
+        self.depends_on.iter().copied()
+    }
+
     /// Those that go first when they are due together.
     pub(crate) fn predecessors(&self) -> impl Iterator<Item = usize> {
         self.depends_on.iter().chain(&self.after).copied()
@@ -86,26 +90,6 @@ impl Section {
 }
 
 impl Bundle {
-    pub(crate) fn new(
-        sections: Vec<Section>,
-        budget: Option<Budget>,
-        parallel: NonZero<u32>,
-        period: Duration,
-    ) -> Result<Self, Vec<Cycle>> {
-        let needs = sections
-            .iter()
-            .map(|section| section.predecessors().collect());
-        let needs: Vec<Vec<_>> = needs.collect();
-        let order = dependency_order(&Vec::from_iter(needs.iter().map(Vec::as_slice)))?;
-        Ok(Self {
-            sections,
-            budget,
-            parallel,
-            period,
-            order,
-        })
-    }
-
     /// Whether a run may start after `elapsed`. One that the gate vouches for is let off a late start.
     pub(crate) fn admit(
         &self,
@@ -137,12 +121,16 @@ impl Bundle {
         self.budget.map_or(timeout, left).min(timeout)
     }
 
-    /// For each section, the greatest `own` among it and all that it depends on.
-    pub(crate) fn inherit<T: Ord + Copy>(&self, own: impl Fn(usize) -> T) -> Vec<T> {
+    /// For each section, the greatest `own` among it and all that lie `ahead` of it, however far.
+    pub(crate) fn inherit<'a, T: Ord + Copy, I: Iterator<Item = usize>>(
+        &'a self,
+        ahead: impl Fn(&'a Section) -> I,
+        own: impl Fn(usize) -> T,
+    ) -> Vec<T> {
         let mut values = Vec::from_iter((0..self.sections.len()).map(own));
         for &section in &self.order {
-            for &dependency in &self.sections[section].depends_on {
-                values[section] = values[section].max(values[dependency]);
+            for other in ahead(&self.sections[section]) {
+                values[section] = values[section].max(values[other]);
             }
         }
         values

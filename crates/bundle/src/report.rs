@@ -20,7 +20,7 @@ use timewindow_runner::Obstacle;
 use tracing::Level;
 
 use crate::config::Config;
-use crate::plan::{Facts, Known, Outcome, Reason, Ruling, Section, Status, Tally, Tick};
+use crate::plan::{Facts, Known, Outcome, Part, Reason, Ruling, Section, Status, Tally, Tick};
 
 /// A tick's results, gathered as it goes.
 pub(crate) struct Report<'a> {
@@ -73,6 +73,11 @@ impl<'a> Report<'a> {
     pub(crate) fn add(&mut self, tick: Tick) {
         let outcomes = tick.outcomes.into_iter().flatten().zip(tick.known);
         self.extend((self.config.bundle.sections.iter()).zip(outcomes.map(Arc::new)));
+        let resisted = self.rows().any(|(_, outcome, known)| {
+            use Status::{Blocked, Deferred, Paused};
+            known.part == Part::Forced && matches!(outcome.status(), Blocked | Deferred | Paused)
+        });
+        self.facts.resisted = resisted;
     }
 
     /// Takes the outcomes of some sections, in the order of the file.

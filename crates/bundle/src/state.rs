@@ -51,11 +51,10 @@ pub(crate) fn jobs_with_keys(config: &Config) -> Result<Jobs<'_>, Failure> {
 }
 
 /// Joins each section's plan with its note and its keys.
-pub(crate) fn known(
-    config: &Config,
+pub(crate) fn known<'a>(
     jobs: &Jobs,
     state: &State,
-    plans: Vec<Plan>,
+    plans: impl IntoIterator<Item = (&'a Section, Plan)>,
 ) -> Result<Vec<Known>, Error> {
     let stamps = Vec::from_iter(state.published.iter().map(stamp));
     let join = |(section, plan): (&Section, Plan)| {
@@ -63,7 +62,7 @@ pub(crate) fn known(
         let note = state.note(&section.spec.name)?.unwrap_or_default();
         Ok(Known::new(plan, note, published))
     };
-    config.bundle.sections.iter().zip(plans).map(join).collect()
+    plans.into_iter().map(join).collect()
 }
 
 /// Reads one section's keys.

@@ -242,3 +242,24 @@ fn the_schema_completions_and_help_come_from_the_code() {
             .says("Examples:");
     }
 }
+
+#[test]
+fn a_section_that_a_daemon_would_keep_waiting_earns_a_note() {
+    for (top, link, timeout, notes) in [
+        ("", "after = 'server'", "none", 1),
+        ("parallel = 1", "", "none", 1),
+        ("parallel = 2", "", "none", 0),
+        ("parallel = 1", "depends_on = 'server'", "1m", 0),
+    ] {
+        let project = bundle(&format!(
+            "{top}\n[sections.server]\ncommand = 'true'\nschedule = '@reboot'\ntimeout = '{timeout}'
+            [sections.job]\ncommand = 'true'\n{link}"
+        ));
+        let report = project.run("bundle check --json").exits(0).json();
+        assert_eq!(
+            report["problems"].as_array().unwrap().len(),
+            notes,
+            "{report}"
+        );
+    }
+}

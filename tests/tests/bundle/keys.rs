@@ -290,3 +290,16 @@ fn each_real_tick_writes_the_heartbeat_key_for_a_week_in_no_extra_round_trip() {
     assert!(redis.run::<bool>(&["EXISTS", "beat"]));
     beating("state.db", key).run("bundle run").exits(2);
 }
+
+#[test]
+fn status_is_red_for_a_schedule_that_did_not_publish_and_has_no_attempt_left() {
+    let Some(redis) = Redis::start() else { return };
+    let project = bundle(&format!(
+        "name = 'app'\nstate = '{}'
+        [sections.job]\ncommand = 'true'\nschedule = '0 0 29 2 *'\nfreshness_key = 'meta'",
+        redis.url()
+    ));
+    tick(&project, "--force", 0, "ok job:ran");
+    tick(&project, "", 1, "failed job:skipped");
+    project.run("bundle status").exits(1);
+}

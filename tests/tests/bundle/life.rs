@@ -13,13 +13,13 @@ fn config(top: &str, schedule: &str, rest: &str) -> String {
     )
 }
 
-fn has_faketime() -> bool {
+pub(crate) fn has_faketime() -> bool {
     require("faketime", "apt-get install faketime").is_some()
 }
 
 /// `bundle` with `words`, under a clock that starts at `time` in 2025. The kernel's timers keep
 /// the real time, so a wait for a later year would not end.
-fn command_at(project: &Project, time: &str, words: &str) -> Run {
+pub(crate) fn command_at(project: &Project, time: &str, words: &str) -> Run {
     project
         .program("faketime")
         .args([format!("2025-{time} UTC").as_str()])
@@ -29,7 +29,7 @@ fn command_at(project: &Project, time: &str, words: &str) -> Run {
 }
 
 #[track_caller]
-fn tick_at(project: &Project, time: &str, code: i32, expected: &str) -> Output {
+pub(crate) fn tick_at(project: &Project, time: &str, code: i32, expected: &str) -> Output {
     let output = command_at(project, time, "run --json").output().exits(code);
     assert_eq!(summary(&output), expected, "at {time}: {output}");
     output

@@ -4,6 +4,7 @@ mod check;
 mod children;
 mod container;
 mod crontab;
+mod dependencies;
 mod descendants;
 mod gate;
 mod keys;

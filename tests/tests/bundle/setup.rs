@@ -333,3 +333,18 @@ fn status_shows_a_firing_as_due_when_its_jitter_has_passed() {
     });
     assert!(late != 0 && sharp == 0, "{status}");
 }
+
+#[test]
+fn a_fresh_section_needs_its_variables_even_if_an_earlier_one_may_write_them() {
+    let project = bundle(
+        "[sections.fetch]\ncommand = 'cp source .env'
+        [sections.job]\ncommand = 'true'\ninterval = '1h'\nenv_file = '.env'\nrequired_env = 'A'\nafter = 'fetch'",
+    );
+    project.write("source", "A=1");
+    tick(&project, "", 0, "ok fetch:ran job:ran");
+    project.write("source", "B=1");
+    tick(&project, "", 1, "failed fetch:ran job:failed");
+    project.run("bundle watch --for 0s").exits(1);
+    project.write("source", "A=1");
+    tick(&project, "", 0, "ok fetch:ran job:skipped");
+}

@@ -121,3 +121,12 @@ fn a_recorded_timeout_is_simulated_as_one_and_earns_a_longer_suggestion() {
             .unwrap()
     );
 }
+
+#[test]
+fn a_section_with_no_timeout_and_no_record_takes_no_simulated_time() {
+    let project = bundle("[sections.job]\ncommand = 'true'\ntimeout = 'none'");
+    let report = project
+        .run("bundle simulate --json --gaps 10m --for 20m")
+        .json();
+    assert_eq!(report["verdicts"], json!({ "ok": 3 }));
+}

@@ -1,11 +1,12 @@
 //! `bundle watch`, on the real clock.
 
 use std::os::unix::net::UnixDatagram;
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use timewindow_tests::{
-    App, Project, Redis, Running, Signal, binary, free_port, require, wait_until,
+    App, Project, Redis, Run, Running, Signal, binary, free_port, require, wait_until,
 };
 
 use crate::{bundle, held, history, is_alive, outcomes, pid_in, summary, tick};
@@ -33,6 +34,20 @@ fn is_red(project: &Project) -> bool {
     let metrics = project.read("metrics");
     (metrics.lines())
         .any(|line| line.starts_with("timewindow_last_exit_code") && line.ends_with(" 1"))
+}
+
+/// `bundle` with `words`, under a clock that [`shift`] moves.
+fn shifted(project: &Project, faketime: &Path, words: &str) -> Run {
+    let run = project.program(faketime);
+    let run = run.args(["-f", "+0", "env", "-u", "FAKETIME"]);
+    let run = run.env("FAKETIME_TIMESTAMP_FILE", project.path("shift"));
+    let run = run.env("FAKETIME_NO_CACHE", "1");
+    run.arg(binary("bundle")).args(words.split(' '))
+}
+
+fn shift(project: &Project, to: &str) {
+    project.write("next", to);
+    std::fs::rename(project.path("next"), project.path("shift")).unwrap();
 }
 
 fn times(project: &Project, section: &str, key: &str) -> Vec<Timestamp> {
@@ -401,17 +416,8 @@ fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_dr
         [sections.a]\n{}\ntimeout = 'none'",
         held("a")
     ));
-    let shifted = |words: &str| {
-        let run = project.program(&faketime);
-        let run = run.args(["-f", "+0", "env", "-u", "FAKETIME"]);
-        let run = run.env("FAKETIME_TIMESTAMP_FILE", project.path("shift"));
-        let run = run.env("FAKETIME_NO_CACHE", "1");
-        run.arg(binary("bundle")).args(words.split(' '))
-    };
-    let shift = |to: &str| {
-        project.write("next", to);
-        std::fs::rename(project.path("next"), project.path("shift")).unwrap();
-    };
+    let shifted = |words: &str| shifted(&project, &faketime, words);
+    let shift = |to| shift(&project, to);
     shift("+0");
     let watch = shifted("watch --for 0s").spawn();
     pid_in(&project, "a.started");
@@ -425,4 +431,57 @@ fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_dr
     shifted("run").output().exits(1);
     project.write("a.go", "");
     watch.wait();
+}
+
+#[test]
+fn a_section_that_waits_a_day_for_its_turn_is_red_everywhere() {
+    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+        return;
+    };
+    for (top, keys) in [
+        ("", "depends_on = 'server'\ninterval = '1h'"),
+        ("", "after = 'server'\nschedule = '@reboot'"),
+        ("parallel = 1", "schedule = '@every 100ms'"),
+        ("parallel = 1", ""),
+    ] {
+        let project = bundle(&format!(
+            "{top}\ntick = '200ms'\nstore_timeout = '1h'\nmetrics_file = 'metrics'\nnotify.command = 'cat >> alerts'
+            [sections.server]\n{}\nschedule = '@reboot'\ntimeout = 'none'
+            [sections.job]\ncommand = 'true'\n{keys}",
+            held("server")
+        ));
+        shift(&project, "+0");
+        let watch = shifted(&project, &faketime, "watch --for 0s").spawn();
+        pid_in(&project, "server.started");
+        lines(&project, "metrics", 1);
+        assert!(!is_red(&project));
+        shift(&project, "+25h");
+        wait_until("it is red", || is_red(&project));
+        wait_until("it alerts", || project.read("alerts").contains("stalled"));
+        let status = shifted(&project, &faketime, "status --json")
+            .output()
+            .exits(1);
+        assert_eq!(status.json()["sections"][1]["state"], "overdue");
+        project.write("server.go", "");
+        watch.wait();
+    }
+}
+
+#[test]
+fn it_leaves_out_what_the_environment_skips() {
+    let project = bundle("sections.a.command = 'true'\nsections.b.command = 'true'");
+    let watch = |skip| {
+        let watch = project.command("bundle watch --for 0s --json");
+        watch.env("BUNDLE_SKIP", skip).output()
+    };
+    assert_eq!(summary(&watch("a").exits(0)), "ok a:disabled b:ran");
+    watch("c").exits(2);
+}
+
+#[test]
+fn a_budget_that_only_a_tick_would_refuse_stops_no_operator() {
+    let project = bundle("budget = '1m'\n[sections.a]\ncommand = 'true'\ninterval = '1h'");
+    for command in ["watch --for 0s", "status", "pause", "history"] {
+        project.run(&format!("bundle {command}")).exits(0);
+    }
 }

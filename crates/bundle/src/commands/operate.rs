@@ -1,7 +1,6 @@
 //! `retry`, `dismiss` and `backfill`, which the tools share.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow_cli::operate::Recovery;
@@ -11,7 +10,7 @@ use timewindow_runner::{State, Tick};
 
 use crate::config::Config;
 use crate::job::Runner;
-use crate::plan::Section;
+use crate::plan::Published;
 use crate::state;
 
 /// The work was asked for by name, so freshness does not hold it back.
@@ -32,8 +31,8 @@ pub(crate) async fn recover(config: &Config, command: &Recovery) -> Result<Exit,
             .position(|section| section.spec.name == name);
         let section =
             section.ok_or_else(|| Failure::usage(format_args!("there is no section `{name}`")))?;
-        for &dependency in &sections[section].depends_on {
-            check_dependency(&sections[dependency], &jobs, state)?;
+        for dependency in sections[section].dependencies() {
+            check_dependency(&runner, dependency, &jobs, state)?;
         }
         match config.commands[section].unmet_env() {
             Some(why) => Err(Failure::usage(why)),
@@ -46,20 +45,29 @@ pub(crate) async fn recover(config: &Config, command: &Recovery) -> Result<Exit,
 }
 
 /// A run on data that is missing would succeed, and be on record as done.
-fn check_dependency(section: &Section, jobs: &Jobs, state: &State) -> Result<(), Failure> {
-    let (name, tick) = (&section.spec.name, Tick::at(Timestamp::now(), jobs.period));
-    let view = state.view(&section.spec, &tick, Duration::MAX)?;
-    let lacks_data =
-        !section.is_scheduled() && view.last_success.is_none() && section.keys.main().is_none();
-    let trouble = if view.pause.is_some() {
+fn check_dependency(
+    runner: &Runner,
+    index: usize,
+    jobs: &Jobs,
+    state: &State,
+) -> Result<(), Failure> {
+    let (bundle, now) = (&runner.config.bundle, Timestamp::now());
+    let (section, name) = (&bundle.sections[index], &bundle.sections[index].spec.name);
+    let plan = state.plan_only(&section.spec, &Tick::at(now, jobs.period))?;
+    let known = &mut state::known(jobs, state, [(section, plan)])?[0];
+    // Its keys were read before it was made up.
+    if Some(runner.clock.began()) <= known.note.last_success {
+        known.published = Published::default();
+    }
+    let trouble = if known.plan.pause.is_some() {
         format!("is paused; {}", jobs.remedy_for_pause(Some(name)))
-    } else if view.lost != 0 {
-        format!("lost a firing; {}", jobs.remedy_for_loss(name))
-    } else if view.failures != 0 || view.owed != 0 || lacks_data {
-        let tick = jobs.command_line("run", None);
-        format!("has yet to succeed; run it with `{tick}`")
-    } else {
+    } else if bundle.pace(index).judge(known, now).is_usable {
         return Ok(());
+    } else if known.plan.record().lost_firings() != 0 {
+        format!("lost a firing; {}", jobs.remedy_for_loss(name))
+    } else {
+        let tick = jobs.command_line("run", None);
+        format!("is not fresh; run it with `{tick}`")
     };
     Err(Failure::failed(format_args!(
         "it depends on `{name}`, which {trouble}"

@@ -14,6 +14,7 @@ use timewindow_report::Exit;
 use timewindow_runner::store::Error;
 use timewindow_runner::{self as runner, Options, Plan, Session, State};
 
+pub(super) use self::selection::skipped_by_env;
 pub(super) use self::work::run_section;
 use crate::args::RunFlags;
 use crate::config::Config;
@@ -127,7 +128,7 @@ async fn tick(
         session.beat(*options.worst_case.insert(worst_case));
     }
     let own = (options.visits || has_company).then(|| sharing::own(jobs, &parts));
-    let mut tick = open(report, &session.state(), plans, parts)?;
+    let mut tick = open(report, &session.state(), &moment, plans, parts)?;
     if is_late {
         tick.forgo_headroom();
     }
@@ -163,8 +164,9 @@ async fn dry_run(config: &Config, jobs: &Jobs<'_>, parts: Vec<Part>) -> Exit {
     report.dry_run = true;
     let opened = jobs.peek().await.and_then(|(_, state)| {
         let parts = heed_memory(&state, parts, &mut report);
-        let plans = state.plan(&jobs.specs, &moment(jobs, &state))?;
-        open(&report, &state, plans, parts)
+        let moment = moment(jobs, &state);
+        let plans = state.plan(&jobs.specs, &moment)?;
+        open(&report, &state, &moment, plans, parts)
     });
     match opened {
         Ok(mut tick) => {
@@ -188,14 +190,18 @@ fn moment(jobs: &Jobs, state: &State) -> runner::Tick {
 fn open<'a>(
     report: &Report<'a>,
     state: &State,
+    moment: &runner::Tick,
     plans: Vec<Plan>,
     parts: Vec<Part>,
 ) -> Result<Tick<'a>, Error> {
-    let mut known = state::known(report.config, report.jobs, state, plans)?;
+    let (bundle, jobs) = (&report.config.bundle, report.jobs);
+    let mut known = state::known(jobs, state, bundle.sections.iter().zip(plans))?;
     for (known, part) in known.iter_mut().zip(parts) {
         known.part = part;
     }
-    Ok(Tick::new(&report.config.bundle, known))
+    let mut tick = Tick::new(bundle, known);
+    tick.is_forgetful = moment.forgetful;
+    Ok(tick)
 }
 
 /// Where ticks cannot remember each other, only an explicit `tick` says what a schedule owes.

@@ -57,6 +57,9 @@ struct Row<'a> {
     name: &'a str,
     /// Whether its durations are recorded ones, not its timeout.
     recorded: bool,
+    /// It has no timeout to stand for a duration.
+    #[serde(skip)]
+    is_unbounded: bool,
     runs: usize,
     timed_out: usize,
     deferred: usize,
@@ -109,6 +112,7 @@ impl<'a> Simulation<'a> {
                     .map(|(section, recorded)| Row {
                         name: &section.spec.name,
                         recorded: !recorded.is_empty(),
+                        is_unbounded: section.timeout().is_none(),
                         timeline: vec![Mark::Idle; width],
                         ..Row::default()
                     }),
@@ -132,6 +136,7 @@ impl<'a> Simulation<'a> {
                     let turn = (runs + timed_out).checked_rem(recorded[section].len());
                     match turn.map(|turn| Duration::from_millis(recorded[section][turn])) {
                         Some(took) if allowed <= took => (Exited::TimedOut, allowed),
+                        None if rows[section].is_unbounded => (Exited::Code(0), Duration::ZERO),
                         took => (Exited::Code(0), took.unwrap_or(allowed)),
                     }
                 });
@@ -238,13 +243,18 @@ impl Row<'_> {
             )
             .into(),
         };
+        let takes = match (self.recorded, self.is_unbounded) {
+            (true, _) => "recorded",
+            (false, true) => "no time",
+            (false, false) => "timeout",
+        };
         let stretches = self
             .timeline
             .chunk_by(Mark::eq)
             .map(|stretch| stretch[0].line(stretch.len()));
         [
             self.name.into(),
-            if self.recorded { "recorded" } else { "timeout" }.into(),
+            takes.into(),
             self.runs.to_string().into(),
             count(self.deferred),
             count(self.blocked),

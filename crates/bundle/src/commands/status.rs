@@ -14,7 +14,8 @@ use timewindow_report::Exit;
 use timewindow_runner::{Health, JobView, LastError};
 
 use crate::config::Config;
-use crate::plan::{Due, Note, Standing, Status, Timing};
+use crate::plan::{Due, Note, Section, Standing, Status, Timing};
+use crate::report::words::STARVED;
 use crate::state;
 
 pub(crate) async fn run(config: &Config, html: &Html) -> Result<Exit, Failure> {
@@ -42,7 +43,7 @@ impl<'a> Reading<'a> {
         let (bundle, jobs, state) = (&config.bundle, &overview.jobs, overview.state());
         let (now, last_tick) = (overview.tick.now, state.last_tick());
         let plans = state.plan(&jobs.specs, &overview.tick)?;
-        let known = state::known(config, jobs, state, plans)?;
+        let known = state::known(jobs, state, bundle.sections.iter().zip(plans))?;
         // What a pause held back gets one tick to catch up.
         let lately = timestamp::sub(now, jobs.period);
         let mut paused = Vec::new();
@@ -51,7 +52,7 @@ impl<'a> Reading<'a> {
             let mut times = controls.paused().map(|(time, _)| time);
             paused.push(times.any(|time| !time.is_empty() && lately < time.until()));
         }
-        let behind_a_pause = bundle.inherit(|section| paused[section]);
+        let behind_a_pause = bundle.inherit(Section::dependencies, |section| paused[section]);
         let mut rows = Vec::new();
         for (index, (section, known)) in bundle.sections.iter().zip(known).enumerate() {
             let mut standing = Standing::of(section, &known, last_tick, now);
@@ -146,7 +147,12 @@ impl Row {
             .standing
             .overdue
             .then(|| jobs.command_line("run", None));
-        let due = due.map(|due| (due, tick)).into_iter();
+        let starved = self.note.starved_since(Timestamp::now());
+        let due = match starved {
+            Some(_) => Some((STARVED.to_owned(), None)),
+            None => due.map(|due| (due, tick)),
+        };
+        let due = due.into_iter();
         due.chain(advice.map(|advice| (advice, None))).collect()
     }
 

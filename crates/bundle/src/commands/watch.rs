@@ -17,6 +17,7 @@ use timewindow_runner::scheduler::{Turn, Watch};
 use timewindow_runner::{Health, Job, JobView, Session, Stay, Tick};
 
 use self::turn::{Member, Shared};
+use super::run::skipped_by_env;
 use super::status::Reading;
 use crate::config::Config;
 use crate::job::{self, Clock};
@@ -57,7 +58,8 @@ impl Sections {
         let keys = (!jobs.lookups.is_empty()).then(|| jobs.annex("keys"));
         let keys = keys.transpose()?;
         drop(jobs);
-        let member = |index| Arc::new(Member::new(&config, index, shared, keys.as_ref()));
+        let skipped = skipped_by_env(&config)?;
+        let member = |index| Arc::new(Member::new(&config, index, shared, keys.as_ref(), &skipped));
         Ok(Self {
             members: (0..config.bundle.sections.len()).map(member).collect(),
             shared: Arc::clone(shared),
@@ -112,20 +114,30 @@ impl Watched for Sections {
         report.is_green()
     }
 
-    fn report(&self, (): &(), jobs: &Jobs) -> timewindow_report::Report {
-        let mut report = self.latest(jobs).for_monitor();
-        for member in self.members.iter().filter(|member| member.is_stuck()) {
-            report.exit = Exit::Failed;
-            report.headline += &format!("; {}: stalled in a run", member.spec().name);
+    fn survey(&self, session: &Session) {
+        for member in &self.members {
+            // A damaged note or control fails its section's turn.
+            _ = member.survey(session);
         }
+    }
+
+    fn report(&self, (): &(), jobs: &Jobs) -> timewindow_report::Report {
+        let stalled = self.members.iter().filter_map(|member| {
+            let (_, why) = member.stall()?;
+            Some(format!("; {}: stalled: {why}", member.spec().name))
+        });
+        let (mut latest, stalled) = (self.latest(jobs), Vec::from_iter(stalled));
+        latest.facts.tally.stalled += stalled.len();
+        let mut report = latest.for_monitor();
+        report.headline.extend(stalled);
         report
     }
 
     fn amend(&self, jobs: &Jobs, views: &mut [JobView]) {
         self.latest(jobs).amend(views, Timestamp::now());
         for (view, member) in views.iter_mut().zip(&self.members) {
-            if member.is_stuck() {
-                (view.health, view.waiting_since) = (Health::Stalled, view.running_since);
+            if let Some((since, _)) = member.stall() {
+                (view.health, view.waiting_since) = (Health::Stalled, Some(since));
             }
         }
     }

@@ -29,12 +29,18 @@ pub(crate) struct Surroundings {
 impl Command {
     /// What to say if its user, its `env_file` or its `required_env` keeps it from running.
     pub(crate) fn unmet_env(&self) -> Option<String> {
-        // The section before may write that file, so only the start can tell.
+        (!self.awaits_file()).then(|| self.surroundings().err())?
+    }
+
+    /// What [`unmet_env`](Self::unmet_env) could not tell until the sections before it were done.
+    pub(crate) fn unmet_env_at_turn(&self) -> Option<String> {
+        (self.awaits_file() && !self.required_env.is_empty()).then(|| self.surroundings().err())?
+    }
+
+    /// Whether a section before it may write its `env_file`.
+    fn awaits_file(&self) -> bool {
         let mut sources = self.setup.variables.iter();
-        if self.follows && sources.any(|source| matches!(source, Variables::File(_))) {
-            return None;
-        }
-        self.surroundings().err()
+        self.follows && sources.any(|source| matches!(source, Variables::File(_)))
     }
 
     pub(crate) fn surroundings(&self) -> Result<Surroundings, String> {

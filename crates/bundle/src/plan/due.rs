@@ -11,6 +11,7 @@ pub(crate) enum Due {
     Reboot,
     EveryTick,
     NeverSucceeded,
+    LastRunFailed,
     Firing(Timestamp),
     Stale {
         age: Duration,

@@ -53,6 +53,7 @@ impl Judgement {
         let is_own = plan.spec().catch_up == CatchUp::Each && plan.slot <= plan.record().last_start;
         let is_covered =
             owed.is_some() && !is_own && plan.slot <= known.published.clock.and(made_at);
+        let is_spoiled = known.is_spoiled(section);
         let due = match (&section.cadence, &fault, freshness) {
             _ if section.at_start => None,
             (Cadence::Schedule(_), ..) if owed.is_some() => {
@@ -69,7 +70,7 @@ impl Judgement {
             ) => None,
             (Cadence::Schedule(_), ..) => fault.clone().filter(|_| note.spare_attempts != 0),
             (_, Some(_), _) => fault.clone(),
-            (.., Freshness::Fresh { .. }) => None,
+            (.., Freshness::Fresh { .. }) => is_spoiled.then_some(Due::LastRunFailed),
             (Cadence::EveryTick, ..) => Some(Due::EveryTick),
             (.., Freshness::Stale { age }) => Some(Due::Stale { age }),
             (.., Freshness::Missing) => Some(Due::NeverSucceeded),
@@ -81,7 +82,7 @@ impl Judgement {
             section.spec.enabled && plan.record().lost.is_empty() || freshness.is_fresh()
         };
         Self {
-            is_usable: due.is_none() && fault.is_none() && is_up_to_date,
+            is_usable: due.is_none() && fault.is_none() && is_up_to_date && !is_spoiled,
             unpublished: promised.is_some() && fault.is_some(),
             made_at: freshness.age().and(made_at),
             due,
@@ -93,9 +94,15 @@ impl Judgement {
 }
 
 impl Known {
+    /// Whether its last run may have left half its data, and no key can say otherwise.
+    pub(super) fn is_spoiled(&self, section: &Section) -> bool {
+        self.plan.record().failures != 0 && section.keys.clock().is_none()
+    }
+
     /// Records what the section's keys and clock showed.
     pub(super) fn observe(&mut self, judgement: &Judgement, now: Timestamp) {
         let note = &mut self.note;
+        note.unserved_since = None;
         if !self.has_run {
             note.published = (self.published.clock.and(judgement.made_at)).or(note.published);
             note.promised

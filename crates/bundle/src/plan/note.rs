@@ -27,6 +27,9 @@ pub(crate) struct Note {
     pub(crate) spare_attempts: u32,
     /// When a tick first found it due, if it has not succeeded since.
     pub(crate) due_since: Option<Timestamp>,
+    /// When a watch first found it due and waiting for a turn, if it has had none since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unserved_since: Option<Timestamp>,
     /// Ticks in a row on which it was due and did not succeed.
     pub(crate) misses: u32,
     /// Ticks in a row on which it was due and did not even start.
@@ -90,6 +93,11 @@ impl Note {
         let since = self.aging_since(section).unwrap_or(now);
         section.cadence.is_stalled(since, self.misses, now)
             || timewindow::has_waited_too_long(self.due_since.unwrap_or(now), now)
+    }
+
+    /// Since when it has waited for a turn, if that is too long.
+    pub(crate) fn starved_since(&self, now: Timestamp) -> Option<Timestamp> {
+        (self.unserved_since).filter(|&since| timewindow::has_waited_too_long(since, now))
     }
 
     /// Higher goes first. Ticks spent blocked count too, so that a consumer's wait for its

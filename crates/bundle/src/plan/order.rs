@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Bundle, Known};
+use timewindow_runner::Outcome;
+
+use super::{Bundle, Known, Section};
 
 /// Sections that each depend on the next, and the last on the first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,9 +77,17 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn new(bundle: &Bundle, known: &[Known]) -> Self {
         // A run that was cut off may have killed its runner, so the others get their turn before it.
-        let cut_off = bundle.inherit(|section| {
+        let own = |section: usize| {
             let (record, note) = (known[section].plan.record(), &known[section].note);
             (record.last_start).filter(|_| record.interrupted && !note.queued)
+        };
+        // Those that need nothing of it stay behind it, until that happens twice in a row.
+        let once = bundle.inherit(Section::predecessors, |section| {
+            let recent = known[section].plan.record().recent.to_vec();
+            own(section).filter(|_| !recent.ends_with(&[Outcome::Interrupted; 2]))
+        });
+        let cut_off = bundle.inherit(Section::dependencies, |section| {
+            own(section).max(once[section])
         });
         let mut line = bundle.order.clone();
         line.sort_by_key(|&section| (cut_off[section], Reverse(known[section].note.seniority())));
@@ -104,7 +114,12 @@ impl Queue {
         }
     }
 
-    /// Takes the frontmost section that waits for no other.
+    /// The frontmost section that waits for no other.
+    pub(super) fn peek(&self) -> Option<usize> {
+        self.ready.first().map(|&place| self.line[place])
+    }
+
+    /// Takes that one.
     pub(super) fn pop(&mut self) -> Option<usize> {
         self.ready.pop_first().map(|place| self.line[place])
     }

@@ -59,6 +59,8 @@ pub(crate) enum Reason {
         status: Status,
         by_pause: bool,
     },
+    /// This predecessor is about to run, once jitter lets it.
+    Awaits(String),
     Held(Obstacle),
     Ran(Run),
 }
@@ -165,7 +167,7 @@ impl Outcome {
                 Status::Failed
             }
             Reason::NotDue { .. } => Status::Skipped,
-            Reason::Blocked { .. } => Status::Blocked,
+            Reason::Blocked { .. } | Reason::Awaits(_) => Status::Blocked,
             Reason::Held(Obstacle::Paused) => Status::Paused,
             Reason::Held(_) => Status::Deferred,
             Reason::Ran(run) => run.how.status(),
@@ -194,6 +196,10 @@ impl Outcome {
             && later.status() == Status::Skipped
             && is_clean(self)
             && is_clean(later)
+    }
+
+    pub(super) fn waits_for_jitter(&self) -> bool {
+        matches!(self.reason, Reason::Awaits(_))
     }
 
     /// Whether it is paused, or blocked by a section that is.

@@ -12,8 +12,17 @@ use super::{Bundle, Judgement, Known, Outcome, Reason, Section};
 /// A section, and the file's `tick`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pace<'a> {
-    pub(crate) section: &'a Section,
-    pub(crate) period: Duration,
+    section: &'a Section,
+    period: Duration,
+}
+
+impl Bundle {
+    pub(crate) fn pace(&self, section: usize) -> Pace<'_> {
+        Pace {
+            section: &self.sections[section],
+            period: self.period,
+        }
+    }
 }
 
 /// The time after a run in which only a firing starts another.
@@ -59,6 +68,12 @@ impl Pace<'_> {
         }
     }
 
+    /// How it stands outside a tick.
+    pub(crate) fn judge(self, known: &Known, now: Timestamp) -> Judgement {
+        let alone = self.alone(self.rest(known, now));
+        Judgement::of(&alone.sections[0], known, now)
+    }
+
     /// When to judge it again after an `outcome` at `now`. Its firings are the engine's to keep.
     pub(crate) fn waking(
         self,
@@ -86,7 +101,7 @@ impl Pace<'_> {
             | Reason::LeftOut(_)
             | Reason::Held(Obstacle::Paused) => rest,
             Reason::Held(Obstacle::Backoff(left)) => Some(after(left)),
-            Reason::Held(_) | Reason::Blocked { .. } | Reason::Unfit(_) => {
+            Reason::Held(_) | Reason::Blocked { .. } | Reason::Awaits(_) | Reason::Unfit(_) => {
                 Some(after(self.retry()))
             }
         };

@@ -44,12 +44,14 @@ impl Standing {
             (None, Cadence::Schedule(_)) => last_tick.is_none(),
             // A section that no tick has met yet has waited since the last one, if there was one.
             (None, _) => {
-                let since = (judgement.made_at.or(note.aging_since(section))).or(last_tick);
+                let since = judgement.made_at.or(note.aging_since(section));
+                let since = since.or(note.unserved_since).or(last_tick);
                 due.is_some() && since.is_none_or(|since| cadence.is_overdue(since, now))
             }
         };
+        let is_stalled = due.is_some() && note.is_stalled(section, now);
         Self {
-            overdue: enabled && (is_late || due.is_some() && note.is_stalled(section, now)),
+            overdue: enabled && (is_late || is_stalled || note.starved_since(now).is_some()),
             unpublished: judgement.unpublished,
             due,
             made_at,

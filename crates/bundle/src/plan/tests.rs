@@ -105,8 +105,14 @@ impl World {
         for (index, section) in sections.iter_mut().enumerate() {
             spec(section).name = format!("s{index}");
         }
-        let bundle =
-            Bundle::new(sections, budget, NonZero::new(parallel).unwrap(), secs(300)).unwrap();
+        let needs = Vec::from_iter(sections.iter().map(|section| &section.depends_on[..]));
+        let bundle = Bundle {
+            order: super::dependency_order(&needs).unwrap(),
+            sections,
+            budget,
+            parallel: NonZero::new(parallel).unwrap(),
+            period: secs(300),
+        };
         let known = bundle.first_sight(at(0));
         Self {
             bundle,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::timestamp;
-use timewindow_runner::{Attempt, Hold, Obstacle, Plan, Trigger};
+use timewindow_runner::{Attempt, CatchUp, Hold, Obstacle, Plan, Trigger};
 
 use super::note::Promise;
 use super::order::Queue;
@@ -23,6 +23,8 @@ pub(crate) struct Tick<'a> {
     pub(crate) outcomes: Vec<Option<Outcome>>,
     /// What keeps every section from starting, that the tick cannot see for itself.
     pub(crate) held: Option<Reason>,
+    /// The next tick will not know what this one left owed.
+    pub(crate) is_forgetful: bool,
     queue: Queue,
     /// Sections that have run, and have another firing to run.
     unfinished: Vec<usize>,
@@ -70,6 +72,7 @@ impl<'a> Tick<'a> {
             outcomes: vec![None; known.len()],
             known,
             held: None,
+            is_forgetful: false,
             unfinished: Vec::new(),
             running: 0,
             is_first: true,
@@ -79,6 +82,11 @@ impl<'a> Tick<'a> {
     /// Makes the first admission as strict as the others, for a tick that began past its headroom.
     pub(crate) fn forgo_headroom(&mut self) {
         self.is_first = false;
+    }
+
+    /// The section that [`next`](Self::next) would decide about.
+    pub(crate) fn upcoming(&self) -> Option<usize> {
+        self.unfinished.last().copied().or(self.queue.peek())
     }
 
     /// Decides about the next section whose turn it is, if there is room for it to run.
@@ -157,6 +165,7 @@ impl<'a> Tick<'a> {
         at: Moment,
     ) -> Result<Start, Reason> {
         let Known { plan, note, .. } = &self.known[section];
+        let forced = self.known[section].part == Part::Forced;
         let (attempt, spare_attempts) = match (plan.next_attempt(), &due) {
             (Some(attempt), _) => {
                 let allowed = plan.spec().attempts.get();
@@ -164,7 +173,6 @@ impl<'a> Tick<'a> {
             }
             (None, Due::Forced) => (plan.unscheduled(Trigger::Demand), note.spare_attempts),
             (None, _) => {
-                let forced = self.known[section].part == Part::Forced;
                 let trigger = if forced {
                     Trigger::Demand
                 } else {
@@ -176,7 +184,12 @@ impl<'a> Tick<'a> {
                 )
             }
         };
-        self.blocker(section).map_or(Ok(()), Err)?;
+        let obstacle = self.blocker(section);
+        (obstacle.or_else(|| self.awaited(section, attempt))).map_or(Ok(()), Err)?;
+        let mut plan = plan.clone();
+        if forced {
+            plan.waive_backoff();
+        }
         if let Some(Hold::Backoff { left }) = plan.hold(attempt, at.now) {
             return Err(Reason::Held(Obstacle::Backoff(left)));
         }
@@ -186,7 +199,7 @@ impl<'a> Tick<'a> {
             section,
             due,
             attempt,
-            plan: plan.clone(),
+            plan,
             note: Note {
                 promised: None,
                 spare_attempts,
@@ -203,11 +216,53 @@ impl<'a> Tick<'a> {
         let (sections, Known { note, has_run, .. }) = (&self.bundle.sections, &self.known[section]);
         // A queued section had what it needed when it was deferred.
         let had_it = note.queued || *has_run;
-        let dependencies = sections[section].depends_on.iter().filter_map(|&other| {
-            let outcome = self.outcomes[other].as_ref()?;
+        let dependencies = sections[section].dependencies().filter_map(|other| {
+            let outcome = self.outcomes[other].as_ref();
+            let outcome = outcome.filter(|outcome| !outcome.waits_for_jitter())?;
             Some((&*sections[other].spec.name, outcome, had_it))
         });
-        self.held.clone().or_else(|| super::blocker(dependencies))
+        let spoiled = || {
+            let mut dependencies = sections[section].dependencies();
+            let other =
+                dependencies.find(|&other| self.known[other].is_spoiled(&sections[other]))?;
+            Some(Reason::Blocked {
+                dependency: sections[other].spec.name.clone(),
+                status: Status::Failed,
+                by_pause: false,
+            })
+        };
+        (self.held.clone()).or_else(|| super::blocker(dependencies).or_else(spoiled))
+    }
+
+    /// The predecessor that would have gone first, but for jitter.
+    fn awaited(&self, index: usize, attempt: Attempt) -> Option<Reason> {
+        let (sections, is_firing) = (&self.bundle.sections, attempt.firings != 0);
+        let (section, spec) = (&sections[index], &sections[index].spec);
+        // Later slots do not count, or a predecessor that always has one held back would starve it.
+        let (is_each, slot) = (is_firing && spec.catch_up == CatchUp::Each, attempt.slot());
+        let since = self.known[index].note.due_since.filter(|_| !is_each);
+        let since = since.unwrap_or(slot).min(slot);
+        let is_held_back = |other: usize| {
+            let (known, ahead) = (&self.known[other], &sections[other].spec);
+            let takes_part = !known.part.is_left_out() && known.plan.pause.is_none();
+            (takes_part || section.depends_on.contains(&other))
+                && (is_each || !known.has_run)
+                && ahead.coming_slot(known.plan.now()) <= since
+        };
+        let outlasts = |other: usize| {
+            let is_kept = !self.is_forgetful && spec.catch_up != CatchUp::None;
+            !is_firing || is_kept && sections[other].spec.jitter.max() < spec.longest_delay()
+        };
+        let other = section.predecessors().find(|&other| {
+            let outcome = self.outcomes[other].as_ref();
+            outcome.is_some_and(|outcome| {
+                let is_waiting = outcome.waits_for_jitter();
+                // A dependency that has yet to do its due work is never usable.
+                is_waiting && section.depends_on.contains(&other)
+                    || (is_waiting || is_held_back(other)) && outlasts(other)
+            })
+        })?;
+        Some(Reason::Awaits(sections[other].spec.name.clone()))
     }
 
     /// Gives a section an outcome. Of several runs, a failure stands.
@@ -242,22 +297,23 @@ impl<'a> Tick<'a> {
         }
         if !matches!(status, Status::Skipped | Status::Disabled | Status::Paused) {
             note.last_status = Some(status);
-            // The cause of a backoff is the failed run.
-            let is_recorded = status != Status::Ran
-                && matches!(
-                    outcome.reason,
-                    Reason::Ran(_) | Reason::Held(Obstacle::Backoff(_))
-                );
-            if let Some(reason) = outcome.complaint().filter(|_| !is_recorded) {
-                note.last_miss = Some(Miss { at: now, reason });
-            }
+        }
+        // The cause of a backoff is the failed run.
+        let is_recorded = status != Status::Ran
+            && matches!(
+                outcome.reason,
+                Reason::Ran(_) | Reason::Held(Obstacle::Backoff(_))
+            );
+        let is_trouble = !is_recorded && !outcome.waits_for_jitter();
+        if let Some(reason) = outcome.complaint().filter(|_| is_trouble) {
+            note.last_miss = Some(Miss { at: now, reason });
         }
         if status == Status::Disabled {
             outcome.due = None;
         } else if outcome.has_succeeded || outcome.due.is_none() || outcome.waits_for_pause() {
             note.owe_nothing();
         } else {
-            note.misses = note.misses.saturating_add(1);
+            note.misses = (note.misses).saturating_add((!outcome.waits_for_jitter()).into());
             if matches!(status, Status::Deferred | Status::Blocked) && !*has_run {
                 note.waits = note.waits.saturating_add(1);
                 note.queued = status == Status::Deferred;

@@ -31,6 +31,8 @@ pub(crate) struct Facts {
     pub(crate) store_failed: bool,
     /// A signal left work unfinished.
     pub(crate) stopped: bool,
+    /// A section that was forced was blocked, deferred or paused.
+    pub(crate) resisted: bool,
     /// A watch had trouble that its latest outcomes may no longer show.
     pub(crate) failed_earlier: bool,
     /// The next tick may know nothing of this one: the state is `none`, or it was never set and no
@@ -61,7 +63,7 @@ pub(crate) struct Tally {
 
 type Row = (fn(&Facts) -> bool, Verdict, &'static str);
 
-const TABLE: [Row; 10] = [
+const TABLE: [Row; 11] = [
     (
         |facts| facts.locked,
         Verdict::Locked,
@@ -91,6 +93,11 @@ const TABLE: [Row; 10] = [
         |facts| 0 < facts.tally.unpublished,
         Verdict::Failed,
         "a section exited 0 and did not publish",
+    ),
+    (
+        |facts| facts.resisted,
+        Verdict::Failed,
+        "a section that was forced did not run",
     ),
     (
         |Facts { tally, .. }| {

@@ -11,6 +11,9 @@ use crate::plan::{
     Due, Exited, Fault, LeftOut, Outcome, Reason, Run, Section, Status, Tally, Verdict,
 };
 
+/// What to say of a section that a watch has given no turn for too long.
+pub(crate) const STARVED: &str = "it has waited a day for other sections to end; see its `depends_on` and `after`, and `parallel`";
+
 /// How often a section runs.
 pub(crate) fn cadence(section: &Section) -> String {
     match &section.cadence {
@@ -127,6 +130,7 @@ impl Display for Due {
             Self::Reboot => f.write_str("it is `@reboot`"),
             Self::EveryTick => f.write_str("it runs on every tick"),
             Self::NeverSucceeded => f.write_str("no success is on record"),
+            Self::LastRunFailed => f.write_str("its last run did not succeed"),
             Self::Firing(slot) => write!(f, "it fired at {slot}"),
             Self::Stale { age } => write!(f, "its data is {} old", approximate(*age)),
             Self::Future { ahead_by } => write!(
@@ -175,10 +179,11 @@ impl Display for Reason {
                     Status::Disabled => {
                         f.write_str(", which is not fresh and was left out of this tick")
                     }
-                    Status::Skipped => f.write_str(", which lost a firing or lacks its data"),
+                    Status::Skipped => f.write_str(", which failed, lost a firing or lacks its data"),
                     _ => write!(f, " ({status})"),
                 }
             }
+            Self::Awaits(other) => write!(f, "it goes after `{other}`, which jitter holds back"),
             Self::Held(obstacle) => obstacle.fmt(f),
             Self::Ran(run) => run.fmt(f),
         }

@@ -12,32 +12,9 @@ use crate::plan::{LeftOut, Part};
 /// Each section's part in this tick.
 pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Failure> {
     let sections = &config.bundle.sections;
-    let names: HashSet<_> = sections.iter().map(|section| &*section.spec.name).collect();
-    let known = |source: &str, typed: &str| {
-        names.get(typed.trim()).copied().ok_or_else(|| {
-            let remedy = suggest(typed, sections.iter().map(|section| &*section.spec.name));
-            Failure::usage(format_args!(
-                "{source} names `{}`, which is not a section; {remedy}",
-                typed.trim()
-            ))
-        })
-    };
-    let from_env = env::var("BUNDLE_SKIP").unwrap_or_default();
-    let from_env = from_env
-        .split(',')
-        .filter(|name| !name.trim().is_empty())
-        .map(|name| known("BUNDLE_SKIP", name));
-    let skip = flags
-        .skip
-        .iter()
-        .map(|name| known("--skip", name))
-        .chain(from_env)
-        .collect::<Result<HashSet<_>, _>>()?;
-    let only = flags
-        .only
-        .iter()
-        .map(|name| known("--only", name))
-        .collect::<Result<HashSet<_>, _>>()?;
+    let mut skip = named(config, "--skip", flags.skip.iter().map(String::as_str))?;
+    skip.extend(skipped_by_env(config)?);
+    let only = named(config, "--only", flags.only.iter().map(String::as_str))?;
 
     let parts = sections.iter().zip(&config.commands).map(|(section, job)| {
         let name = &*section.spec.name;
@@ -58,4 +35,30 @@ pub(super) fn parts(config: &Config, flags: &RunFlags) -> Result<Vec<Part>, Fail
         }
     });
     Ok(parts.collect())
+}
+
+/// The sections that `BUNDLE_SKIP` names.
+pub(crate) fn skipped_by_env(config: &Config) -> Result<HashSet<&str>, Failure> {
+    let list = env::var("BUNDLE_SKIP").unwrap_or_default();
+    let typed = list.split(',').filter(|name| !name.trim().is_empty());
+    named(config, "BUNDLE_SKIP", typed)
+}
+
+/// The sections whose names were `typed` in `source`.
+fn named<'a, 't>(
+    config: &'a Config,
+    source: &str,
+    typed: impl Iterator<Item = &'t str>,
+) -> Result<HashSet<&'a str>, Failure> {
+    let all = (config.bundle.sections.iter()).map(|section| &*section.spec.name);
+    let names: HashSet<_> = all.clone().collect();
+    let known = |typed: &str| {
+        names.get(typed).copied().ok_or_else(|| {
+            let remedy = suggest(typed, all.clone());
+            Failure::usage(format_args!(
+                "{source} names `{typed}`, which is not a section; {remedy}"
+            ))
+        })
+    };
+    typed.map(str::trim).map(known).collect()
 }

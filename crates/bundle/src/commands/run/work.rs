@@ -11,7 +11,7 @@ use timewindow_runner::scheduler::{Work, drive};
 use timewindow_runner::{Job, Obstacle, Session};
 
 use crate::job::Runner;
-use crate::plan::{Known, Moment, Note, Run, Start, Step, Tick};
+use crate::plan::{Known, Moment, Note, Part, Run, Start, Step, Tick};
 use crate::report::{announce, words};
 
 /// Runs `tick` to its end. In a `seat` it stores only its runs, and leaves the rest to the caller.
@@ -54,6 +54,12 @@ impl<'r, 'a> Work for Sections<'r, 'a> {
     fn next(&mut self, now: Timestamp) -> Option<impl Future<Output = Self::Done> + use<'r, 'a>> {
         let (runner, session, seat) = (self.runner, self.session, self.seat);
         let mut start = loop {
+            let section = self.tick.upcoming()?;
+            if let part @ Part::WhenDue = &mut self.tick.known[section].part
+                && let Some(why) = runner.config.commands[section].unmet_env_at_turn()
+            {
+                *part = Part::Unfit(why);
+            }
             let elapsed = runner.clock.elapsed();
             match self.tick.next(Moment { now, elapsed })? {
                 Step::Start(start) => break start,

@@ -5,21 +5,24 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{duration, headroom, timestamp};
+use timewindow::{Window, duration, headroom, timestamp};
 use timewindow_output::console::Tone;
 use timewindow_process::Stopper;
 use timewindow_runner::scheduler::{Again, Recurring, Turn};
 use timewindow_runner::store::{Error, Store};
-use timewindow_runner::{Ending, Job, Obstacle, Plan, Session, Spec, Started};
+use timewindow_runner::{
+    self as runner, Ending, Job, Obstacle, Plan, Record, Session, Spec, Started,
+};
 
 use crate::commands::run::{NO_MEMORY, run_section};
 use crate::config::{Command, Config};
 use crate::job::Runner;
 use crate::plan::{
-    self, Exited, Known, Moment, Note, Outcome, Pace, Part, Published, Reason, Rest, Run, Section,
-    Status, Step, Tick,
+    self, Exited, Known, LeftOut, Moment, Note, Outcome, Part, Published, Reason, Rest, Run,
+    Section, Status, Step, Tick,
 };
 use crate::report::announce;
+use crate::report::words::STARVED;
 use crate::state;
 
 /// What outlasts a reload.
@@ -32,8 +35,10 @@ pub(super) struct Shared {
 #[derive(Default)]
 struct Board {
     latest: HashMap<String, Arc<(Outcome, Known)>>,
-    /// When each run under way should be over.
-    deadlines: HashMap<String, Timestamp>,
+    /// From the start of each run under way until it should be over.
+    runs: HashMap<String, Window>,
+    /// Since when each has waited for a turn, of those that have for too long.
+    starved: HashMap<String, Timestamp>,
     /// The `@reboot` sections that have yet to run. `None` until the watch starts working.
     unstarted: Option<HashSet<String>>,
     /// Whether this is one of a series of watches that cannot remember each other.
@@ -45,6 +50,7 @@ pub(super) struct Member {
     pub(super) config: Arc<Config>,
     index: usize,
     follows: Vec<String>,
+    is_skipped: bool,
     /// Where its keys are, if it has any.
     keys: Option<Store>,
     shared: Arc<Shared>,
@@ -76,6 +82,7 @@ impl Member {
         index: usize,
         shared: &Arc<Shared>,
         keys: Option<&Store>,
+        skipped: &HashSet<&str>,
     ) -> Self {
         let sections = &config.bundle.sections;
         let follows = sections[index].predecessors();
@@ -85,6 +92,7 @@ impl Member {
             follows: follows
                 .map(|other| sections[other].spec.name.clone())
                 .collect(),
+            is_skipped: skipped.contains(&*sections[index].spec.name),
             keys: sections[index].keys.main().and(keys).cloned(),
             shared: Arc::clone(shared),
         }
@@ -96,11 +104,57 @@ impl Member {
         Some((self.section(), latest))
     }
 
-    /// Whether a run keeps the next from starting: for a day, or past its timeout, as when nobody
-    /// reads its output.
-    pub(super) fn is_stuck(&self) -> bool {
-        let deadline = self.shared.board().deadlines.get(self.name()).copied();
-        deadline.is_some_and(|deadline| deadline < Timestamp::now())
+    /// Since when and why it has no turn that could turn it red. A run may last for a day, or past
+    /// its timeout when nobody reads its output; and so may those that it waits for.
+    pub(super) fn stall(&self) -> Option<(Timestamp, &'static str)> {
+        let board = self.shared.board();
+        match board.runs.get(self.name()) {
+            Some(run) => {
+                (run.until() < Timestamp::now()).then_some((run.since(), "its run has not ended"))
+            }
+            None => Some((*board.starved.get(self.name())?, STARVED)),
+        }
+    }
+
+    /// Notes whether it is due and waiting for a turn, in the store too, so that `status` can tell.
+    pub(super) fn survey(&self, session: &Session) -> Result<(), Error> {
+        let (now, bundle, state) = (session.clock().now(), &self.config.bundle, session.state());
+        let had_turn = |(_, latest): (_, Arc<(_, Known)>)| {
+            timestamp::age(latest.1.plan.now(), now) < bundle.period
+        };
+        if self.latest().is_some_and(had_turn)
+            || state
+                .record(self.name())
+                .and_then(Record::running)
+                .is_some()
+        {
+            return Ok(());
+        }
+        let plan = state.plan_only(self.spec(), &runner::Tick::at(now, bundle.period))?;
+        let note = state.note(self.name())?.unwrap_or_default();
+        drop(state);
+        let known = Known::new(plan, note, Published::default());
+        let is_due = self.is_unstarted()
+            || known.plan.waiting_since.is_some()
+            || bundle.pace(self.index).judge(&known, now).due.is_some();
+        let waits = is_due && self.spec().enabled && !self.is_skipped && known.plan.pause.is_none();
+        let mut note = known.note;
+        if waits != note.unserved_since.is_some() {
+            note.unserved_since = waits.then_some(now);
+            session.save_note(self.name(), &note);
+        }
+        let starved = &mut self.shared.board().starved;
+        match note.starved_since(now) {
+            Some(since) => starved.insert(self.name().to_owned(), since),
+            None => starved.remove(self.name()),
+        };
+        Ok(())
+    }
+
+    /// Whether it is `@reboot`, and has yet to run.
+    fn is_unstarted(&self) -> bool {
+        let board = self.shared.board();
+        self.section().at_start && (board.unstarted.iter()).any(|names| names.contains(self.name()))
     }
 
     fn longest_run(&self) -> Duration {
@@ -151,7 +205,13 @@ impl Member {
             Ok::<(Note, _), Error>((note.unwrap_or_default(), published))
         };
         let (read, unfit) = match read.await {
-            Ok(read) => (read, self.config.commands[self.index].unmet_env()),
+            Ok(read) => {
+                let command = &self.config.commands[self.index];
+                (
+                    read,
+                    command.unmet_env().or_else(|| command.unmet_env_at_turn()),
+                )
+            }
             Err(error) => {
                 let note = session.state().note(self.name()).unwrap_or_default();
                 let read = (note.unwrap_or_default(), Published::default());
@@ -159,13 +219,13 @@ impl Member {
             }
         };
         let mut known = Known::new(plan, read.0, read.1);
-        let board = self.shared.board();
-        let is_unstarted = (board.unstarted.iter()).any(|names| names.contains(self.name()));
-        let is_blind = board.needs_tick && !self.config.has_tick && self.section().is_scheduled();
+        let needs_tick = self.shared.board().needs_tick;
+        let is_blind = needs_tick && !self.config.has_tick && self.section().is_scheduled();
         match unfit.or_else(|| is_blind.then(|| NO_MEMORY.to_owned())) {
             _ if known.part != Part::WhenDue => {}
+            _ if self.is_skipped => known.part = Part::LeftOut(LeftOut::Skip),
             Some(why) => known.part = Part::Unfit(why),
-            None if is_unstarted && self.section().at_start => known.part = Part::Forced,
+            None if self.is_unstarted() => known.part = Part::Forced,
             None => {}
         }
         known
@@ -182,13 +242,13 @@ impl Member {
         let (name, elapsed) = (self.name(), Duration::ZERO);
         while let Some(Step::Start(mut start)) = tick.next(Moment { now, elapsed }) {
             let deadline = timestamp::add(now, self.longest_run());
-            (self.shared.board().deadlines).insert(name.to_owned(), deadline);
+            (self.shared.board().runs).insert(name.to_owned(), Window::new(now, deadline));
             let runner = self.runner();
             // Boxed, since a run is large and most turns make none.
             let result =
                 Box::pin(run_section(&runner, session, None, self.index, &mut start)).await;
             let mut board = self.shared.board();
-            board.deadlines.remove(name);
+            board.runs.remove(name);
             if let Ok(run) = &result {
                 announce(run.how.status().line(), name, run);
                 runs.push((run.ending(), run.clone()));
@@ -240,10 +300,8 @@ impl Recurring for Member {
 
     async fn take(mut turn: Turn<Self>, session: &Session) -> (Turn<Self>, Again) {
         let member = Arc::clone(&turn.job);
-        let pace = Pace {
-            section: member.section(),
-            period: member.config.bundle.period,
-        };
+        let pace = member.config.bundle.pace(member.index);
+        member.shared.board().starved.remove(member.name());
         let known = member.known(session, turn.plan.clone()).await;
         let (stored, now) = (known.note.clone(), session.clock().now());
         let earlier = member.latest().map(|(_, latest)| latest.0.clone());

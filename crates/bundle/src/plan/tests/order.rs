@@ -125,3 +125,12 @@ fn a_producer_does_not_run_beside_a_consumer_that_went_first() {
         [(1, secs(0), secs(60)), (0, secs(7), secs(60))]
     );
 }
+
+#[test]
+fn a_deferred_consumer_is_blocked_by_a_producer_that_has_failed_since() {
+    let mut world = World::new(None, 1, [section(5, &[]), section(5, &[0])]);
+    world.tick(0, |_| exit(1, 1));
+    (world.known[1].note.queued, world.known[1].note.waits) = (true, 1);
+    assert_eq!(world.tick(10, |_| exit(0, 1)).statuses(), [Ran, Blocked]);
+    assert_eq!(world.tick(20, |_| exit(0, 1)).statuses(), [Ran, Ran]);
+}

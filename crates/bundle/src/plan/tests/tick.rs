@@ -124,7 +124,7 @@ fn force_runs_a_fresh_section_and_its_failure_blocks_as_any_other() {
         (vec![Failed, Blocked], &Some(Due::Forced))
     );
     world.known[0].part = Part::WhenDue;
-    assert_eq!(world.tick(3, |_| exit(0, 0)).statuses(), [Skipped, Ran]);
+    assert_eq!(world.tick(3, |_| exit(0, 0)).statuses(), [Ran, Ran]);
 }
 
 #[test]

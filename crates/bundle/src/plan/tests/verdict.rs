@@ -4,7 +4,7 @@ use super::super::{LeftOut, Part, Tally};
 use super::*;
 
 /// Each fact that can be true of a tick, as a letter.
-const LETTERS: &str = "LSXFrsdfgbiutlp";
+const LETTERS: &str = "LSXFRrsdfgbiutlp";
 
 fn facts(true_of_it: &str) -> Facts {
     let has = |letter| true_of_it.contains(letter);
@@ -24,6 +24,7 @@ fn facts(true_of_it: &str) -> Facts {
         store_failed: has('S'),
         stopped: has('X'),
         forgetful: has('F'),
+        resisted: has('R'),
         failed_earlier: false,
         tally: Tally {
             ran,
