@@ -190,7 +190,7 @@ impl Plan {
             (Trigger::Schedule | Trigger::Retry, None) => {
                 Reach::After(lost.fold(since, Timestamp::min))
             }
-            (Trigger::Replay, Some(slot)) if slot < since => Reach::Slot(slot),
+            (Trigger::Replay, Some(slot)) => Reach::After(slot.min(since)),
             _ => Reach::After(since),
         }
     }

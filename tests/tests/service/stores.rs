@@ -9,7 +9,7 @@ use timewindow_runner::service::Error;
 use timewindow_runner::store::Location;
 use timewindow_runner::store::schedules::{ScheduleStore, conformance};
 use timewindow_runner::{
-    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Schedule, Scheduler,
+    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Scheduler,
     SqliteStore, TestClock,
 };
 use timewindow_tests::{Ca, PgBouncer, Postgres, Redis, RedisCluster};
@@ -171,29 +171,16 @@ async fn on_a_full_postgres_each_schedule_keeps_a_share_and_failures_outlast_suc
     }
 }
 
-/// The [`oldest`] after `hours`, in a store that has `others` schedules too.
-async fn oldest_kept(store: impl ScheduleStore, others: usize, hours: u64) -> [u64; 2] {
-    let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
-    let hourly: Schedule = "@hourly".parse().unwrap();
-    let handler = every_fourth_fails().schedule(hourly.clone());
-    let builder = Scheduler::builder(store).clock(&clock).handler(handler);
-    let scheduler = builder.history(Duration::MAX).start().await.unwrap();
-    let others = (0..others).map(|key| (key.to_string(), hourly.clone(), ()));
-    scheduler.set_all("idle", others).await.unwrap();
-    clock.advance(Duration::from_hours(hours)).await;
-    oldest(&scheduler).await
-}
-
-#[tokio::test]
-async fn failures_outlast_successes_in_memory() {
-    assert_eq!(oldest_kept(MemoryStore::new(), 1999, 60).await, [51, 44]);
-}
-
 #[tokio::test]
 async fn failures_outlast_successes_on_redis() {
     let Some(redis) = Redis::start() else { return };
     let store = RedisStore::connect(&redis.url(), "shop").await.unwrap();
-    assert_eq!(oldest_kept(store, 0, 2010).await, [1011, 12]);
+    let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
+    let handler = every_fourth_fails().schedule("@hourly".parse().unwrap());
+    let builder = Scheduler::builder(store).clock(&clock).handler(handler);
+    let scheduler = builder.history(Duration::MAX).start().await.unwrap();
+    clock.advance(Duration::from_hours(2010)).await;
+    assert_eq!(oldest(&scheduler).await, [1011, 12]);
 }
 
 /// Each login waits for longer than a step first may, as on a starved machine.

@@ -99,7 +99,9 @@ async fn nothing_starts_unrecorded_unless_that_was_chosen() {
         else {
             panic!()
         };
+        assert!(!session.is_failing());
         let turn = rig.tick_in(&session, &[&job]).await.remove(0);
+        assert!(session.is_failing());
         assert_eq!(job.slots().len(), usize::from(runs_unrecorded));
         assert_eq!(
             matches!(turn.obstacle, Some(Obstacle::Store(_))),
@@ -336,6 +338,19 @@ async fn a_run_is_told_the_slot_before_the_first_that_it_answers_for() {
     let attempt = plan.next_attempt().unwrap();
     let started = session.begin(&mut plan, attempt, || Ok(())).await.unwrap();
     assert_eq!(started.previous_slot(&job.spec().timetable), at("06:00"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_state_lacks_the_jobs_that_the_last_tick_did_not_have() {
+    let (rig, [a, b]) = (Rig::new(), ["a", "b"].map(|name| Probe::new(name, DAILY)));
+    assert!(!read(&rig.memory).await.lacks("a"));
+    rig.tick("08:00", &[&a, &b]).await;
+    rig.tick("08:05", &[&a]).await;
+    let state = read(&rig.memory).await;
+    assert_eq!(
+        ["a", "b", "c"].map(|job| state.lacks(job)),
+        [false, true, true]
+    );
 }
 
 #[test]

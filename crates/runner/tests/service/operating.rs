@@ -289,3 +289,19 @@ async fn a_backfill_that_a_kill_has_stopped_is_red_until_it_is_made_or_withdrawn
         assert_eq!(health(&admin).await, Health::Ok);
     }
 }
+
+#[tokio::test]
+async fn a_backfill_does_not_wait_for_a_replica_whose_clock_is_a_little_behind() {
+    let world = World::new();
+    let (worker, admin) = hourly(&world, world.quick()).await;
+    admin.pause("job").await.unwrap();
+    world.until(at("09:30")).await;
+    drop(worker);
+    world.until(at("09:30:30")).await;
+    admin.resume("job").await.unwrap();
+    let window = Window::new(at("08:00"), Timestamp::MAX);
+    admin.backfill("job", window).await.unwrap();
+    world.clock.jump_to(at("09:30:10")).await;
+    let _worker = world.start(world.quick()).await;
+    assert_eq!(world.settle().await, [at("09:00")]);
+}

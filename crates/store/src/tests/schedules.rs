@@ -187,3 +187,23 @@ fn a_write_to_an_edited_schedule_is_still_made() {
     let made = [Written, Outdated, Fenced, Contradicted, Busy].map(Verdict::is_written);
     assert_eq!(made, [true, true, false, false, false]);
 }
+
+#[tokio::test]
+async fn a_full_memory_store_keeps_failures_twice_as_far_back_as_successes() {
+    let store = MemoryStore::new();
+    let others = (1..2000).map(|key| put(&key.to_string(), Timestamp::MAX));
+    let schedules = others.chain([put("a", NOON)]).collect();
+    store.put(schedules).await.unwrap();
+    store.exchange(&exchange(1, 1, NOON)).await.unwrap();
+    let mut release = release(2, 41);
+    for past in &mut release.writes[0].history {
+        past.failed = past.id % 4 == 0;
+    }
+    store.exchange(&release).await.unwrap();
+    let kept = store.history("a", 99).await.unwrap();
+    let expected = [24, 28].into_iter().chain(31..=40).rev();
+    assert_eq!(
+        Vec::from_iter(kept.iter().map(|run| run.json().to_string())),
+        Vec::from_iter(expected.map(|id| id.to_string()))
+    );
+}

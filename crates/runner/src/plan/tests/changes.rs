@@ -74,6 +74,16 @@ fn a_cursor_over_a_day_ahead_is_never_waited_for() {
 }
 
 #[test]
+fn only_a_jump_of_over_a_day_to_where_the_clock_was_shows_that_it_was_behind() {
+    for (before, uncertain) in [("04T09:30", 0), ("04T09:29:59", 24)] {
+        let mut life = Life::since("09:30", HOURLY, CatchUp::Once);
+        life.tick("01T09:30", &[]);
+        life.tick(before, &[]);
+        assert_eq!(life.tick("09:30", &[]).1.uncertain, uncertain);
+    }
+}
+
+#[test]
 fn a_slot_that_is_being_tried_keeps_its_count_when_the_clock_is_set_back() {
     let mut life = Life::since("08:58", "* * * * *", CatchUp::Once);
     life.tick("09:00:10", &[End::Failed]);

@@ -208,6 +208,31 @@ fn a_replay_counts_what_it_passes_over() {
 }
 
 #[test]
+fn a_replay_answers_back_to_the_last_success_or_its_own_start() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Once);
+    life.tick("07:30", &[]);
+    for (since, previous) in [("09:30", "07:00"), ("07:00", "07:00"), ("05:30", "05:00")] {
+        let plan = life.plan_at(&Tick {
+            replay: Some(at(since)),
+            ..life.moment("10:30")
+        });
+        let reach = plan.reach(plan.next_attempt().unwrap());
+        assert_eq!(reach.previous_slot(&life.spec.timetable), at(previous));
+    }
+}
+
+#[test]
+fn a_replay_leaves_a_job_that_is_switched_off() {
+    let mut life = Life::since("06:30", HOURLY, CatchUp::Once);
+    life.spec.enabled = false;
+    let plan = life.plan_at(&Tick {
+        replay: Some(at("05:30")),
+        ..life.moment("10:30")
+    });
+    assert_eq!(plan.next_attempt(), None);
+}
+
+#[test]
 fn a_mirrored_firing_is_never_the_slot() {
     let mut life = Life::unseen(HOURLY, CatchUp::Once);
     life.spec.timetable = timetable(&[HOURLY], &["0 10 * * *", "30 9 * * *"]);
