@@ -67,6 +67,15 @@ fn the_backoff_doubles_and_holds_back_a_newer_slot_only_if_the_run_may_still_be_
 }
 
 #[test]
+fn a_backoff_can_be_waived() {
+    let mut life = Life::since("08:30", HOURLY, CatchUp::Once);
+    life.tick("09:01", &[End::Failed]);
+    let mut plan = life.plan("09:01:01");
+    plan.waive_backoff();
+    assert_eq!(life.carry_out(plan, &[]).0, [at("09:00")]);
+}
+
+#[test]
 fn a_clock_that_is_set_back_at_most_doubles_a_backoff() {
     let mut life = Life::since("08:30", HOURLY, CatchUp::Once);
     life.tick("09:03", &[End::Failed]);
