@@ -143,7 +143,8 @@ impl Memory {
                 continue;
             }
             present.insert(&job.name);
-            let mut told = self.told.remove(&job.name).unwrap_or_default();
+            let mut names = [&job.name].into_iter().chain(&job.formerly);
+            let mut told = (names.find_map(|name| self.told.remove(name))).unwrap_or_default();
             let recoveries = told.recoveries;
             let alerts = told.update(job, look.now, whole).into_iter();
             (self.unsent).extend(alerts.map(|alert| Alert {

@@ -87,9 +87,14 @@ impl Controls {
         })
     }
 
-    /// The pause in force. It counts from when it is seen, even if the operator's clock is ahead.
+    /// The pause in force. It counts from when it is seen, even if a clock that was ahead has put its
+    /// start after its end.
     pub fn pause(&self, now: Timestamp) -> Option<&Pause> {
-        let lasts = |pause: &&Pause| pause.until.is_none_or(|end| pause.since.max(now) < end);
+        let lasts = |pause: &&Pause| {
+            pause
+                .until
+                .is_none_or(|end| end != pause.since && now < end)
+        };
         self.pauses.last().filter(lasts)
     }
 

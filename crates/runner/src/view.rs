@@ -9,13 +9,15 @@ use serde::Serialize;
 use timewindow::timestamp;
 use timewindow_store::Error;
 
-use crate::{Controls, LastError, Outcome, Pause, Plan, Record, Spec, State, Tick};
+use crate::{Controls, LastError, Outcome, Pause, Plan, Record, Spec, State, Tally, Tick};
 
 /// How a job stands at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobView {
     /// Its name.
     pub name: String,
+    /// The name that it had before, unless another job has taken that.
+    pub formerly: Option<String>,
     /// In one word.
     pub health: Health,
     /// Up to when it owes nothing.
@@ -24,6 +26,8 @@ pub struct JobView {
     pub ahead: Option<Duration>,
     /// How many firings a tick would run now.
     pub owed: u64,
+    /// How many more it would find too old to run.
+    pub expired: u64,
     /// The oldest firing that no tick has settled, even if it is now too old to run.
     pub waiting_since: Option<Timestamp>,
     /// When its next firing becomes due, whoever makes it.
@@ -80,13 +84,10 @@ impl State {
     /// When a control is damaged.
     pub fn view(&self, spec: &Arc<Spec>, tick: &Tick, grace: Duration) -> Result<JobView, Error> {
         let (record, controls) = (self.record(&spec.name), self.controls(&spec.name)?);
-        Ok(JobView::of(
-            spec,
-            record,
-            &controls,
-            &self.recall(tick),
-            grace,
-        ))
+        Ok(JobView {
+            formerly: self.formerly(&spec.name).map(str::to_owned),
+            ..JobView::of(spec, record, &controls, &self.recall(tick), grace)
+        })
     }
 }
 
@@ -126,7 +127,12 @@ impl JobView {
                 .extend(view.running_since.map(|_| Outcome::Running));
 
             let plan = Plan::new(spec, Some(record), controls, tick);
-            (view.owed, view.waiting_since) = (plan.tally().owed, plan.waiting_since);
+            Tally {
+                owed: view.owed,
+                expired: view.expired,
+                ..
+            } = plan.tally();
+            view.waiting_since = plan.waiting_since;
             (view.cursor, view.ahead) = (Some(plan.boundary), plan.ahead);
             stalled = stored.due_since.is_some() && plan.is_stalled();
         }

@@ -135,6 +135,14 @@ fn status_says_why_a_route_did_not_run_and_serves_as_a_probe() {
 }
 
 #[test]
+fn status_counts_the_firings_that_have_grown_too_old_to_run() {
+    let rig = Rig::new("catch_up = 'each'\n[routes]\n'/a' = '0 12 * * *'");
+    rig.tick("12:01").exits(0);
+    let status = format!("dispatch status --at {}", at("09T13:00"));
+    rig.project.run(&status).exits(1).says("2 too old");
+}
+
+#[test]
 fn a_tick_tells_the_ping_url_the_metrics_file_and_the_step_summary() {
     let pings = App::ok();
     let rig = b_fails(&format!(

@@ -9,8 +9,8 @@ use timewindow_runner::service::Error;
 use timewindow_runner::store::Location;
 use timewindow_runner::store::schedules::{ScheduleStore, conformance};
 use timewindow_runner::{
-    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Scheduler,
-    SqliteStore, TestClock,
+    Context, Handler, MemoryStore, Outcome, PostgresStore, RedisStore, Scheduler, SqliteStore,
+    TestClock,
 };
 use timewindow_tests::{Ca, PgBouncer, Postgres, Redis, RedisCluster};
 

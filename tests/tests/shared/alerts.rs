@@ -103,6 +103,19 @@ fn on_each_store(test: impl Fn(&str)) {
 }
 
 #[test]
+fn giving_a_failing_route_an_id_is_no_news() {
+    let rig = Rig::new("dispatch", "state.db", DAILY);
+    rig.tick("02:01").exits(1);
+    assert_eq!(rig.told(), ["failing /a, lost /a"]);
+    let with_id = "mirror = false\n[routes.'/a']\nschedule = '0 2 * * *'\nid = 'x'";
+    rig.configure("dispatch", with_id);
+    rig.tick("02:06").exits(0);
+    rig.project.run("dispatch dismiss x").exits(0);
+    rig.tick("02:11").exits(0);
+    assert_eq!(rig.told(), ["recovered x"]);
+}
+
+#[test]
 fn a_lost_firing_is_one_message_and_a_pause_is_no_recovery() {
     on_each_store(|state| {
         let rig = Rig::new("dispatch", state, DAILY);

@@ -148,11 +148,11 @@ fn remarks(view: &JobView, now: Timestamp, jobs: &Jobs, own: Vec<Remark>) -> Vec
     let is_late = matches!(view.health, Health::Overdue | Health::Stalled);
     let owed = (view.waiting_since).filter(|_| view.owed != 0 && view.health != Health::Due);
     let owed = owed.map(|at| {
-        format!(
-            "owes {}, from {}",
-            counted(view.owed, "firing"),
-            relative(at, now)
-        )
+        let (owed, ago) = (counted(view.owed, "firing"), relative(at, now));
+        match view.expired {
+            0 => format!("owes {owed}, from {ago}"),
+            expired => format!("owes {owed}, and has {expired} too old to run, from {ago}"),
+        }
     });
     match owed {
         owed if is_late && own.is_empty() => {

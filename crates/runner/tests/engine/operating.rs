@@ -226,6 +226,16 @@ async fn the_latest_of_many_pauses_is_in_force_and_32_are_kept() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_short_pause_holds_after_a_resumption_from_a_clock_that_was_ahead() {
+    let rig = Rig::new();
+    rig.pause(None, "15:00", Some("15:00")).await;
+    rig.pause(None, "11:30", Some("13:30")).await;
+    let controls = read(&rig.memory).await.controls("a").unwrap();
+    let is_paused = ["13:29:59", "13:30"].map(|time| controls.pause(at(time)).is_some());
+    assert_eq!(is_paused, [true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_stands_for_just_under_a_day() {
     let (rig, asked) = (Rig::new(), at("09:00"));
     Request::Retry

@@ -35,10 +35,9 @@ async fn a_job_that_says_its_former_name_keeps_its_record_history_output_and_con
         assert_eq!(output(&rig, "new", id).await.as_deref(), kept);
     }
     rig.pause(Some("old"), "04T13:00", None).await;
-    assert_eq!(
-        rig.view("04T13:00", &renamed()).await.health,
-        Health::Paused
-    );
+    let view = rig.view("04T13:00", &renamed()).await;
+    assert_eq!(view.health, Health::Paused);
+    assert_eq!(view.formerly.as_deref(), Some("old"));
 }
 
 #[tokio::test(start_paused = true)]
