@@ -188,7 +188,7 @@ impl Planner {
             .flat_map(|(window, _)| [window.until(), window.since()]);
         let (mut gaps, mut until) = (Vec::new(), last);
         // From the newest back, so that the count says where the stretch began.
-        for since in edges.filter(|edge| *edge < last).map(Some).chain([None]) {
+        for since in edges.map(Some).chain([None]) {
             let found = match since {
                 Some(since) => slots.and_then(|it| it.within(Window::new(since, until))),
                 None => Some((

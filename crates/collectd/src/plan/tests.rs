@@ -2,6 +2,7 @@
 
 mod health;
 mod model;
+mod record;
 
 use std::time::Duration;
 
@@ -270,6 +271,40 @@ fn a_reload_moves_only_the_cadences_that_changed() {
 
     assert_eq!(one.0.load([], &HashMap::new(), at("12:08")), []);
     assert_eq!((one.0.next("a"), one.0.quiet().end), (None, Timestamp::MAX));
+}
+
+#[test]
+fn the_slot_before_is_strictly_earlier() {
+    let one = One::quietly(&schedule("0 * * * *"), "02:30");
+    for (slot, before) in [(at("02:00"), "01:00"), (at("02:00") + NANOSECOND, "02:00")] {
+        assert_eq!(one.0.slot_before("a", slot), Some(at(before)));
+    }
+}
+
+#[test]
+fn a_slot_stays_open_until_an_event_accounts_for_it() {
+    let (slot, outcome) = (at("03:00"), timewindow_runner::Outcome::Ok);
+    for (event, open) in [
+        (Event::Unclaimed, vec![slot]),
+        (Event::PassedOver(at("02:00")), vec![slot]),
+        (Event::PassedOver(slot), vec![]),
+        (Event::Elsewhere { slot, outcome }, vec![]),
+    ] {
+        let mut one = One::quietly(&schedule("0 * * * *"), "02:30");
+        one.wake(slot);
+        let next = Some(one.next());
+        assert_eq!(
+            one.0.place(&"a".into(), &event),
+            Event::Placed { next, open }
+        );
+    }
+}
+
+#[test]
+fn only_an_interval_has_no_schedule() {
+    let hourly = "0 * * * *".parse().unwrap();
+    assert_eq!(schedule("0 * * * *").schedule(), Some(&hourly));
+    assert_eq!(every(60).schedule(), None);
 }
 
 #[test]

@@ -177,3 +177,12 @@ fn only_ok_pending_and_paused_pass_a_probe_and_each_has_one_name() {
         assert_eq!(serde_json::to_value(health).unwrap(), health.name());
     }
 }
+
+#[test]
+fn the_shared_health_is_overdue_for_a_source_that_nothing_will_collect() {
+    use timewindow_runner::Health::{Failing, New, Ok, Overdue, Paused};
+    assert_eq!(
+        Health::ALL.map(timewindow_runner::Health::from),
+        [Ok, New, Failing, Overdue, Overdue, Paused]
+    );
+}
