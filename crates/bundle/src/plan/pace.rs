@@ -86,11 +86,11 @@ impl Pace<'_> {
         let rest = rest.map(|(Rest::AfterSuccess(end) | Rest::AfterFailure(end))| end);
         let keeps_time = !section.is_scheduled() && !section.at_start;
         let next = match outcome.reason {
-            // To see that it has published.
-            Reason::Ran(_) if known.note.promised.is_some() => Some(now),
             Reason::Ran(ref run) if section.at_start && run.how.end().is_free() => {
                 Some(after(self.retry()))
             }
+            // To see that it has published.
+            Reason::Ran(_) if known.note.promised.is_some() => Some(now),
             Reason::Ran(_) if keeps_time => rest.or(Some(now)),
             Reason::NotDue { .. } if keeps_time => {
                 rest.or_else(|| section.cadence.due_at(known.note.made_at(section)?))

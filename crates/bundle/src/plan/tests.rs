@@ -1,10 +1,15 @@
 //! The planner's tests, and the bundles and ticks that they are made of.
 
 mod due;
+mod jitter;
 mod model;
 mod order;
+mod outcome;
+mod pace;
+mod producers;
 mod published;
 mod standing;
+mod start;
 mod tick;
 mod verdict;
 
@@ -14,7 +19,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Backoff, Budget, Cadence, Schedule, Zone};
-use timewindow_runner::{Spec, Timetable};
+use timewindow_runner::{Pause, Spec, Timetable};
 
 use super::{Bundle, Exited, Facts, Keys, Known, Outcome, Section, Status, Tick, Verdict, replay};
 
@@ -70,6 +75,25 @@ fn scheduled(expression: &str) -> Section {
     with_cadence(Cadence::Schedule(schedule), 5, &[])
 }
 
+/// An `@reboot` section, which runs only when it is forced.
+fn reboot() -> Section {
+    Section {
+        at_start: true,
+        ..section(5, &[])
+    }
+}
+
+/// With the `freshness_key` "key".
+fn with_key(mut section: Section) -> Section {
+    section.keys.freshness = vec!["key".to_owned()];
+    section
+}
+
+fn with_spec(mut section: Section, edit: impl FnOnce(&mut Spec)) -> Section {
+    edit(spec(&mut section));
+    section
+}
+
 fn spec(section: &mut Section) -> &mut Spec {
     Arc::make_mut(&mut section.spec)
 }
@@ -83,6 +107,8 @@ struct World {
     bundle: Bundle,
     known: Vec<Known>,
     preflight: Duration,
+    paused: Option<usize>,
+    is_forgetful: bool,
 }
 
 /// What one tick did.
@@ -118,6 +144,8 @@ impl World {
             bundle,
             known,
             preflight: Duration::ZERO,
+            paused: None,
+            is_forgetful: false,
         }
     }
 
@@ -132,7 +160,15 @@ impl World {
         mut child: impl FnMut(usize, Timestamp, Duration) -> (Exited, Duration),
     ) -> Played {
         self.bundle.carry_over(&mut self.known, began);
+        if let Some(section) = self.paused {
+            self.known[section].plan.pause = Some(Pause {
+                since: began,
+                until: None,
+                reason: None,
+            });
+        }
         let mut tick = Tick::new(&self.bundle, std::mem::take(&mut self.known));
+        tick.is_forgetful = self.is_forgetful;
         let mut starts = Vec::new();
         let took = replay(&mut tick, began, self.preflight, |section, at, allowed| {
             starts.push((section, at.elapsed, allowed));

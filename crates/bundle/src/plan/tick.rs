@@ -185,7 +185,7 @@ impl<'a> Tick<'a> {
             }
         };
         let obstacle = self.blocker(section);
-        (obstacle.or_else(|| self.awaited(section, attempt))).map_or(Ok(()), Err)?;
+        (obstacle.or_else(|| self.awaited(section, attempt, at.now))).map_or(Ok(()), Err)?;
         let mut plan = plan.clone();
         if forced {
             plan.waive_backoff();
@@ -235,13 +235,13 @@ impl<'a> Tick<'a> {
     }
 
     /// The predecessor that would have gone first, but for jitter.
-    fn awaited(&self, index: usize, attempt: Attempt) -> Option<Reason> {
+    fn awaited(&self, index: usize, attempt: Attempt, now: Timestamp) -> Option<Reason> {
         let (sections, is_firing) = (&self.bundle.sections, attempt.firings != 0);
         let (section, spec) = (&sections[index], &sections[index].spec);
         // Later slots do not count, or a predecessor that always has one held back would starve it.
         let (is_each, slot) = (is_firing && spec.catch_up == CatchUp::Each, attempt.slot());
-        let since = self.known[index].note.due_since.filter(|_| !is_each);
-        let since = since.unwrap_or(slot).min(slot);
+        let due_since = self.known[index].note.due_since;
+        let since = due_since.filter(|_| !is_each).unwrap_or(slot).min(slot);
         let is_held_back = |other: usize| {
             let (known, ahead) = (&self.known[other], &sections[other].spec);
             let takes_part = !known.part.is_left_out() && known.plan.pause.is_none();
@@ -249,17 +249,31 @@ impl<'a> Tick<'a> {
                 && (is_each || !known.has_run)
                 && ahead.coming_slot(known.plan.now()) <= since
         };
+        // Likewise for one that is itself waiting.
+        let is_ahead = |known: &Known| {
+            if is_each {
+                (known.plan.next_attempt()).is_none_or(|next| next.slot() <= slot)
+            } else {
+                !known.has_run && known.note.due_since <= due_since
+            }
+        };
+        // The firing must last until the next tick, even if that is half a period late.
         let outlasts = |other: usize| {
-            let is_kept = !self.is_forgetful && spec.catch_up != CatchUp::None;
-            !is_firing || is_kept && sections[other].spec.jitter.max() < spec.longest_delay()
+            let (cap, period) = (spec.longest_delay(), self.bundle.period);
+            let next_tick = timestamp::add(now, period.saturating_add(period / 2));
+            !self.is_forgetful
+                && spec.catch_up != CatchUp::None
+                && sections[other].spec.jitter.max() < cap
+                && next_tick < timestamp::add(slot, cap.saturating_add(spec.jitter.max()))
         };
         let other = section.predecessors().find(|&other| {
-            let outcome = self.outcomes[other].as_ref();
+            let (known, outcome) = (&self.known[other], self.outcomes[other].as_ref());
             outcome.is_some_and(|outcome| {
                 let is_waiting = outcome.waits_for_jitter();
-                // A dependency that has yet to do its due work is never usable.
-                is_waiting && section.depends_on.contains(&other)
-                    || (is_waiting || is_held_back(other)) && outlasts(other)
+                // A dependency that has yet to do any of its due work is never usable.
+                is_waiting && !known.has_run && section.depends_on.contains(&other)
+                    || (is_waiting && is_ahead(known) || is_held_back(other))
+                        && (!is_firing || outlasts(other))
             })
         })?;
         Some(Reason::Awaits(sections[other].spec.name.clone()))

@@ -1,5 +1,7 @@
 //! Freshness by the runner's own record, and by published keys.
 
+use timewindow_runner::CatchUp;
+
 use super::super::{Due, Fault, Judgement, Note, Part, Published, Stamp};
 use super::*;
 use Stamp::{At, Missing, Untimed};
@@ -308,4 +310,53 @@ fn a_retry_that_does_nothing_leaves_a_false_claim_standing() {
     assert_eq!(job.tick(600, 0), not_published);
     job.stamp(At(at(605)));
     assert_eq!(job.tick(900, 0), (None, Verdict::Ok));
+}
+
+#[test]
+fn a_run_that_was_cut_off_may_have_written_until_its_timeout() {
+    for (stamp, fresh) in [(at(1560), false), (at(1560) + NANOSECOND, true)] {
+        let mut job = Job::new(At(at(0)));
+        job.0.tick(1000, |_| (Exited::Stopped(15), secs(10)));
+        job.stamp(At(stamp));
+        assert_eq!(job.tick(1600, 0).0.is_none(), fresh, "{stamp}");
+    }
+}
+
+#[test]
+fn a_run_that_need_not_publish_may_leave_the_time_alone_but_not_publish_half() {
+    for (clock, canonical, due) in [
+        (At(at(100)), Untimed, None),
+        (At(at(100)), Missing, None),
+        (At(at(1005)), Missing, fault("data", Fault::Missing)),
+        (Untimed, Untimed, fault("meta", Fault::Unreadable)),
+    ] {
+        let mut job = Job::new(At(at(100)));
+        job.0.bundle.sections[0].keys.may_be_quiet = true;
+        job.tick(1000, 0);
+        job.stamp(clock);
+        job.0.known[0].published.canonical = Some(canonical);
+        assert_eq!(job.tick(1100, 0).0, due, "{clock:?}, {canonical:?}");
+    }
+}
+
+#[test]
+fn newer_data_skips_a_firing_unless_each_needs_a_run_and_one_has_started_since() {
+    for (catch_up, has_started, status) in [
+        (CatchUp::Once, true, Skipped),
+        (CatchUp::Each, false, Skipped),
+        (CatchUp::Each, true, Ran),
+    ] {
+        let section = with_spec(scheduled("0 1,13 * * *"), |spec| spec.catch_up = catch_up);
+        let mut job = Job(World::new(None, 1, [with_key(section)]));
+        job.stamp(Missing);
+        job.tick(if has_started { 3600 } else { 3599 }, 1);
+        job.stamp(At(at(3700)));
+        assert_eq!(job.0.tick(3800, |_| exit(0, 1)).statuses(), [status]);
+    }
+}
+
+#[test]
+fn a_section_has_each_of_its_keys_and_no_other() {
+    let has = ["meta", "data", "done", "other"].map(|key| keyed().keys.has(key));
+    assert_eq!(has, [true, true, true, false]);
 }

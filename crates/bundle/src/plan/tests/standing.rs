@@ -1,6 +1,6 @@
 //! What `status` makes of a record.
 
-use super::super::{Note, Standing, Timing};
+use super::super::{Note, Stamp, Standing, Timing};
 use super::*;
 
 fn standing(world: &World, heartbeat: Option<u64>, now: Timestamp) -> Standing {
@@ -54,6 +54,31 @@ fn a_section_without_a_cadence_is_overdue_at_its_third_miss() {
         standing(&world, Some(time), at(time)).overdue
     });
     assert_eq!(overdue, [false, false, true]);
+}
+
+#[test]
+fn a_firing_is_overdue_at_the_next_or_after_a_day_unless_a_key_shows_newer_data() {
+    for (expression, limit) in [("0 * * * *", 3600), ("0 0 1 * *", 86_400)] {
+        for (time, made, overdue) in [
+            (limit - 1, Stamp::Missing, false),
+            (limit, Stamp::Missing, true),
+            (limit, Stamp::At(at(limit)), false),
+        ] {
+            let mut world = World::new(None, 1, [with_key(scheduled(expression))]);
+            world.bundle.carry_over(&mut world.known, at(time));
+            world.known[0].published.clock = Some(made);
+            let standing = standing(&world, Some(0), at(time));
+            assert_eq!(standing.overdue, overdue, "{expression} at {time}");
+        }
+    }
+}
+
+#[test]
+fn a_section_that_waits_a_day_for_its_turn_in_a_watch_is_overdue() {
+    let mut world = World::new(None, 1, [section(5, &[])]);
+    world.known[0].note.unserved_since = Some(at(0));
+    let overdue = [86_399, 86_400].map(|time| standing(&world, Some(time), at(time)).overdue);
+    assert_eq!(overdue, [false, true]);
 }
 
 fn timing(durations_ms: &[u64]) -> Option<Timing> {

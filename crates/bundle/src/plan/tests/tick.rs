@@ -182,9 +182,7 @@ fn a_missing_key_gets_a_schedule_no_more_runs_than_its_slot_has_attempts() {
         ("0 1,13 * * *", 0, 3),
         ("0 1,13 * * *", 1, 3),
     ] {
-        let mut section = scheduled(expression);
-        section.keys.freshness = vec!["key".to_owned()];
-        let mut world = World::new(None, 1, [section]);
+        let mut world = World::new(None, 1, [with_key(scheduled(expression))]);
         world.known[0].published.clock = Some(Stamp::Missing);
         assert_eq!(world.tick(60, |_| exit(code, 1)).statuses(), [Skipped]);
         let starts = (1..9).map(|hour| world.tick(hour * 3600, |_| exit(code, 1)).starts.len());
@@ -195,9 +193,7 @@ fn a_missing_key_gets_a_schedule_no_more_runs_than_its_slot_has_attempts() {
 #[test]
 fn data_from_the_slot_on_skips_a_firing() {
     for (made, status) in [(at(3600) - NANOSECOND, Ran), (at(3600), Skipped)] {
-        let mut section = scheduled("0 1 * * *");
-        section.keys.freshness = vec!["key".to_owned()];
-        let mut world = World::new(None, 1, [section]);
+        let mut world = World::new(None, 1, [with_key(scheduled("0 1 * * *"))]);
         world.known[0].published.clock = Some(Stamp::At(made));
         assert_eq!(world.tick(3700, |_| exit(0, 1)).statuses(), [status]);
         assert_eq!(world.known[0].plan.tally().owed, 0);
