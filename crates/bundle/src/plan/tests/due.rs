@@ -360,3 +360,14 @@ fn a_section_has_each_of_its_keys_and_no_other() {
     let has = ["meta", "data", "done", "other"].map(|key| keyed().keys.has(key));
     assert_eq!(has, [true, true, true, false]);
 }
+
+#[test]
+fn a_key_from_the_future_repeats_no_slot() {
+    for (stamp, status) in [(Missing, Ran), (At(at(9000)), Skipped)] {
+        let mut job = Job(World::new(None, 1, [with_key(scheduled("0 1,13 * * *"))]));
+        job.stamp(Missing);
+        job.tick(3600, 0);
+        job.stamp(stamp);
+        assert_eq!(job.0.tick(3900, |_| exit(0, 1)).statuses(), [status]);
+    }
+}

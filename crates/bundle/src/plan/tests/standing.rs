@@ -81,6 +81,13 @@ fn a_section_that_waits_a_day_for_its_turn_in_a_watch_is_overdue() {
     assert_eq!(overdue, [false, true]);
 }
 
+#[test]
+fn a_schedule_that_owes_nothing_is_overdue_only_with_no_tick_on_record() {
+    let world = World::new(None, 1, [scheduled("0 1 * * *")]);
+    let overdue = [None, Some(0)].map(|heartbeat| standing(&world, heartbeat, at(0)).overdue);
+    assert_eq!(overdue, [true, false]);
+}
+
 fn timing(durations_ms: &[u64]) -> Option<Timing> {
     Timing::of(&Note {
         durations_ms: durations_ms.iter().copied().collect(),
