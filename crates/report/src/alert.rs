@@ -212,14 +212,29 @@ impl Told {
             (self.success, self.well_since) = (job.last_success, None);
             return self.raise(job, now);
         }
+        let mut alerts = Vec::new();
+        if job.lost_slot.is_some() && self.lost.is_none() {
+            // It was lost and cleared since the last look.
+            let lost = JobView {
+                lost: 1,
+                ..job.clone()
+            };
+            (self.success, self.well_since) = (None, None);
+            alerts = self.raise(&lost, now);
+        }
+        alerts.extend(self.recover(job, now, whole));
+        alerts
+    }
+
+    fn recover(&mut self, job: &JobView, now: Timestamp, whole: bool) -> Option<Alert> {
         let has_succeeded = job.last_success.is_some() && job.last_success != self.success;
         // A pause takes away what is owed, and mends nothing.
         let reason = match job.health {
             _ if has_succeeded || !self.is_alarm() => None,
-            _ if !whole => return Vec::new(),
+            _ if !whole => return None,
             _ if self.lost.is_some() => Some("its loss was dismissed"),
             Health::Mirrored => Some("the mirror has taken it over"),
-            _ => return Vec::new(),
+            _ => return None,
         };
         let since = self.well_since.map_or(now, |since| since.min(now));
         let well_for = timestamp::age(*self.well_since.insert(since), now);
@@ -229,11 +244,11 @@ impl Told {
                 recoveries: self.recoveries.saturating_add(1),
                 ..Self::default()
             };
-            return vec![Alert::new(Change::Recovered, &job.name, None, reason)];
+            return Some(Alert::new(Change::Recovered, &job.name, None, reason));
         } else if !self.is_alarm() && (self.recoveries == 0 || STEADY <= well_for) {
             *self = Self::default();
         }
-        Vec::new()
+        None
     }
 
     /// Bad news is never held back, so the last word is never that a failing job is well.

@@ -190,6 +190,13 @@ impl Record {
         self.done_ahead.retain(|done| to < done.until());
     }
 
+    /// The slots of the losses that are not `dismissed`, and that no success has followed.
+    pub(crate) fn wanted_losses(&self, dismissed: Option<u64>) -> impl Iterator<Item = Timestamp> {
+        let lost = (self.lost.iter()).filter(move |loss| dismissed < Some(loss.row));
+        let slots = lost.map(|loss| loss.window.until());
+        slots.filter(|&slot| self.last_success < Some(slot))
+    }
+
     /// The row up to which a dismissal accepts. A later one may be that of a run under way.
     pub(crate) fn last_loss(&self) -> u64 {
         self.lost.iter().map(|loss| loss.row).max().unwrap_or(0)

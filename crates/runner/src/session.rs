@@ -12,6 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::duration::DAY;
+use timewindow::timestamp;
 use timewindow_clock::Clock;
 use timewindow_store::{Acquired, Entry, Error, Holder, Lease, Lookup, Store};
 
@@ -151,6 +152,9 @@ impl Session {
         let rows = plan.take_rows();
         let (job, record) = (&plan.spec().name, plan.record());
         let mut state = self.state();
+        if let Some(loss) = plan.why_lost().and(record.lost.last()) {
+            state.new_losses.insert(job.clone(), loss.window.until());
+        }
         let stored = state.records.get_mut(job);
         // The next plan would find these two again, so they alone are worth no write.
         let is_news = stored.is_none_or(|stored| {
@@ -279,17 +283,15 @@ impl Session {
         self.tell_other_targets();
     }
 
-    /// Says up to when nothing is owed, in case the next tick has another target.
+    /// Says up to when nothing is owed or lost, in case the next tick has another target.
     fn tell_other_targets(&self) {
         let state = self.state();
-        let owing = state
-            .records
-            .values()
-            .filter(|record| record.due_since.is_some());
-        let done = owing
-            .map(|record| record.cursor)
-            .chain(state.previous)
-            .min();
+        let undone = state.records.values().flat_map(|record| {
+            let owing = record.due_since.map(|_| record.cursor);
+            let lost = record.wanted_losses(None).map(timestamp::just_before);
+            lost.chain(owing)
+        });
+        let done = undone.chain(state.previous).min();
         if let Some((lease, done)) = self.lease.as_ref().zip(done) {
             lease.tell_siblings(&done);
         }

@@ -50,6 +50,9 @@ pub struct State {
     pub(crate) previous: Option<Timestamp>,
     /// The keys of format 1 that were read, for a holder to replace.
     pub(crate) outdated: Vec<String>,
+    /// The latest slot that each job has lost in this session, even if it is lost no more. Whoever
+    /// tells of them takes them out.
+    pub new_losses: HashMap<String, Timestamp>,
     /// Up to when the same jobs owed nothing against another target.
     elsewhere: Option<Timestamp>,
 }
@@ -118,6 +121,12 @@ impl State {
     /// not say.
     pub fn lacks(&self, job: &str) -> bool {
         self.previous.is_some() && self.record(job).is_none_or(|record| record.off)
+    }
+
+    /// Whether the last tick had the job with these firings.
+    pub fn has_timetable_of(&self, spec: &Spec) -> bool {
+        let stored = self.record(&spec.name).and_then(|it| it.timetable.as_ref());
+        stored == Some(spec.timetable.written())
     }
 
     /// A job's record, as it was last stored.
@@ -248,11 +257,7 @@ impl State {
             let owed = spec
                 .timetable
                 .first_own(timewindow::Window::new(record.cursor, tick.now));
-            // What it lost is still wanted too, unless a run has succeeded since.
-            let dismissed = self.controls(name)?.dismissed;
-            let lost = record.lost.iter().filter(|loss| dismissed < Some(loss.row));
-            let lost = lost.map(|loss| loss.window.until());
-            let lost = lost.filter(|&slot| record.last_success < Some(slot));
+            let lost = record.wanted_losses(self.controls(name)?.dismissed);
             owed_since = owed_since.into_iter().chain(owed).chain(lost).min();
             let spec = Arc::new(Spec {
                 enabled: false,

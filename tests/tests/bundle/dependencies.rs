@@ -162,3 +162,20 @@ fn a_backfill_judges_a_dependency_by_its_keys() {
     redis.run::<()>(&["SET", "meta", &jiff::Timestamp::now().to_string()]);
     project.run("bundle backfill report --since 2d").exits(0);
 }
+
+#[test]
+fn a_backfill_of_an_old_slot_does_not_stand_for_a_producers_lost_firing() {
+    if !has_faketime() {
+        return;
+    }
+    let project = bundle(
+        "tick = '5m'\n[sections.a]\ncommand = 'test ! -e down'\nschedule = '0 1 * * *'
+        [sections.b]\ncommand = 'true'\nschedule = '0 1 * * *'\ndepends_on = 'a'",
+    );
+    project.write("down", "");
+    let run = |time, line: &str| command_at(&project, time, line).output();
+    tick_at(&project, "02-03 01:01", 1, "failed a:failed b:blocked");
+    std::fs::remove_file(project.path("down")).unwrap();
+    run("02-03 01:02", "backfill a --since 2d --until 1d").exits(0);
+    tick_at(&project, "02-03 01:05", 0, "ok a:skipped b:blocked");
+}

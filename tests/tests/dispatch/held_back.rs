@@ -40,3 +40,13 @@ fn a_loss_pages_nobody_while_its_route_is_switched_off() {
     assert_route(&output, "/a", json!({ "still_lost": 1 }));
     assert!(pings.calls().is_empty());
 }
+
+#[test]
+fn a_pause_that_cuts_another_short_says_so() {
+    let rig = Rig::new(DAILY);
+    rig.tick("04:00").exits(0);
+    let pause = |flags| rig.project.run(&format!("dispatch pause {flags}")).exits(0);
+    pause("--for 1h").never_says("sooner");
+    pause("/a").never_says("sooner");
+    pause("--for 1h").says("sooner");
+}

@@ -261,3 +261,23 @@ fn a_tick_does_not_leave_a_route_to_a_watch_that_lacks_it() {
     wait_until("it is called", || rig.called().contains(&"/b".to_owned()));
     rig.project.run("dispatch").exits(0);
 }
+
+#[test]
+fn a_run_under_way_is_no_loss_to_retry() {
+    let config = "attempts = 1\n[routes]\n'/a' = '@every 200ms'";
+    let rig = Rig::answering(config, |_| Reply::hang());
+    let _watch = rig.project.command("dispatch watch").spawn();
+    wait_until("a call hangs", || !rig.app.calls().is_empty());
+    let retry = rig.project.run("dispatch retry --json").exits(0);
+    assert_eq!(retry.json()["jobs"], json!([]));
+}
+
+#[test]
+fn a_backfill_fails_if_the_watch_has_another_schedule() {
+    let config = |schedule| format!("mirror = false\n[routes]\n'/a' = '{schedule}'");
+    let rig = Rig::new(&config("@every 36500d"));
+    let mut watch = rig.project.command("dispatch watch").spawn();
+    watch.wait_for("watching");
+    rig.project.write("dispatch.toml", config("@hourly"));
+    rig.project.run("dispatch backfill /a --since 3h").exits(1);
+}

@@ -116,6 +116,36 @@ fn giving_a_failing_route_an_id_is_no_news() {
 }
 
 #[test]
+fn a_loss_is_told_although_the_same_tick_makes_a_newer_firing() {
+    let rig = Rig::new("dispatch", "state.db", DAILY);
+    rig.site.set(0);
+    let tick = rig.project.command("dispatch --at 2025-06-05T02:01Z");
+    let tick = tick.spawn();
+    wait_until("it calls", || !rig.site.app.calls().is_empty());
+    tick.signal(Signal::KILL);
+    tick.wait();
+    rig.site.set(200);
+    rig.tick("02:01").exits(1);
+    rig.tick("02:06").exits(0);
+    assert_eq!(rig.told(), ["lost /a, recovered /a"]);
+}
+
+#[test]
+fn a_standby_sits_out_a_short_outage_of_its_store() {
+    let Some(redis) = Redis::start() else { return };
+    let rig = Rig::new("dispatch", &redis.url(), DAILY);
+    let mut holder = rig.project.command("dispatch watch").spawn();
+    holder.wait_for("watching");
+    let mut standby = rig.project.command("dispatch watch --for 1h").spawn();
+    standby.wait_for("standing by");
+    redis.run::<()>(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    standby.wait_for("NOREPLICAS");
+    redis.run::<()>(&["CONFIG", "SET", "min-replicas-to-write", "0"]);
+    holder.signal(Signal::TERM);
+    standby.wait_for("watching");
+}
+
+#[test]
 fn a_lost_firing_is_one_message_and_a_pause_is_no_recovery() {
     on_each_store(|state| {
         let rig = Rig::new("dispatch", state, DAILY);

@@ -33,10 +33,11 @@ impl Part {
 
 impl Known {
     pub(crate) fn new(plan: Plan, mut note: Note, published: Published) -> Self {
-        // A retry or backfill leaves its success in the record alone.
+        // A retry or backfill leaves its success in the record alone. It stands for no other loss.
         let record = plan.record();
         let last_error = record.last_error.as_ref().map(|error| error.at);
-        if last_error < record.last_start && record.last_start <= record.last_success {
+        let succeeded = last_error < record.last_start && record.last_start <= record.last_success;
+        if succeeded && record.lost.is_empty() {
             note.last_success = record.last_start;
         }
         let part = if plan.spec().enabled {

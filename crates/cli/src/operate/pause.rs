@@ -55,6 +55,16 @@ impl PauseArgs {
             let (who, how) = (job.unwrap_or("all jobs"), describe_pause(&pause));
             console::say(format!("{who}: {how}; {}", jobs.remedy_for_pause(job)));
         }
+        for (job, before) in &paused {
+            let outlasts = |end| {
+                before
+                    .as_ref()
+                    .is_some_and(|it| it.until.is_none_or(|it| end < it))
+            };
+            if pause.until.is_some_and(outlasts) {
+                tracing::warn!("the pause of `{job}` now ends sooner; pause it again to keep it");
+            }
+        }
         let names = Vec::from_iter(paused.iter().map(|(name, _)| name));
         console::json(&json!({ "ok": true, "paused": names, "pause": pause }));
         Ok(())
@@ -70,7 +80,7 @@ impl ResumeArgs {
             reason: None,
         };
         let before = set(jobs, &self.jobs, &resumption).await?.into_iter();
-        let resumed = Vec::from_iter(before.filter_map(|(name, was)| was.then_some(name)));
+        let resumed = Vec::from_iter(before.filter_map(|(name, was)| was.and(Some(name))));
         console::say_all(resumed.iter().map(|job| format!("{job}: resumed").into()));
         if resumed.is_empty() {
             console::say("nothing to resume: no pause was in force");
@@ -80,12 +90,12 @@ impl ResumeArgs {
     }
 }
 
-/// Stores `pause`. Returns each job that it applies to, and whether that was paused before.
+/// Stores `pause`. Returns each job that it applies to, and the pause that it was under.
 async fn set<'a>(
     jobs: &'a Jobs<'_>,
     names: &[String],
     pause: &Pause,
-) -> Result<Vec<(&'a str, bool)>, Failure> {
+) -> Result<Vec<(&'a str, Option<Pause>)>, Failure> {
     check_names(jobs, names)?;
     let (_, state) = peek(jobs).await?;
     warn_if_unused(jobs, &state);
@@ -93,7 +103,7 @@ async fn set<'a>(
     state.pause(&store, each(names), pause.clone()).await?;
     let all = jobs.specs.iter().map(|spec| &spec.name);
     all.filter(|name| names.is_empty() || names.contains(name))
-        .map(|name| Ok((&**name, state.controls(name)?.pause(pause.since).is_some())))
+        .map(|name| Ok((&**name, state.controls(name)?.pause(pause.since).cloned())))
         .collect()
 }
 

@@ -96,7 +96,9 @@ impl Recovery {
         let tick = Tick::at(Timestamp::now(), jobs.period);
         let mut specs = jobs.specs.clone();
         specs.retain(|spec| match names {
-            [] => spec.enabled && state.record(&spec.name).is_some(),
+            // Not by a plan, which would take a run under way for one that was cut off. Damage is
+            // reported below.
+            [] => !(state.view(spec, &tick, Duration::MAX)).is_ok_and(|view| view.lost == 0),
             _ => names.contains(&spec.name),
         });
         if let Self::Dismiss { .. } = self {

@@ -166,11 +166,16 @@ impl<'a> Work<'a> {
                     Opened::Theirs(holder) => holder,
                 };
             let state = State::read(store, &[], &jobs.migrate).await?;
+            let held = format!("the lease is held by {description}");
             if self.follow(&state)? {
-                return Ok(None);
+                return match self.done() < self.planned && !state.has_timetable_of(self.spec) {
+                    true => Err(Failure::Failed(
+                        held + ", whose config has another schedule; reload it",
+                    )),
+                    false => Ok(None),
+                };
             }
             self.check(&state)?;
-            let held = format!("the lease is held by {description}");
             if life == Life::Overdue {
                 return Err(Failure::Failed(
                     held + ", which is past its worst case; end that process",

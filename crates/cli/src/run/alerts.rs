@@ -38,7 +38,7 @@ pub(super) async fn send(
             }
             Err(_slow) => errors.is_empty(),
         };
-        let (state, tick) = (
+        let (mut state, tick) = (
             session.state(),
             Tick::at(session.clock().now(), jobs.period),
         );
@@ -46,6 +46,9 @@ pub(super) async fn send(
             Ok(found) => {
                 views = found;
                 amend(&mut views);
+                for view in &mut views {
+                    view.lost_slot = view.lost_slot.or(state.new_losses.remove(&view.name));
+                }
                 stored = is_kept.then(|| state.note(ALERTS).ok().flatten().unwrap_or_default());
             }
             Err(error) => errors.push(error.to_string()),

@@ -269,7 +269,11 @@ impl Ledger {
         self.tally.delivered += covered.unwrap_or(0).max(1);
         let record = &mut self.record;
         record.last_success = Some(run.ended_at());
-        (record.failures, record.wait, record.due_since) = (0, None, None);
+        let undone = record.lost.last().map(|loss| loss.window.until());
+        let is_old = run.trigger == Trigger::Backfill && run.slot() < undone.max(record.due_since);
+        if !is_old {
+            (record.failures, record.wait, record.due_since) = (0, None, None);
+        }
         // A backfill of what was lost counts no firing, and yet carries on from the last success.
         let repeated = run.window.filter(|_| run.firings == 0);
         let carries_on = record

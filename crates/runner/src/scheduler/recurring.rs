@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use timewindow_store::Error;
 
 use super::{Turn, serve};
-use crate::{Job, Plan, Session, Tick, Verdict};
+use crate::{CatchUp, Job, Plan, Session, Tick, Verdict};
 
 /// A job that a [`Watch`](super::Watch) can keep. By default it needs no other, and does what its plan owes.
 pub trait Recurring: Job + Sized {
@@ -62,9 +62,12 @@ pub(super) async fn take_turn<J: Recurring>(
     };
     let request = controls.request(tick.clock);
     if let Some(request) = request.filter(|(asked, _)| Some(*asked) != taken_up) {
+        // It gives way to a firing that cannot wait, and its maker then asks for the rest.
+        let urgent = (spec.next_due(tick.now)).filter(|_| spec.catch_up == CatchUp::None);
         let is_wanted = || {
             let latest = session.state().controls(&spec.name);
             latest.is_ok_and(|latest| latest.request == controls.request)
+                && urgent.is_none_or(|due| session.clock().now() < due)
         };
         // Boxed, so that every other turn stays small.
         let turn = Box::pin(serve(session, Arc::clone(&job), plan, request, is_wanted)).await;

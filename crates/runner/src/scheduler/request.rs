@@ -47,3 +47,16 @@ pub async fn serve<J: Job>(
     turn.obstacle.take_if(|_| !is_wanted());
     turn
 }
+
+/// Drops a request that no holder has taken up. Its maker may have been killed; if not, it asks again.
+pub(super) fn drop_request(session: &Session, plan: &mut Plan) {
+    let (state, job) = (session.state(), &plan.spec().name);
+    let request = state.controls(job).ok().and_then(|it| it.request);
+    if let Some((asked, _)) = request.filter(|(asked, _)| state.served(job, *asked).is_none()) {
+        plan.record_mut().served = Some(Box::new(Served {
+            request: asked,
+            runs: 0,
+            verdict: Some(Verdict::Dropped),
+        }));
+    }
+}

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::order::Order;
 use super::recurring::take_turn;
+use super::request::drop_request;
 use super::{Again, Agenda, Recurring, Turn, Work, drive};
 use crate::{Job, Plan, Session, Spec, Tick};
 
@@ -106,7 +107,8 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
             .unwrap_or_default();
         plans.sort_by_key(|plan| plan.record().turn());
         (self.agenda, self.planned, self.order) = Default::default();
-        for (place, plan) in (0..).zip(plans) {
+        for (place, mut plan) in (0..).zip(plans) {
+            drop_request(self.session, &mut plan);
             let name = Arc::<str>::from(plan.spec().name.as_str());
             let in_order = timestamp::add(Timestamp::MIN, Duration::from_nanos(place));
             self.agenda.set(Arc::clone(&name), Some(in_order));
@@ -145,6 +147,14 @@ impl<J: Recurring, O: Watcher<J>> Watching<'_, J, O> {
             if let Err(fault) = self.session.plan_only(&off, &Tick::at(now, self.period)) {
                 self.fault = Some(fault);
             }
+        }
+    }
+
+    /// How long what is owed may wait. A firing that is soon too late must outlast a store's restart.
+    fn retry(&self) -> Duration {
+        match self.session.is_failing() {
+            true => (self.period / 2).min(Duration::from_secs(5)),
+            false => self.period,
         }
     }
 
@@ -220,7 +230,7 @@ impl<'a, J: Recurring, O: Watcher<J>> Work for Watching<'a, J, O> {
             if !Arc::ptr_eq(job, &turn.job) {
                 return now;
             }
-            let planned = turn.plan.waking(now, self.period);
+            let planned = turn.plan.waking(now, self.retry());
             // Even one with nothing ahead must be woken by a change of the controls.
             (planned.into_iter().chain(again.at)).fold(Timestamp::MAX, Timestamp::min)
         });

@@ -1,5 +1,6 @@
 //! Backfills: which slots they run, how they resume, and what they leave to later ticks.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -189,5 +190,33 @@ fn backfills_are_alike_by_name_and_retries_always() {
         (Request::Retry, [false, false, true]),
     ] {
         assert_eq!(others.each_ref().map(|other| request.is_like(other)), alike);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_stands_for_several_losses_leaves_their_slots_to_it() {
+    let rig = Rig::new();
+    let job = Probe::with("a", "@hourly", |spec| spec.attempts = NonZero::<u32>::MIN);
+    job.will(&[End::Failed; 2]);
+    for time in ["07:01", "08:01"] {
+        rig.tick(time, &[&job]).await;
+    }
+    assert_eq!(backfill(&rig, &job, &Request::Retry).await, [7, 8, 8]);
+    let request = request("06:00", "08:00", false);
+    assert_eq!(backfill(&rig, &job, &request).await, [7]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_older_slot_mends_no_later_failure() {
+    for attempts in [1, 3] {
+        let rig = Rig::new();
+        let attempts = NonZero::new(attempts).unwrap();
+        let job = Probe::with("a", "@hourly", |spec| spec.attempts = attempts);
+        job.will(&[End::Failed]);
+        rig.tick("08:01", &[&job]).await;
+        for (since, until, failures) in [("06:00", "07:00", 1), ("07:00", "08:00", 0)] {
+            backfill(&rig, &job, &request(since, until, false)).await;
+            assert_eq!(rig.view(NOW, &job).await.failures, failures);
+        }
     }
 }

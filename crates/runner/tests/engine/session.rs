@@ -166,10 +166,11 @@ async fn a_pause_that_comes_during_a_tick_stops_the_next_run_and_it_stays_owed()
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_target_is_in_doubt_back_to_what_the_first_owed() {
+async fn another_target_is_in_doubt_back_to_what_the_first_owed_or_lost() {
     for (first, last, doubted) in [
         ("08:50", None, 1),
         ("09:01", Some(End::Refused), 1),
+        ("09:01", Some(End::Failed), 1),
         ("09:01", None, 0),
     ] {
         let (rig, job) = (Rig::new(), Probe::new("a", DAILY));
@@ -347,6 +348,8 @@ async fn the_state_lacks_the_jobs_that_the_last_tick_did_not_have() {
     rig.tick("08:00", &[&a, &b]).await;
     rig.tick("08:05", &[&a]).await;
     let state = read(&rig.memory).await;
+    assert!(state.has_timetable_of(a.spec()));
+    assert!(!state.has_timetable_of(Probe::new("a", "@hourly").spec()));
     assert_eq!(
         ["a", "b", "c"].map(|job| state.lacks(job)),
         [false, true, true]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use timewindow_runner::scheduler::{Recurring, Turn, Watch, Watcher};
-use timewindow_runner::{End, Health, Job, Outcome, Request, Session, Tick, Verdict};
+use timewindow_runner::{CatchUp, End, Health, Job, Outcome, Request, Session, Tick, Verdict};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout};
 
+use crate::faulty::{Fault, Faulty};
 use crate::rig::{PERIOD, Probe, Rig, at, read, store};
 
 struct Owner<J> {
@@ -221,14 +222,78 @@ async fn a_watch_obeys_a_pause_and_serves_a_retry() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_watch_starts_no_more_of_a_request_that_is_withdrawn() {
-    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
-    let request = Request::Backfill {
+fn small_hours() -> Request {
+    Request::Backfill {
         window: timewindow::Window::new(at("01:00"), at("05:00")),
         again: false,
         name: String::new(),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_from_before_a_watch_must_be_made_again() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    let store = store(&rig.memory);
+    small_hours().send(&store, "a", at("08:00")).await.unwrap();
+    watching(&rig, &[&job], async |_| {
+        assert_eq!(job.slots(), []);
+        let state = read(&rig.memory).await;
+        let served = state.served("a", at("08:00")).unwrap();
+        assert_eq!(served.verdict, Some(Verdict::Dropped));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_gives_way_to_a_firing_that_cannot_wait() {
+    for (catch_up, time, second) in [
+        (CatchUp::None, "09:00", "09:00"),
+        (CatchUp::None, "08:59:59", "03:00"),
+        (CatchUp::Once, "09:00", "03:00"),
+    ] {
+        let rig = Rig::new();
+        let job = Probe::with("a", "@hourly", |spec| spec.catch_up = catch_up);
+        let store = store(&rig.memory);
+        job.hang();
+        watching(&rig, &[&job], async |_| {
+            small_hours().send(&store, "a", at("08:30")).await.unwrap();
+            settle().await;
+            set(&rig, time).await;
+            job.gate.add_permits(9);
+            settle().await;
+            assert_eq!(job.slots()[..2], ["02:00", second].map(at));
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_failing_store_held_back_is_tried_again_within_seconds() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "31 8 * * *"));
+    let (store, _) = Faulty::store(&rig.memory, &[Fault::Refuse]);
+    rig.tick("08:30", &[&job]).await;
+    let session = rig.open_on(&store, "08:31").await;
+    let first = Tick::at(at("08:31"), PERIOD);
+    let (_reload, reloads) = unbounded_channel();
+    let mut owner = Owner {
+        reloads,
+        until: None,
+        turns: 0,
     };
+    let test = async {
+        settle().await;
+        for (time, runs) in [("08:31:04", 0), ("08:31:05", 1)] {
+            set(&rig, time).await;
+            assert_eq!(job.slots().len(), runs);
+        }
+        session.stop().drain();
+    };
+    _ = tokio::join!(watch(&[&job]).run(&session, &first, &mut owner), test);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_starts_no_more_of_a_request_that_is_withdrawn() {
+    let (rig, job, request) = (Rig::new(), Probe::new("a", "@hourly"), small_hours());
     let (store, asked) = (store(&rig.memory), at("08:40"));
     job.hang();
     watching(&rig, &[&job], async |_| {

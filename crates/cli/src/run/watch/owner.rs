@@ -10,7 +10,7 @@ use std::time::Duration;
 use timewindow_output::text::counted;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
-use timewindow_runner::store::{Error, Lease};
+use timewindow_runner::store::{Error, Holder, LEASE_TERM, Lease};
 use timewindow_runner::{Job, Opened, Options, Session, Stay, Tick};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
@@ -126,7 +126,7 @@ impl<T: Watched> Owner<'_, T> {
         place: &mut Option<Lease>,
     ) -> Result<Entry, Error> {
         let (jobs, began, mut known) = (self.jobs, Instant::now(), String::new());
-        let store = jobs.connect().await?;
+        let (store, mut failing) = (jobs.connect().await?, None);
         // It will ask again anyway, and hosted stores charge for each look at the holder.
         let impatient = Options {
             patience: Duration::ZERO,
@@ -139,21 +139,33 @@ impl<T: Watched> Owner<'_, T> {
                     *place = jobs.queue(session).await.unwrap_or_default();
                 }
             };
-            let holder = match jobs.open_alone(&store, &impatient, queue).await? {
-                Opened::Ours(session) => return Ok(Entry::Working(session)),
-                Opened::Theirs(holder) => holder,
+            let holder = match jobs.open_alone(&store, &impatient, queue).await {
+                Ok(Opened::Ours(session)) => return Ok(Entry::Working(session)),
+                Ok(Opened::Theirs(holder)) => Some(holder),
+                // A holder outlasts a restart of the store, for as long as its lease does.
+                Err(error)
+                    if !known.is_empty()
+                        && failing.get_or_insert_with(Instant::now).elapsed() < LEASE_TERM =>
+                {
+                    tracing::warn!("{error}");
+                    None
+                }
+                Err(error) => return Err(error),
             };
             let pause = match self.until {
-                _ if holder.is_borrower() => SOON,
+                _ if holder.as_ref().is_some_and(Holder::is_borrower) => SOON,
                 // The holder is likely the run before this one, at the end of its time.
                 Some(until) => ((began.elapsed() / 2).max(SOON).min(store.bid_pause()))
                     .min(until.saturating_duration_since(Instant::now())),
                 None => store.bid_pause(),
             };
-            if holder.description != known {
+            failing = failing.filter(|_| holder.is_none());
+            if let Some(holder) = holder.filter(|holder| holder.description != known) {
                 known = holder.description;
                 tracing::info!("standing by while the lease is held by {known}");
                 systemd::ready("standing by");
+                // The watch before this one may have told of a store that failed.
+                self.loaded().alert(jobs, None, &[]).await;
             }
             tokio::select! {
                 biased;
