@@ -244,7 +244,8 @@ fn watching(count: usize, cadence: impl Fn(usize) -> String) -> (Project, Runnin
 
 fn history(project: &Project, watch: Running) -> Vec<Value> {
     watch.signal(Signal::TERM);
-    watch.wait().exits(0);
+    // It exits 143 if the signal keeps a section from starting.
+    watch.wait();
     let history = project.run("bundle history --json --limit 1000000").json();
     history["runs"].as_array().unwrap().clone()
 }
