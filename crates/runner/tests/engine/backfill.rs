@@ -220,3 +220,13 @@ async fn an_older_slot_mends_no_later_failure() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_firings_that_a_late_tick_covered_are_done() {
+    let (rig, job) = (Rig::new(), Probe::new("a", "@hourly"));
+    for time in ["05:30", "08:01"] {
+        rig.tick(time, &[&job]).await;
+    }
+    let request = request("04:30", "08:00", false);
+    assert_eq!(backfill(&rig, &job, &request).await, [8, 5]);
+}

@@ -269,26 +269,35 @@ async fn a_backfill_gives_way_to_a_firing_that_cannot_wait() {
 
 #[tokio::test(start_paused = true)]
 async fn what_a_failing_store_held_back_is_tried_again_within_seconds() {
-    let (rig, job) = (Rig::new(), Probe::new("a", "31 8 * * *"));
-    let (store, _) = Faulty::store(&rig.memory, &[Fault::Refuse]);
-    rig.tick("08:30", &[&job]).await;
-    let session = rig.open_on(&store, "08:31").await;
-    let first = Tick::at(at("08:31"), PERIOD);
-    let (_reload, reloads) = unbounded_channel();
-    let mut owner = Owner {
-        reloads,
-        until: None,
-        turns: 0,
-    };
-    let test = async {
-        settle().await;
-        for (time, runs) in [("08:31:04", 0), ("08:31:05", 1)] {
-            set(&rig, time).await;
-            assert_eq!(job.slots().len(), runs);
-        }
-        session.stop().drain();
-    };
-    _ = tokio::join!(watch(&[&job]).run(&session, &first, &mut owner), test);
+    for (period, before, retried) in [
+        (PERIOD, "08:31:04", "08:31:05"),
+        (Duration::from_secs(4), "08:31:01", "08:31:02"),
+    ] {
+        let (rig, job) = (Rig::new(), Probe::new("a", "31 8 * * *"));
+        let (store, _) = Faulty::store(&rig.memory, &[Fault::Refuse]);
+        rig.tick("08:30", &[&job]).await;
+        let session = rig.open_on(&store, "08:31").await;
+        let first = Tick::at(at("08:31"), PERIOD);
+        let (_reload, reloads) = unbounded_channel();
+        let mut owner = Owner {
+            reloads,
+            until: None,
+            turns: 0,
+        };
+        let test = async {
+            settle().await;
+            for (time, runs) in [(before, 0), (retried, 1)] {
+                set(&rig, time).await;
+                assert_eq!(job.slots().len(), runs);
+            }
+            session.stop().drain();
+        };
+        let watch = Watch {
+            period,
+            ..watch(&[&job])
+        };
+        _ = tokio::join!(watch.run(&session, &first, &mut owner), test);
+    }
 }
 
 #[tokio::test(start_paused = true)]
