@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use timewindow::{Window, timestamp};
+use timewindow::{CLOCK_SKEW, Window, timestamp};
 use timewindow_archive::{self as archive, Fate, Past, Reader, Search, Status, Which};
 use timewindow_cli::page::{self, Page};
 use timewindow_cli::{Archive, Failure, Jobs};
@@ -44,18 +44,19 @@ pub(crate) async fn page(config: &Stored, report: &Report) -> Result<Page, Failu
 
 impl Archive for History {
     async fn runs(&self, query: &Query) -> Result<Vec<(String, Run)>, Failure> {
-        // Rows that lie ahead were stored under a wrong clock, so they come last.
-        let now = Timestamp::now();
+        // Rows that lie ahead were stored under a wrong clock, so they come last. The margin is for
+        // a gap that grows during the search.
+        let edge = timestamp::add(Timestamp::now(), CLOCK_SKEW);
         let past = Search {
             sources: query.jobs.clone(),
             since: query.since,
-            until: Some(query.until.map_or(now, |until| until.min(now))),
+            until: Some(query.until.map_or(edge, |until| until.min(edge))),
             failed: query.failed,
             limit: query.limit,
         };
         let mut rows = self.0.history(&past).map_err(Failure::failed)?;
         let ahead = Search {
-            since: (query.since).max(Some(timestamp::add(now, Duration::from_micros(1)))),
+            since: (query.since).max(Some(timestamp::add(edge, Duration::from_micros(1)))),
             until: query.until,
             limit: query.limit - rows.len(),
             ..past

@@ -197,10 +197,13 @@ fn a_run_under_a_clock_that_was_ahead_is_not_the_latest() {
         project.write("word", word);
         project.run("collectd now").exits(0);
     }
-    let ahead = "UPDATE snapshots SET started_at = 2 * started_at, checksum = NULL WHERE id = 1";
-    database(&project).execute(ahead, []).unwrap();
+    let ahead = "UPDATE snapshots SET started_at = started_at + ?, checksum = NULL WHERE id = 1";
     let logs = |flags: &str| project.run(&format!("collectd logs a --json {flags}"));
-    assert_eq!(logs("").exits(0).json()["output"], "late");
+    for (seconds, latest) in [(50, "early"), (500, "late")] {
+        let shift = [seconds * 1_000_000];
+        database(&project).execute(ahead, shift).unwrap();
+        assert_eq!(logs("").exits(0).json()["output"], latest);
+    }
     assert_eq!(logs("--run 1").exits(0).json()["output"], "early");
 }
 
