@@ -117,6 +117,13 @@ impl Project {
         Run(command)
     }
 
+    /// `faketime`. One that was killed leaves files named by its id, which would fail the next with that id.
+    pub fn faketime(&self) -> Run {
+        let script =
+            r#"rm -f /dev/shm/sem.faketime_sem_$$ /dev/shm/faketime_shm_$$; exec faketime "$@""#;
+        self.program("sh").args(["-c", script, "sh"])
+    }
+
     /// Runs a [`command`](Self::command) to its end.
     #[track_caller]
     pub fn run(&self, line: &str) -> Output {

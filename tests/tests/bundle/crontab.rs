@@ -113,9 +113,9 @@ fn a_job_has_one_attempt_no_timeout_and_needs_no_home() {
 
 #[test]
 fn a_missed_firing_is_made_up_for_once_however_late() {
-    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+    if !crate::life::has_faketime() {
         return;
-    };
+    }
     let project = crontab("0 2 * * * true")
         .env("TZ", "UTC")
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
@@ -128,7 +128,7 @@ fn a_missed_firing_is_made_up_for_once_however_late() {
         ("06 01:01", "skipped"),
     ];
     for (at, status) in ticks {
-        let run = project.program(&faketime).arg(format!("2025-01-{at}"));
+        let run = project.faketime().arg(format!("2025-01-{at}"));
         let run = run.arg(binary("bundle")).args(["run", "--json"]);
         assert_eq!(
             run.output().exits(0).json()["sections"][0]["status"],

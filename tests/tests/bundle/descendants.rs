@@ -13,7 +13,8 @@ fn napping(config: &str) -> Project {
 }
 
 /// Naps in its own group, as an orphan in its own group, and as a child in its own session.
-const SCATTERED: &str = "command = '''exec > log 2>&1; (timeout 150 env -i sh nap orphan &)
+const SCATTERED: &str =
+    "command = '''echo begun; exec > log 2>&1; (timeout 150 env -i sh nap orphan &)
     setsid sh nap session & timeout 150 sh nap group; true'''";
 const NAPS: [&str; 3] = ["group", "orphan", "session"];
 
@@ -78,7 +79,9 @@ fn the_deadline_ends_every_descendant_and_nothing_of_the_run_beside_it() {
 fn every_descendant_ends_when_the_runner_is_stopped_or_killed() {
     for signal in [Signal::TERM, Signal::KILL] {
         let project = napping(&format!("[sections.job]\n{SCATTERED}"));
-        let runner = project.command("bundle run").spawn();
+        let mut runner = project.command("bundle run").spawn();
+        // Only by then is it sure to have told its guardian of the run.
+        runner.wait_for("[job] begun");
         let naps = NAPS.map(|file| pid_in(&project, file));
         runner.signal(signal);
         runner.wait();

@@ -21,7 +21,7 @@ pub(crate) fn has_faketime() -> bool {
 /// the real time, so a wait for a later year would not end.
 pub(crate) fn command_at(project: &Project, time: &str, words: &str) -> Run {
     project
-        .program("faketime")
+        .faketime()
         .args([format!("2025-{time} UTC").as_str()])
         .arg(timewindow_tests::binary("bundle"))
         .args(words.split(' '))

@@ -1,13 +1,10 @@
 //! `bundle watch`, on the real clock.
 
 use std::os::unix::net::UnixDatagram;
-use std::path::Path;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use timewindow_tests::{
-    App, Project, Redis, Run, Running, Signal, binary, free_port, require, wait_until,
-};
+use timewindow_tests::{App, Project, Redis, Run, Running, Signal, binary, free_port, wait_until};
 
 use crate::{bundle, held, history, is_alive, outcomes, pid_in, summary, tick};
 
@@ -37,8 +34,8 @@ fn is_red(project: &Project) -> bool {
 }
 
 /// `bundle` with `words`, under a clock that [`shift`] moves.
-fn shifted(project: &Project, faketime: &Path, words: &str) -> Run {
-    let run = project.program(faketime);
+fn shifted(project: &Project, words: &str) -> Run {
+    let run = project.faketime();
     let run = run.args(["-f", "+0", "env", "-u", "FAKETIME"]);
     let run = run.env("FAKETIME_TIMESTAMP_FILE", project.path("shift"));
     let run = run.env("FAKETIME_NO_CACHE", "1");
@@ -408,15 +405,15 @@ fn a_log_reader_that_holds_up_a_section_turns_it_red() {
 
 #[test]
 fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_drain() {
-    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+    if !crate::life::has_faketime() {
         return;
-    };
+    }
     let project = bundle(&format!(
         "tick = '200ms'\nstore_timeout = '1h'\nmetrics_file = 'metrics'
         [sections.a]\n{}\ntimeout = 'none'",
         held("a")
     ));
-    let shifted = |words: &str| shifted(&project, &faketime, words);
+    let shifted = |words: &str| shifted(&project, words);
     let shift = |to| shift(&project, to);
     shift("+0");
     let watch = shifted("watch --for 0s").spawn();
@@ -425,7 +422,8 @@ fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_dr
     wait_until("it is trusted", || {
         summary(&shifted("run --json").output()) == "locked"
     });
-    assert!(!is_red(&project));
+    // A tick that came before the watch's next sign of life has written red metrics.
+    wait_until("it is green", || !is_red(&project));
     shift("+27h");
     wait_until("it is red", || is_red(&project));
     shifted("run").output().exits(1);
@@ -435,9 +433,9 @@ fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_dr
 
 #[test]
 fn a_section_that_waits_a_day_for_its_turn_is_red_everywhere() {
-    let Some(faketime) = require("faketime", "apt-get install faketime") else {
+    if !crate::life::has_faketime() {
         return;
-    };
+    }
     for (top, keys) in [
         ("", "depends_on = 'server'\ninterval = '1h'"),
         ("", "after = 'server'\nschedule = '@reboot'"),
@@ -451,16 +449,14 @@ fn a_section_that_waits_a_day_for_its_turn_is_red_everywhere() {
             held("server")
         ));
         shift(&project, "+0");
-        let watch = shifted(&project, &faketime, "watch --for 0s").spawn();
+        let watch = shifted(&project, "watch --for 0s").spawn();
         pid_in(&project, "server.started");
         lines(&project, "metrics", 1);
         assert!(!is_red(&project));
         shift(&project, "+25h");
         wait_until("it is red", || is_red(&project));
         wait_until("it alerts", || project.read("alerts").contains("stalled"));
-        let status = shifted(&project, &faketime, "status --json")
-            .output()
-            .exits(1);
+        let status = shifted(&project, "status --json").output().exits(1);
         assert_eq!(status.json()["sections"][1]["state"], "overdue");
         project.write("server.go", "");
         watch.wait();

@@ -213,8 +213,9 @@ fn a_stuck_holder_is_told_once() {
     rig.site.set(200);
     let watch = rig.project.command("dispatch watch").spawn();
     wait_until("it works", || !rig.site.app.calls().is_empty());
-    watch.signal(Signal::STOP);
     wait_until("it is overdue", || {
+        // The kernel continues a stopped process when its group is orphaned.
+        watch.signal(Signal::STOP);
         !rig.project.run("dispatch").status.success()
     });
     rig.project.run("dispatch").exits(1);

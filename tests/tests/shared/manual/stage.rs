@@ -181,7 +181,7 @@ impl Stage {
     fn shell(&self, line: &str) -> Run {
         let offset = format!("{:+}", self.offset_seconds);
         let script = ["-f", &offset, "sh", "-c", &self.localized(line)];
-        self.project.program("faketime").args(script)
+        self.project.faketime().args(script)
     }
 
     /// Before each command, since an earlier one may have written them.
