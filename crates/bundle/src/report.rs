@@ -165,7 +165,7 @@ impl<'a> Report<'a> {
                 let (misses, since) = (note.misses, status::relative(since, Timestamp::now()));
                 see(format!("stalled: missed {misses} ticks in a row, and has had no new data since {since}"), "history")
             });
-            let lost = match plan.record().lost_firings() {
+            let lost = match plan.record().still_lost(&section.spec) {
                 0 => plan.why_lost().map(|why| see(format!("an earlier firing was lost: {why}"), "history")),
                 count => Some(format!("lost {}; {}", counted(count, "firing"), self.jobs.remedy_for_loss(name))),
             };

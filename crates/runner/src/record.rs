@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use timewindow::Window;
 
 use crate::timetable::Written;
-use crate::{Outcome, Pause, Recent, Run};
+use crate::{Outcome, Pause, Recent, Run, Spec};
 
 /// A job's stored record. It is true at every step of a [`Plan`](crate::Plan), so a runner may die
 /// at any. Every job has one in memory, so what is seldom there is boxed.
@@ -170,6 +170,11 @@ impl Record {
     /// How many firings are [lost](Self::lost).
     pub fn lost_firings(&self) -> u64 {
         self.lost.iter().map(|loss| loss.firings).sum()
+    }
+
+    /// How many of them are trouble now. Those of a job that is switched off wait until it is on.
+    pub fn still_lost(&self, spec: &Spec) -> u64 {
+        if spec.enabled { self.lost_firings() } else { 0 }
     }
 
     /// The order in which a tick starts its jobs, as a key to sort by: longest unstarted first, so

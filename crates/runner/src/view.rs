@@ -117,10 +117,9 @@ impl JobView {
             // A firing with no attempts left is waiting until a tick has reported it as lost.
             record.attempts = None;
             record.accept_losses(controls.dismissed);
-            // They wait until the job is switched on, and can be retried.
-            record.lost.retain(|_| spec.enabled);
-            (view.failures, view.lost) = (record.failures, record.lost_firings());
-            view.lost_slot = record.lost.last().map(|loss| loss.window.until());
+            (view.failures, view.lost) = (record.failures, record.still_lost(spec));
+            let loss = record.lost.last().filter(|_| view.lost != 0);
+            view.lost_slot = loss.map(|loss| loss.window.until());
             (view.last_success, view.last_error) = (record.last_success, record.last_error.clone());
             view.recent = record.recent.to_vec();
             view.recent

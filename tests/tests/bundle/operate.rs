@@ -145,3 +145,31 @@ fn off_a_terminal_a_short_retry_prints_only_its_result() {
     let retry = project.run("bundle retry").exits(0);
     assert_eq!((retry.stdout + &retry.stderr).lines().count(), 1);
 }
+
+#[test]
+fn a_loss_waits_unreported_while_its_section_is_switched_off() {
+    let project = chain();
+    let config = format!("metrics_file = 'metrics'\n{}", project.read("bundle.toml"));
+    project.write("bundle.toml", &config);
+    project.write("b", "");
+    let lost = |line: &str, code| {
+        project.run(line).exits(code);
+        let metrics = project.read("metrics");
+        let mut lines = metrics.lines();
+        let lost = lines
+            .find(|line| line.starts_with("timewindow_lost_firings") && line.contains(r#""b""#));
+        (
+            lost.unwrap().ends_with(" 1"),
+            project.run("bundle status").status.success(),
+        )
+    };
+    assert_eq!(lost("bundle run", 1), (true, false));
+    project.write(
+        "bundle.toml",
+        config.replace("depends_on", "enabled = false\ndepends_on"),
+    );
+    assert_eq!(lost("bundle run", 0), (false, true));
+    assert_eq!(lost("bundle watch --for 0s", 0), (false, true));
+    project.write("bundle.toml", config);
+    assert_eq!(lost("bundle run", 0), (true, false));
+}

@@ -19,7 +19,7 @@ impl Report<'_> {
             let (name, status) = (("section", &*section.spec.name), outcome.status());
             let detail = outcome.complaint().unwrap_or(outcome.reason.to_string());
             grid.push([name.1.into(), status.line(), detail.into()]);
-            lost.push((name.1.to_owned(), plan.record().lost_firings()));
+            lost.push((name.1.to_owned(), plan.record().still_lost(&section.spec)));
             let help = "1, labelled with the section's status on the last tick.";
             let labels = [name, ("status", &status.to_string())];
             metrics.gauge("bundle_section_status", help, &labels, 1.0);

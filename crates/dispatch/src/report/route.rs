@@ -146,10 +146,7 @@ impl RouteReport {
             boundary_source: Some(plan.source),
             clamped: plan.clamped,
             tally,
-            still_lost: match plan.spec().enabled {
-                true => record.lost_firings(),
-                false => 0,
-            },
+            still_lost: record.still_lost(plan.spec()),
             error: plan.why_lost().map(str::to_owned),
             last_success: record.last_success,
             ..Self::bare(&plan.spec().name, status.unwrap_or_default())

@@ -62,7 +62,7 @@ impl<T: Watched> Shown<T> {
         // The turn of a daemon never ends.
         let ends =
             |spec: &Spec| spec.timeout < duration::MAX || !spec.timetable.schedules().is_empty();
-        let specs = jobs.specs.iter().filter(|spec| ends(spec));
+        let specs = jobs.specs.iter().filter(|spec| spec.enabled && ends(spec));
         let untried = specs.filter_map(|spec| {
             let record = state.record(&spec.name)?;
             let lost = record.lost_firings();
