@@ -102,15 +102,6 @@ impl Display for Json<'_> {
     }
 }
 
-/// Serializes a map in its order.
-#[cfg(feature = "postgres")]
-pub(crate) fn object<S: serde::Serializer>(
-    map: &IndexMap<impl Serialize, impl Serialize>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(map)
-}
-
 struct Object;
 
 impl<'a> Visitor<'a> for Object {

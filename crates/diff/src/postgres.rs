@@ -16,7 +16,7 @@ use self::events::Event;
 use self::reading::{Listing, Names, Reading};
 pub use self::reading::{narrow, queries};
 use self::renames::Renames;
-use crate::json::{Fields, Json, object};
+use crate::json::{Fields, Json};
 use crate::omission::{Omission, Reason};
 use crate::paths::{Change, Walk};
 
@@ -48,7 +48,6 @@ pub struct Report<'a> {
 #[derive(Debug, Serialize)]
 struct Subject<'a> {
     query: String,
-    #[serde(serialize_with = "object")]
     key: Fields<'a>,
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::reading::Key;
 use super::{Pair, Subject, differs};
 use crate::decimal::Decimal;
-use crate::json::{Fields, Json, object};
+use crate::json::{Fields, Json};
 
 /// A size that changed.
 #[derive(Debug, Serialize)]
@@ -28,7 +28,6 @@ pub(super) struct Rates<'a> {
     pub subject: Subject<'a>,
     /// What was counted just before a reset is lost, so the real figures may be higher.
     pub reset: bool,
-    #[serde(serialize_with = "object")]
     pub counters: IndexMap<&'static str, Gain>,
 }
 
@@ -41,7 +40,6 @@ pub(super) struct Gain {
 /// A statement that ran between the readings.
 #[derive(Debug, Serialize)]
 pub(super) struct Statement<'a> {
-    #[serde(serialize_with = "object")]
     pub key: Fields<'a>,
     pub text: Option<Json<'a>>,
     pub time_ms: f64,

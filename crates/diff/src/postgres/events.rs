@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::reading::text;
 use super::{Pair, Subject};
-use crate::json::{Fields, Json, object};
+use crate::json::{Fields, Json};
 
 /// A row that came or went, or a change in one of its columns.
 #[derive(Debug, Serialize)]
@@ -22,11 +22,9 @@ pub(super) struct Event<'a> {
 #[serde(tag = "change", rename_all = "snake_case")]
 pub(super) enum What<'a> {
     Added {
-        #[serde(serialize_with = "object")]
         row: Fields<'a>,
     },
     Removed {
-        #[serde(serialize_with = "object")]
         row: Fields<'a>,
     },
     Changed {
