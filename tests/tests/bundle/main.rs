@@ -15,6 +15,7 @@ mod output;
 mod setup;
 mod side_by_side;
 mod signals;
+mod stalls;
 mod status;
 mod ticks;
 mod watch;

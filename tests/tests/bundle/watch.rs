@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use timewindow_tests::{App, Project, Redis, Run, Running, Signal, binary, free_port, wait_until};
+use timewindow_tests::{App, Project, Redis, Running, Signal, free_port, wait_until};
 
 use crate::{bundle, held, history, is_alive, outcomes, pid_in, summary, tick};
 
@@ -22,29 +22,15 @@ fn stop(watch: Running) {
 
 /// Waits until `file` has `count` lines.
 #[track_caller]
-fn lines(project: &Project, file: &str, count: usize) -> Vec<String> {
+pub(crate) fn lines(project: &Project, file: &str, count: usize) -> Vec<String> {
     wait_until(file, || count <= project.read(file).lines().count());
     project.read(file).lines().map(str::to_owned).collect()
 }
 
-fn is_red(project: &Project) -> bool {
+pub(crate) fn is_red(project: &Project) -> bool {
     let metrics = project.read("metrics");
     (metrics.lines())
         .any(|line| line.starts_with("timewindow_last_exit_code") && line.ends_with(" 1"))
-}
-
-/// `bundle` with `words`, under a clock that [`shift`] moves.
-fn shifted(project: &Project, words: &str) -> Run {
-    let run = project.faketime();
-    let run = run.args(["-f", "+0", "env", "-u", "FAKETIME"]);
-    let run = run.env("FAKETIME_TIMESTAMP_FILE", project.path("shift"));
-    let run = run.env("FAKETIME_NO_CACHE", "1");
-    run.arg(binary("bundle")).args(words.split(' '))
-}
-
-fn shift(project: &Project, to: &str) {
-    project.write("next", to);
-    std::fs::rename(project.path("next"), project.path("shift")).unwrap();
 }
 
 fn times(project: &Project, section: &str, key: &str) -> Vec<Timestamp> {
@@ -382,85 +368,6 @@ fn a_watch_that_loses_its_lease_ends_its_runs_and_exits() {
     redis.run::<()>(&["SET", &leases[0], "a successor", "EX", "600"]);
     watch.wait().exits(1);
     assert!(!is_alive(child));
-}
-
-#[test]
-fn a_log_reader_that_holds_up_a_section_turns_it_red() {
-    let project = bundle(
-        "tick = '10ms'\nkill_grace = '100ms'\nstore_timeout = '1s'\nmetrics_file = 'metrics'
-        [sections.a]\ncommand = 'printf %50000s x'\ntimeout = '2s'",
-    );
-    let (unread, log) = std::io::pipe().unwrap();
-    let mut watch = project.command("bundle watch").into_command();
-    let mut watch = watch
-        .stdout(log.try_clone().unwrap())
-        .stderr(log)
-        .spawn()
-        .unwrap();
-    wait_until("it is red", || is_red(&project));
-    watch.kill().unwrap();
-    watch.wait().unwrap();
-    drop(unread);
-}
-
-#[test]
-fn a_run_with_no_timeout_turns_it_red_after_a_day_and_ticks_stop_trusting_its_drain() {
-    if !crate::life::has_faketime() {
-        return;
-    }
-    let project = bundle(&format!(
-        "tick = '200ms'\nstore_timeout = '1h'\nmetrics_file = 'metrics'
-        [sections.a]\n{}\ntimeout = 'none'",
-        held("a")
-    ));
-    let shifted = |words: &str| shifted(&project, words);
-    let shift = |to| shift(&project, to);
-    shift("+0");
-    let watch = shifted("watch --for 0s").spawn();
-    pid_in(&project, "a.started");
-    shift("+23h");
-    wait_until("it is trusted", || {
-        summary(&shifted("run --json").output()) == "locked"
-    });
-    // A tick that came before the watch's next sign of life has written red metrics.
-    wait_until("it is green", || !is_red(&project));
-    shift("+27h");
-    wait_until("it is red", || is_red(&project));
-    shifted("run").output().exits(1);
-    project.write("a.go", "");
-    watch.wait();
-}
-
-#[test]
-fn a_section_that_waits_a_day_for_its_turn_is_red_everywhere() {
-    if !crate::life::has_faketime() {
-        return;
-    }
-    for (top, keys) in [
-        ("", "depends_on = 'server'\ninterval = '1h'"),
-        ("", "after = 'server'\nschedule = '@reboot'"),
-        ("parallel = 1", "schedule = '@every 100ms'"),
-        ("parallel = 1", ""),
-    ] {
-        let project = bundle(&format!(
-            "{top}\ntick = '200ms'\nstore_timeout = '1h'\nmetrics_file = 'metrics'\nnotify.command = 'cat >> alerts'
-            [sections.server]\n{}\nschedule = '@reboot'\ntimeout = 'none'
-            [sections.job]\ncommand = 'true'\n{keys}",
-            held("server")
-        ));
-        shift(&project, "+0");
-        let watch = shifted(&project, "watch --for 0s").spawn();
-        pid_in(&project, "server.started");
-        lines(&project, "metrics", 1);
-        assert!(!is_red(&project));
-        shift(&project, "+25h");
-        wait_until("it is red", || is_red(&project));
-        wait_until("it alerts", || project.read("alerts").contains("stalled"));
-        let status = shifted(&project, "status --json").output().exits(1);
-        assert_eq!(status.json()["sections"][1]["state"], "overdue");
-        project.write("server.go", "");
-        watch.wait();
-    }
 }
 
 #[test]
