@@ -76,13 +76,12 @@ impl Archive for History {
 }
 
 fn run(row: Past) -> (String, Run) {
-    let up_to = |slot: Timestamp| Window::new(timestamp::just_before(slot), slot);
     match row {
         Past::Snapshot(it) => {
             let ran = it.status != Status::Skipped;
             let run = Run {
                 id: it.id.unwrap_or_default().cast_unsigned(),
-                window: it.slot.map(up_to),
+                window: it.slot.map(Window::only),
                 firings: it.slot.is_some().into(),
                 attempt: ran.then_some(it.attempt),
                 trigger: match it.trigger {
@@ -100,7 +99,7 @@ fn run(row: Past) -> (String, Run) {
         Past::Gap { id, source, gap } => {
             let run = Run {
                 id: id.cast_unsigned(),
-                window: Some(up_to(gap.last)),
+                window: Some(Window::only(gap.last)),
                 firings: gap.slots,
                 attempt: None,
                 trigger: Trigger::Schedule,

@@ -70,7 +70,7 @@ impl Format1 {
             (route.spec.timetable).last_own(Window::ending_at(error.at.min(self.cursor), cap))
         });
         record.lost.extend(slot.map(|slot| Loss {
-            window: Window::new(timestamp::just_before(slot), slot),
+            window: Window::only(slot),
             firings: 1,
             outcome: Outcome::Failed,
             row: 0,

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use jiff::Timestamp;
-use timewindow::{Window, timestamp};
+use timewindow::Window;
 use timewindow_store::{Error, Query, Store};
 
 use crate::control::Key;
@@ -237,9 +237,7 @@ fn done(rows: &[&Run]) -> Vec<Window> {
     };
     let windows = rows.iter().filter_map(|run| match run.outcome {
         // Its window spans all the losses that it stands for, and what lies between them.
-        Outcome::Ok if run.trigger == Trigger::Retry => {
-            (run.slot()).map(|slot| Window::new(timestamp::just_before(slot), slot))
-        }
+        Outcome::Ok if run.trigger == Trigger::Retry => run.slot().map(Window::only),
         Outcome::Ok => run.window,
         Outcome::Mirrored => run.window.filter(is_all_mirrored),
         _ => None,

@@ -171,7 +171,7 @@ impl Plan {
     /// An attempt that no schedule asks for. It settles no firing, and there is no limit to them.
     pub fn unscheduled(&self, trigger: Trigger) -> Attempt {
         Attempt {
-            window: Window::new(timestamp::just_before(self.now()), self.now()),
+            window: Window::only(self.now()),
             firings: 0,
             number: self.record().failures.saturating_add(1),
             trigger,

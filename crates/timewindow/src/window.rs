@@ -17,6 +17,7 @@ use crate::timestamp;
 /// assert!(!window.contains(since));
 /// assert!(window.contains(until));
 /// assert!(Window::new(until, since).is_empty());
+/// assert_eq!(Window::only(until).length().as_nanos(), 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +36,11 @@ impl Window {
     /// The window of the given length that ends at `until`.
     pub fn ending_at(until: Timestamp, length: Duration) -> Self {
         Self::new(timestamp::sub(until, length), until)
+    }
+
+    /// The window that holds `at` and no other instant.
+    pub fn only(at: Timestamp) -> Self {
+        Self::new(timestamp::just_before(at), at)
     }
 
     /// The start, which is not in the window.

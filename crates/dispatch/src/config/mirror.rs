@@ -14,9 +14,9 @@ use timewindow_vercel::{self as vercel, Job};
 
 use super::path::mask;
 
-/// Vercel's jobs, by the [`likeness`] of their path without its query. `mirror = false` says that there are none.
+/// Vercel's jobs, by the two parts of their [`likeness`]. `mirror = false` says that there are none.
 #[derive(Default)]
-pub(super) struct Mirror(HashMap<String, Vec<Job>>);
+pub(super) struct Mirror(HashMap<String, Vec<(Vec<String>, Job)>>);
 
 impl Mirror {
     /// `None` if the key is absent and so is the default file: nothing is known.
@@ -38,7 +38,8 @@ impl Mirror {
             .map_err(|error| place.report_error(error))?
             .jobs
         {
-            mirror.0.entry(likeness(&job.path).0).or_default().push(job);
+            let (bare, query) = likeness(&job.path);
+            mirror.0.entry(bare).or_default().push((query, job));
         }
         Ok(Some(mirror))
     }
@@ -47,15 +48,12 @@ impl Mirror {
     pub(super) fn schedules(&self, path: &str, place: &Place) -> Checked<Vec<Schedule>> {
         let (exact, (bare, mut fixed)) = (without_variables(path), likeness(path));
         let variable = Vec::from_iter(fixed.extract_if(.., |pair| pair.contains("${")));
-        let is_alike = |job: &&Job| {
-            let mut theirs = likeness(&job.path).1;
-            theirs.retain(|pair| !variable.iter().any(|ours| name(ours) == name(pair)));
-            theirs == fixed
-        };
+        let is_fixed = |pair: &&String| !variable.iter().any(|ours| name(ours) == name(pair));
+        let is_alike = |query: &[String]| query.iter().filter(is_fixed).eq(&fixed);
         let jobs = self.0.get(&bare).map_or(&[][..], Vec::as_slice);
-        let same = || jobs.iter().filter(|job| job.path == exact);
+        let same = || jobs.iter().filter(|(_, job)| job.path == exact);
         if same().next().is_none()
-            && let Some(other) = jobs.iter().find(is_alike)
+            && let Some((_, other)) = jobs.iter().find(|(query, _)| is_alike(query))
         {
             // One of the two may be a redirect, which Vercel does not follow, or both may work.
             return Err(place.report(
@@ -67,7 +65,7 @@ impl Mirror {
             ));
         }
         same()
-            .map(|job| job.schedule().map_err(|error| place.report_error(error)))
+            .map(|(_, job)| job.schedule().map_err(|error| place.report_error(error)))
             .collect()
     }
 }

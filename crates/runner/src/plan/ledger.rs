@@ -107,7 +107,7 @@ impl Ledger {
         let Some(slot) = mirrored.and_then(Run::slot) else {
             return;
         };
-        let window = Window::new(timestamp::just_before(slot), slot);
+        let window = Window::only(slot);
         if recent.contains(slot) && self.spec.timetable.last_own(window).is_some() {
             self.meet(window, 1, &Fate::new(Outcome::Uncertain, why).lost(true));
         }

@@ -16,11 +16,7 @@ pub async fn serve<J: Job>(
     (asked, request): (Timestamp, &Request),
     is_wanted: impl Fn() -> bool,
 ) -> Turn<J> {
-    plan.record_mut().served = Some(Box::new(Served {
-        request: asked,
-        runs: 0,
-        verdict: None,
-    }));
+    take_up(&mut plan, asked, None);
     session.save(&mut plan);
     // Only the holder can know what is done, and only now.
     let applied = async { request.apply(session.flushed().await?, &mut plan).await }.await;
@@ -53,10 +49,14 @@ pub(super) fn drop_request(session: &Session, plan: &mut Plan) {
     let (state, job) = (session.state(), &plan.spec().name);
     let request = state.controls(job).ok().and_then(|it| it.request);
     if let Some((asked, _)) = request.filter(|(asked, _)| state.served(job, *asked).is_none()) {
-        plan.record_mut().served = Some(Box::new(Served {
-            request: asked,
-            runs: 0,
-            verdict: Some(Verdict::Dropped),
-        }));
+        take_up(plan, asked, Some(Verdict::Dropped));
     }
+}
+
+fn take_up(plan: &mut Plan, request: Timestamp, verdict: Option<Verdict>) {
+    plan.record_mut().served = Some(Box::new(Served {
+        request,
+        runs: 0,
+        verdict,
+    }));
 }

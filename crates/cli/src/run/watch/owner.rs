@@ -276,9 +276,9 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
                     systemd::ready(&format!("watching {count}"));
                     shown.pings.send_replace(loaded.monitor.jobs.clone());
                     shown.news = loaded.tool.news(Some(&shown.news));
-                    let stays =
-                        |name: &String| watch.jobs.iter().any(|job| job.spec().name == *name);
-                    shown.untried.retain(|name, _| stays(name));
+                    let names = watch.jobs.iter().map(|job| &job.spec().name);
+                    let untried = names.filter_map(|name| shown.untried.remove_entry(name));
+                    shown.untried = untried.collect();
                     if let Some(site) = &shown.site {
                         site.tool.send_replace(Arc::clone(&loaded.tool));
                     }
