@@ -145,10 +145,10 @@ pub enum Verdict {
     Dropped,
 }
 
-/// What the latest backfill has done. The history may have no room for so many runs.
+/// What the latest backfill has done, or found done. Its runs may push either out of the history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Backfilled {
-    pub(crate) done: Window,
+    pub(crate) done: Vec<Window>,
     /// Its name, while it has more to do.
     pub(crate) unfinished: Option<String>,
 }

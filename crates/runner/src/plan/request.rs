@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use timewindow::Window;
+use timewindow::{Window, timestamp};
 
-use super::{Plan, merged};
+use super::{Plan, merged, overlap};
 use crate::record::Backfilled;
 use crate::{Request, Run, Timetable, Trigger};
+
+/// How many stretches of done slots a backfill remembers ahead of itself, in each write of its record.
+const MOST_AHEAD: usize = 200;
 
 /// The backfill that a plan carries out.
 #[derive(Clone, Debug)]
@@ -50,8 +53,12 @@ impl Plan {
             served.runs += 1;
         }
         if let Some(Backfill { name, since, .. }) = &self.backfill {
+            let passed = (self.holes).partition_point(|(hole, _)| hole.until() <= slot);
+            let ahead = self.holes[passed..].iter().map(|(hole, _)| *hole);
+            let mut done = Vec::from_iter(ahead.take(MOST_AHEAD));
+            done.push(Window::new(*since, slot));
             record.backfilled = Some(Box::new(Backfilled {
-                done: Window::new(*since, slot),
+                done,
                 unfinished: is_unfinished.then(|| name.clone()),
             }));
         }
@@ -61,7 +68,7 @@ impl Plan {
         let (record, mut timetable) = (self.record(), Arc::clone(&self.ledger.timetable));
         let resumed = (record.backfilled.as_ref())
             .filter(|earlier| !again || earlier.unfinished.as_deref() == Some(name));
-        done.extend(resumed.map(|earlier| earlier.done));
+        done.extend(resumed.into_iter().flat_map(|earlier| &earlier.done));
         if again {
             timetable = Arc::new(Timetable::new(timetable.schedules().to_vec(), Vec::new()));
         } else {
@@ -70,8 +77,20 @@ impl Plan {
         self.trigger = Trigger::Backfill;
         self.left = window.split_at(self.now()).0;
         self.slot = timetable.last_own(self.left);
+        // The runs of slots in a row make one stretch, though there is time between their windows.
+        let widened = |done: Window| {
+            let next = timetable.first_own(Window::new(done.until(), self.left.until()));
+            Window::new(
+                done.since(),
+                next.map_or(done.until(), timestamp::just_before),
+            )
+        };
+        let done = done
+            .into_iter()
+            .filter(|done| !overlap(*done, self.left).is_empty());
+        let done = merged(done.map(widened).collect());
         // What was paused is what a backfill is for.
-        self.holes = merged(done).into_iter().map(|done| (done, None)).collect();
+        self.holes = done.into_iter().map(|done| (done, None)).collect();
         self.backfill = Some(Backfill {
             name: name.to_owned(),
             since: window.since(),

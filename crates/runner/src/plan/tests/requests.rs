@@ -100,3 +100,38 @@ fn only_a_run_that_covers_for_others_answers_back_to_the_last_success_or_else_th
         assert_eq!(plan.reach(attempt), reach, "{trigger} after {last_slot:?}");
     }
 }
+
+#[test]
+fn a_backfill_remembers_what_it_must_pass_over_since_its_own_rows_may_push_that_out() {
+    let slot = |hour: i64| at("00:00") + jiff::SignedDuration::from_hours(hour);
+    let request = |hours| Request::Backfill {
+        window: Window::new(slot(0), slot(hours)),
+        again: false,
+        name: String::new(),
+    };
+    let runs_after_a_break = |hours, done: &mut dyn Iterator<Item = i64>| {
+        let mut life = Life::since("00:00", HOURLY, CatchUp::Each);
+        let tick = Tick::at(slot(hours), PERIOD);
+        life.record = Some(Record::new(tick.now));
+        let open = |life: &Life| {
+            let (spec, record) = (Arc::new(life.spec.clone()), life.record.clone());
+            Plan::new(&spec, record, &Controls::default(), &tick)
+        };
+        let mut plan = open(&life);
+        plan.serve(&request(hours), done.map(slot).map(Window::only).collect());
+        life.carry_out(plan, &[End::Done, End::Failed]);
+        let mut plan = open(&life);
+        plan.serve(&request(hours), Vec::new());
+        plan.runs_left()
+    };
+    // Slots in a row are one stretch.
+    assert_eq!(runs_after_a_break(1000, &mut (4..1000)), 3);
+    assert_eq!(
+        runs_after_a_break(1000, &mut (4..).step_by(2).take(200)),
+        799
+    );
+    assert_eq!(
+        runs_after_a_break(1000, &mut (4..).step_by(2).take(201)),
+        799
+    );
+}
