@@ -234,3 +234,23 @@ async fn the_history_of_27_routes_stays_under_5_mb_and_keeps_what_matters_most()
     );
     assert!(store.output("/api/cron/26", 410).await.unwrap().is_some());
 }
+
+#[test]
+fn a_request_to_upstash_that_is_cut_off_is_sent_once_more() {
+    let Some(redis) = Redis::start() else { return };
+    let upstash = Upstash::start(&redis);
+    let project = Project::new(&[("bundle.toml", "name = 'a'\nsections.a.command = 'true'")]);
+    for (cuts, code) in [(1, 0), (2, 1)] {
+        let plan = move |trip| {
+            if trip < cuts {
+                Fault::Reset
+            } else {
+                Fault::None
+            }
+        };
+        let proxy = Proxy::start(upstash.app.port(), plan);
+        let tick = project.command("bundle run");
+        let tick = tick.envs(Upstash::variables_at(proxy.port()));
+        tick.output().exits(code);
+    }
+}

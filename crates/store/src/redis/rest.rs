@@ -52,14 +52,15 @@ impl Rest {
             .headers(self.headers().clone())
             .body(serde_json::to_vec(commands).map_err(Error::failed)?)
             .body_limit(REPLY_BYTES);
-        let response = self
-            .client
-            .send(request)
-            .await
-            .map_err(|error| match error {
-                timewindow_http::Error::TimedOut(timeout) => Error::TimedOut(timeout),
-                other => Error::failed(other),
-            })?;
+        let sent = match self.client.send(request.clone()).await {
+            // Servers close idle connections, and all our commands are safe to repeat.
+            Err(timewindow_http::Error::Broken(_)) => self.client.send(request).await,
+            sent => sent,
+        };
+        let response = sent.map_err(|error| match error {
+            timewindow_http::Error::TimedOut(timeout) => Error::TimedOut(timeout),
+            other => Error::failed(other),
+        })?;
         if let Some(token) = response.headers.get(SYNC_TOKEN) {
             self.headers().insert(SYNC_TOKEN, token.clone());
         }
