@@ -254,9 +254,7 @@ pub(crate) fn suggest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>)
 
 /// Notes the sections that would never start under a watch, if those that may run for ever did.
 fn note_daemons(sections: &[Section], parallel: Option<NonZero<u32>>, place: &Place) {
-    let is_daemon = |section: &&Section| {
-        section.spec.enabled && section.at_start && section.timeout().is_none()
-    };
+    let is_daemon = |section: &&Section| section.spec.enabled && section.is_daemon();
     let enabled = || sections.iter().filter(|section| section.spec.enabled);
     for section in enabled() {
         let mut ahead = section.predecessors().map(|other| &sections[other]);

@@ -83,6 +83,11 @@ impl Section {
         matches!(self.cadence, Cadence::Schedule(_))
     }
 
+    /// Whether it starts with a watch, and may stay up with it.
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.at_start && self.timeout().is_none()
+    }
+
     /// `None` if it may run for ever.
     pub(crate) fn timeout(&self) -> Option<Duration> {
         Some(self.spec.timeout).filter(|&timeout| timeout != duration::MAX)

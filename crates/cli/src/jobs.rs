@@ -3,6 +3,7 @@
 mod archive;
 mod remedy;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct Jobs<'a> {
     pub common: &'a Common,
     /// Each job, in the config's order.
     pub specs: Vec<&'a Arc<Spec>>,
+    /// The jobs that this process leaves to others.
+    pub left_out: BTreeSet<&'a str>,
     /// Where the state is.
     pub location: Location,
     /// What the jobs act on, if each target has a state of its own.
@@ -55,6 +58,7 @@ impl<'a> Jobs<'a> {
             has_action: false,
             common,
             specs: Vec::new(),
+            left_out: BTreeSet::new(),
             location: Location::None,
             target: None,
             period: Duration::ZERO,

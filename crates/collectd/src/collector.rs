@@ -255,7 +255,8 @@ impl Collector {
 
     /// From now on, tells the sources' own monitors of their collections.
     pub(crate) fn set_pings(&self, pings: &JobPings) {
-        self.inner().pings = Some(pings.clone());
+        let before = self.inner().pings.replace(pings.clone());
+        before.inspect(|before| pings.carry_on(before));
     }
 
     /// Changes whenever a source's work is done.

@@ -171,9 +171,9 @@ impl Monitor {
         self.report_after(None, report, within).await;
     }
 
-    /// The samples of `report`, with its lost firings.
+    /// The samples of `report`, with its exit code and lost firings.
     pub fn samples(&self, report: &Report) -> Metrics {
-        let mut metrics = report.metrics.clone();
+        let mut metrics = self.with_exit(report.exit, report.metrics.clone());
         for (job, firings) in &report.lost {
             let help = "Firings that were lost, and are neither retried nor dismissed.";
             metrics.gauge(
@@ -188,10 +188,7 @@ impl Monitor {
 
     async fn report_after(&self, start: Option<Start>, report: Report, within: Duration) {
         let ping = self.ping_after(start, report.pinged(), &report.headline, within);
-        tokio::join!(
-            ping,
-            self.publish(report.exit, self.samples(&report), within)
-        );
+        tokio::join!(ping, self.write(self.samples(&report), within));
     }
 
     /// Whether there is a `ping_url`.
@@ -210,22 +207,29 @@ impl Monitor {
     }
 
     /// Only rewrites the metrics file, `within` that time.
-    pub async fn publish(&self, exit: Exit, mut metrics: Metrics, within: Duration) {
-        let Some(path) = self.metrics_file.clone() else {
-            return;
-        };
-        let tool = [("tool", self.tool)];
-        metrics.time(
-            "timewindow_last_report_timestamp_seconds",
-            "When this file was written.",
-            &tool,
-            Timestamp::now(),
-        );
+    pub async fn publish(&self, exit: Exit, metrics: Metrics, within: Duration) {
+        self.write(self.with_exit(exit, metrics), within).await;
+    }
+
+    fn with_exit(&self, exit: Exit, mut metrics: Metrics) -> Metrics {
         metrics.gauge(
             "timewindow_last_exit_code",
             "0 if the due work happened.",
-            &tool,
+            &[("tool", self.tool)],
             exit.code().into(),
+        );
+        metrics
+    }
+
+    async fn write(&self, mut metrics: Metrics, within: Duration) {
+        let Some(path) = self.metrics_file.clone() else {
+            return;
+        };
+        metrics.time(
+            "timewindow_last_report_timestamp_seconds",
+            "When this file was written.",
+            &[("tool", self.tool)],
+            Timestamp::now(),
         );
         // A collector merges its files, and keeps only one of two series with the same labels.
         metrics.label_all("file", &path.to_string_lossy());

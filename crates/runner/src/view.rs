@@ -83,9 +83,13 @@ impl State {
     /// # Errors
     /// When a control is damaged.
     pub fn view(&self, spec: &Arc<Spec>, tick: &Tick, grace: Duration) -> Result<JobView, Error> {
-        let (record, controls) = (self.record(&spec.name), self.controls(&spec.name)?);
+        // A job that is renamed during a run leaves its record under the old name until that ends.
+        let mut names = [&spec.name].into_iter().chain(&spec.formerly);
+        let name = (names.find(|name| self.record(name).is_some())).unwrap_or(&spec.name);
+        let (record, controls) = (self.record(name), self.controls(name)?);
+        let formerly = (*name != spec.name).then_some(name.as_str());
         Ok(JobView {
-            formerly: self.formerly(&spec.name).map(str::to_owned),
+            formerly: formerly.or(self.formerly(name)).map(str::to_owned),
             ..JobView::of(spec, record, &controls, &self.recall(tick), grace)
         })
     }

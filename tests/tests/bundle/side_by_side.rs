@@ -1,6 +1,6 @@
 //! Ticks that `--only` gives different sections, at the same time.
 
-use timewindow_tests::{Ca, Postgres, Project, Redis, Signal, Upstash};
+use timewindow_tests::{Ca, Postgres, Project, Redis, Signal, Upstash, wait_until};
 
 use crate::{bundle, held, outcomes, pid_in, summary, tick};
 
@@ -109,4 +109,80 @@ fn a_watch_stands_by_until_such_a_tick_ends_or_dies() {
     watch.signal(Signal::TERM);
     watch.wait().exits(0);
     assert_eq!(outcomes(&project, "slow"), "interrupted ok");
+}
+
+#[test]
+fn ticks_take_the_work_back_from_a_watch_that_has_waited_for_a_tick() {
+    let project = project("tick = '200ms'");
+    let _slow = project.command("bundle run --only slow").spawn();
+    pid_in(&project, "slow.started");
+    let mut watch = project.command("bundle watch").spawn();
+    watch.wait_for("standing by");
+    wait_until("a tick works", || {
+        let tick = project.run("bundle run --only quick --json").exits(0);
+        summary(&tick).contains("quick:ran")
+    });
+    project.write("slow.go", "");
+    watch.wait_for("watching");
+}
+
+#[test]
+fn a_section_does_not_start_while_another_tick_runs_one_that_it_goes_after() {
+    let project = project("");
+    project.write(
+        "bundle.toml",
+        project.read("bundle.toml").replace("depends_on", "after"),
+    );
+    let slow = project.command("bundle run --only slow").spawn();
+    pid_in(&project, "slow.started");
+    let consumer = |status| format!("ok slow:disabled quick:disabled consumer:{status}");
+    tick(&project, "--only consumer", 0, &consumer("blocked"));
+    project.write("slow.go", "");
+    slow.wait().exits(0);
+    tick(&project, "--only consumer", 0, &consumer("ran"));
+}
+
+#[test]
+fn a_tick_that_waits_out_a_dead_one_holds_up_no_other() {
+    let Some(redis) = Redis::start() else { return };
+    let project = project("name = 'app'").env("TIMEWINDOW_STATE", redis.url());
+    let dead = project.command("bundle run --only slow").spawn();
+    pid_in(&project, "slow.started");
+    dead.signal(Signal::KILL);
+    dead.wait();
+    // Its seat outlasts the test, until the key is deleted.
+    let keys: Vec<String> = redis.run(&["KEYS", "*seat1*lease"]);
+    redis.run::<()>(&["EXPIRE", &keys[0], "600"]);
+    let before = redis.statistic("total_commands_processed");
+    let next = project.command("bundle run --only slow --json").spawn();
+    wait_until("it waits", || {
+        before + 50 < redis.statistic("total_commands_processed")
+    });
+    let beside = "ok slow:disabled quick:ran consumer:disabled";
+    tick(&project, "--only quick", 0, beside);
+    project.write("slow.go", "");
+    redis.run::<()>(&["DEL", &keys[0]]);
+    assert!(summary(&next.wait().exits(0)).contains("slow:ran"));
+}
+
+#[test]
+fn a_tick_leaves_no_section_to_a_watch_that_skips_it() {
+    let project = bundle(
+        "budget = '22s'\nkill_grace = '1s'
+        [sections]\na = { command = 'true', timeout = '5s' }\nb = { command = 'true', timeout = '5s' }",
+    );
+    let mut watch = project
+        .command("bundle watch")
+        .env("BUNDLE_SKIP", "a")
+        .spawn();
+    watch.wait_for("b: exit 0");
+    tick(&project, "--skip a", 0, "locked");
+    tick(&project, "--only a", 1, "failed");
+    watch.signal(Signal::TERM);
+    watch.wait().exits(0);
+
+    project.write("bundle.toml", format!("[sections.a]\n{}", held("a")));
+    let _holder = project.command("bundle run").spawn();
+    pid_in(&project, "a.started");
+    tick(&project, "", 0, "locked");
 }

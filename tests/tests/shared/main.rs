@@ -19,4 +19,5 @@ mod secrets;
 mod stores;
 mod ticks;
 mod untidy;
+mod watch_monitors;
 mod wording;

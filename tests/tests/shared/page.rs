@@ -198,6 +198,42 @@ fn a_watch_is_not_healthy_while_its_store_fails() {
 }
 
 #[test]
+fn a_watch_shows_a_refused_reload_even_after_its_store_has_come_back() {
+    let port = free_port();
+    let keys = format!("state = 'state.db'\non_state_error = 'run'\nlisten = '127.0.0.1:{port}'");
+    let project = Project::new(&[
+        (
+            "bundle.toml",
+            &format!("{keys}\n[sections.a]\ncommand = 'true'"),
+        ),
+        (
+            "state.db",
+            "not a database, and long enough to be read as one",
+        ),
+    ]);
+    let project = project.env("BUNDLE_TOKEN", "a-long-enough-token");
+    let mut watch = project.command("bundle watch").spawn();
+    wait_for_health(&project, port, "storage_failing");
+    let config = project.read("bundle.toml");
+    project.write("bundle.toml", "tik = 1");
+    watch.signal(Signal::HUP);
+    watch.wait_for("the reload failed");
+    std::fs::remove_file(project.path("state.db")).unwrap();
+    wait_for_health(&project, port, "ok");
+
+    let get = |path| ask(&project, port, path, &["-u", ":a-long-enough-token"]).1;
+    let exits = |code| {
+        let is_code = |line: &str| line.starts_with("timewindow_last_exit") && line.ends_with(code);
+        get("/metrics").lines().any(is_code)
+    };
+    assert!(exits(" 1") && get("/").contains("the reload failed"));
+    project.write("bundle.toml", config);
+    watch.signal(Signal::HUP);
+    wait_until("it is green", || exits(" 0"));
+    assert!(!get("/").contains("the reload failed"));
+}
+
+#[test]
 fn collectd_writes_and_serves_it_and_takes_no_form_from_another_site() {
     let port = free_port();
     let keys = format!("listen = '127.0.0.1:{port}'\nschedule = '0 0 1 1 *'");

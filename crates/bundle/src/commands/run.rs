@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use timewindow::{Budget, duration, headroom};
-use timewindow_cli::{Entry, Failure, Jobs, Reporter, Seat};
+use timewindow_cli::{Entry, Failure, Jobs, Neighbours, Reporter, Seat};
 use timewindow_output::console;
 use timewindow_report::Exit;
 use timewindow_runner::store::Error;
@@ -28,7 +28,10 @@ pub(super) const NO_MEMORY: &str = "no earlier tick is on record and this state 
 
 pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failure> {
     let parts = selection::parts(config, flags)?;
-    let jobs = state::jobs_with_keys(config)?;
+    let mut jobs = state::jobs_with_keys(config)?;
+    let left_out =
+        (config.bundle.sections.iter().zip(&parts)).filter(|(_, part)| part.is_left_out());
+    jobs.left_out = left_out.map(|(section, _)| &*section.spec.name).collect();
     config
         .unheeded_tz
         .iter()
@@ -53,15 +56,24 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
     let mut report = Report::new(config, &jobs, clock.began());
     // The holder runs only what is due, so forced work cannot be left to it.
     let insists = parts.contains(&Part::Forced).then_some("forced");
-    let mut entry = jobs.enter(&options, insists, &mut report.errors).await;
+    let (mut entry, neighbours) = jobs
+        .enter_beside(&options, insists, &mut report.errors)
+        .await;
     match &mut entry {
         Entry::Locked => report.facts.locked = true,
         Entry::Barred => report.facts.stopped = report.errors.is_empty(),
         Entry::Working(session) => {
             reporter.follow(session);
-            if let Err(error) =
-                tick(&runner, session, options, &mut reporter, parts, &mut report).await
-            {
+            let ticked = tick(
+                &runner,
+                session,
+                neighbours,
+                options,
+                &mut reporter,
+                parts,
+                &mut report,
+            );
+            if let Err(error) = ticked.await {
                 report.errors.add(error);
             }
         }
@@ -83,21 +95,15 @@ pub(crate) async fn run(config: &Config, flags: &RunFlags) -> Result<Exit, Failu
 async fn tick(
     runner: &Runner<'_>,
     session: &mut Session,
+    neighbours: Result<Neighbours, Error>,
     mut options: Options,
     reporter: &mut Reporter<'_>,
     mut parts: Vec<Part>,
     report: &mut Report<'_>,
 ) -> Result<(), Error> {
-    let (config, jobs) = (runner.config, report.jobs);
+    let (config, jobs, neighbours) = (runner.config, report.jobs, neighbours?);
     let had_work = !parts.iter().all(Part::is_left_out);
-    let neighbours = sharing::give_way(
-        jobs,
-        session,
-        options.patience,
-        &mut parts,
-        &mut report.errors,
-    )
-    .await?;
+    sharing::give_way(jobs, session, &neighbours, &mut parts, &mut report.errors);
     if had_work && parts.iter().all(Part::is_left_out) {
         report.facts.locked = report.errors.is_empty();
         return Ok(());

@@ -66,6 +66,7 @@ impl<'a> Reading<'a> {
                 suggestion: (timing.zip(timeout))
                     .and_then(|(timing, timeout)| timing.suggestion(timeout, bundle.budget)),
             };
+            section.excuse(&mut overview.views[index], jobs.period, now);
             row.amend(&mut overview.views[index]);
             rows.push(row);
         }

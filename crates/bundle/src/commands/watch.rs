@@ -83,7 +83,10 @@ impl Watched for Sections {
     type News = ();
 
     fn jobs(&self) -> Result<Jobs<'_>, Failure> {
-        state::jobs(&self.config)
+        Ok(Jobs {
+            left_out: skipped_by_env(&self.config)?.into_iter().collect(),
+            ..state::jobs(&self.config)?
+        })
     }
 
     fn watch(&self) -> Watch<Member> {
@@ -134,8 +137,10 @@ impl Watched for Sections {
     }
 
     fn amend(&self, jobs: &Jobs, views: &mut [JobView]) {
-        self.latest(jobs).amend(views, Timestamp::now());
+        let now = Timestamp::now();
+        self.latest(jobs).amend(views, now);
         for (view, member) in views.iter_mut().zip(&self.members) {
+            member.section().excuse(view, jobs.period, now);
             if let Some((since, _)) = member.stall() {
                 (view.health, view.waiting_since) = (Health::Stalled, Some(since));
             }

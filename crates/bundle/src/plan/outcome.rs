@@ -61,6 +61,8 @@ pub(crate) enum Reason {
     },
     /// This predecessor is about to run, once jitter lets it.
     Awaits(String),
+    /// Another tick is running this predecessor.
+    Beside(String),
     Held(Obstacle),
     Ran(Run),
 }
@@ -167,7 +169,7 @@ impl Outcome {
                 Status::Failed
             }
             Reason::NotDue { .. } => Status::Skipped,
-            Reason::Blocked { .. } | Reason::Awaits(_) => Status::Blocked,
+            Reason::Blocked { .. } | Reason::Awaits(_) | Reason::Beside(_) => Status::Blocked,
             Reason::Held(Obstacle::Paused) => Status::Paused,
             Reason::Held(_) => Status::Deferred,
             Reason::Ran(run) => run.how.status(),

@@ -101,9 +101,11 @@ impl Pace<'_> {
             | Reason::LeftOut(_)
             | Reason::Held(Obstacle::Paused) => rest,
             Reason::Held(Obstacle::Backoff(left)) => Some(after(left)),
-            Reason::Held(_) | Reason::Blocked { .. } | Reason::Awaits(_) | Reason::Unfit(_) => {
-                Some(after(self.retry()))
-            }
+            Reason::Held(_)
+            | Reason::Blocked { .. }
+            | Reason::Awaits(_)
+            | Reason::Beside(_)
+            | Reason::Unfit(_) => Some(after(self.retry())),
         };
         // Nothing says when a key expires, or another writes it.
         let look = section.keys.main().map(|_| after(self.period));

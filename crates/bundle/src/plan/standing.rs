@@ -1,7 +1,10 @@
 //! How a section stands between ticks, for a probe.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use timewindow::{Cadence, timestamp};
+use timewindow_runner::{Health, JobView, LastError};
 
 use super::{Due, Judgement, Known, Section};
 
@@ -56,6 +59,18 @@ impl Standing {
             due,
             made_at,
             next_due: next_due.filter(|_| enabled && !section.at_start),
+        }
+    }
+}
+
+impl Section {
+    /// A daemon's run cannot succeed, so it is well if it is up, and its last failure is a `period` old.
+    pub(crate) fn excuse(&self, view: &mut JobView, period: Duration, now: Timestamp) {
+        let is_old = |error: &LastError| period <= timestamp::age(error.at, now);
+        let is_up = self.is_daemon() && view.running_since.is_some();
+        if is_up && view.health == Health::Failing && view.last_error.as_ref().is_some_and(is_old) {
+            (view.health, view.failures) = (Health::Ok, 0);
+            view.last_success = view.running_since;
         }
     }
 }

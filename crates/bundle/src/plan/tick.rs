@@ -97,7 +97,6 @@ impl<'a> Tick<'a> {
         let section = self.unfinished.pop().or_else(|| self.queue.pop())?;
         let known = &mut self.known[section];
         let mut judgement = Judgement::of(&self.bundle.sections[section], known, at.now);
-        judgement.is_usable &= known.part != Part::LeftOut(LeftOut::Running);
         if !known.part.is_left_out() {
             known.observe(&judgement, at.now);
         }
@@ -231,7 +230,14 @@ impl<'a> Tick<'a> {
                 by_pause: false,
             })
         };
-        (self.held.clone()).or_else(|| super::blocker(dependencies).or_else(spoiled))
+        let beside = || {
+            let is_running =
+                |&other: &usize| self.known[other].part == Part::LeftOut(LeftOut::Running);
+            let other = sections[section].predecessors().find(is_running)?;
+            Some(Reason::Beside(sections[other].spec.name.clone()))
+        };
+        let unmet = || super::blocker(dependencies).or_else(spoiled);
+        self.held.clone().or_else(beside).or_else(unmet)
     }
 
     /// The predecessor that would have gone first, but for jitter.

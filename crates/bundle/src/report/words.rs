@@ -184,6 +184,7 @@ impl Display for Reason {
                 }
             }
             Self::Awaits(other) => write!(f, "it goes after `{other}`, which jitter holds back"),
+            Self::Beside(other) => write!(f, "it goes after `{other}`, which another tick is running"),
             Self::Held(obstacle) => obstacle.fmt(f),
             Self::Ran(run) => run.fmt(f),
         }

@@ -1,5 +1,6 @@
 //! How a tick comes by its lease, and what fails it as a whole.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,9 @@ pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// A holder that has a job in its config has stored a record of it by then.
 pub(crate) const RECORDED_WITHIN: Duration = Duration::from_secs(30);
+
+/// The note that lists the jobs that a watch does not run. No job's name starts with a space.
+const LEFT_OUT: &str = " left out";
 
 /// How a tick stands after it has asked for the lease.
 #[derive(Debug)]
@@ -63,17 +67,24 @@ impl Jobs<'_> {
                 return Ok((opened, None));
             }
             let state = State::read(&store, &[], &self.migrate).await?;
+            let skipped: BTreeSet<String> = state.note(LEFT_OUT)?.unwrap_or_default();
             let recent = Window::ending_at(options.clock.now(), self.period);
             let unknown = self.specs.iter().find(|spec| {
                 let timetable = &spec.timetable;
                 let is_due = timetable.schedules().is_empty() || timetable.count(recent).own != 0;
                 let mut names = spec.formerly.iter().chain([&spec.name]);
-                spec.enabled && names.all(|name| state.lacks(name)) && is_due
+                let is_lacking =
+                    skipped.contains(&spec.name) || names.all(|name| state.lacks(name));
+                spec.enabled && is_lacking && is_due && !self.left_out.contains(&*spec.name)
             });
-            if unknown.is_none() || patience.min(RECORDED_WITHIN) <= began.elapsed() {
+            let left = patience
+                .min(RECORDED_WITHIN)
+                .saturating_sub(began.elapsed());
+            if unknown.is_none() || left.is_zero() {
                 return Ok((opened, unknown.map(|spec| spec.name.as_str())));
             }
-            sleep(LOOK_EVERY).await;
+            // Each look reads every record.
+            sleep((began.elapsed() / 2).max(LOOK_EVERY).min(left)).await;
             options.patience = patience.saturating_sub(began.elapsed());
         }
     }
@@ -88,7 +99,10 @@ impl Jobs<'_> {
         let open = self.open_for_all(options);
         let (holder, unknown) = match options.stop.draining().run_until_cancelled(open).await {
             None => return Entry::Barred,
-            Some(Ok((Opened::Ours(session), _))) => return Entry::Working(session),
+            Some(Ok((Opened::Ours(session), _))) => {
+                declare_left_out(&session, &BTreeSet::new());
+                return Entry::Working(session);
+            }
             Some(Ok((Opened::Theirs(holder), unknown))) => (holder, unknown),
             Some(Err(error)) => {
                 errors.add(match error {
@@ -110,7 +124,7 @@ impl Jobs<'_> {
                 holder.description,
                 "whose run did not end in time for the due work; the next tick will try again".to_owned(),
             ),
-            (Life::Alive, None) if let Some(job) = unknown => (holder.description, format!("whose config lacks `{job}`; reload it")),
+            (Life::Alive, None) if let Some(job) = unknown => (holder.description, format!("which skips `{job}` or lacks it in its config; reload or restart it")),
             (Life::Alive, None) => {
                 tracing::info!("leaving the work to {}, which holds the lease", holder.description);
                 return Entry::Locked;
@@ -124,6 +138,14 @@ impl Jobs<'_> {
         };
         errors.add(format_args!("the lease is held by {who}, {trouble}"));
         Entry::Barred
+    }
+}
+
+/// Tells the ticks that find the lease taken which `jobs` its holder will not run.
+pub(super) fn declare_left_out(session: &Session, jobs: &BTreeSet<&str>) {
+    let declared = session.state().note::<BTreeSet<String>>(LEFT_OUT);
+    if !declared.is_ok_and(|declared| declared.iter().flatten().eq(jobs)) {
+        session.save_note(LEFT_OUT, jobs);
     }
 }
 

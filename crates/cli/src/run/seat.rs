@@ -4,7 +4,7 @@
 //! that lease is held. It takes the config's lease only for a moment, whenever it writes.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use timewindow_runner::store::{Acquired, Error, Holder, Lease, Life, Store};
 use timewindow_runner::{Obstacle, Opened, Options, Session};
 use tokio::time::sleep;
 
-use super::Reporter;
+use super::{Entry, Errors, Reporter};
 use crate::Jobs;
 
 /// The note that lists each seat's jobs. No job's name starts with a space.
@@ -39,31 +39,76 @@ pub struct Seat<'a> {
 }
 
 impl Jobs<'_> {
-    /// Finds who sits in the seats, and frees those of ticks that have ended. For one that has any of
-    /// the `wanted` jobs, it waits within `patience` for a sign of life.
-    ///
-    /// # Errors
-    /// When the store fails.
-    pub async fn neighbours(
+    /// [Enters](Self::enter), and finds the ticks beside it. One that has any of its jobs is given
+    /// time to show that it lives. Meanwhile the lease is given back, since the others write under it.
+    pub async fn enter_beside(
         &self,
-        session: &Session,
-        wanted: impl Fn(&str) -> bool,
-        patience: Duration,
-    ) -> Result<Neighbours, Error> {
+        options: &Options,
+        insists: Option<&str>,
+        errors: &mut Errors,
+    ) -> (Entry, Result<Neighbours, Error>) {
+        let (began, mut alive) = (Instant::now(), HashSet::new());
+        let left = || options.patience.saturating_sub(began.elapsed());
+        loop {
+            let options = Options {
+                patience: left(),
+                ..options.clone()
+            };
+            let session = match self.enter(&options, insists, errors).await {
+                Entry::Working(session) => session,
+                entry => return (entry, Ok(Neighbours::default())),
+            };
+            let mut found = self.neighbours(&session).await;
+            let mut silent = Vec::new();
+            for (&seat, (holder, jobs)) in found.iter_mut().flat_map(|found| &mut found.0) {
+                let matters =
+                    seat == QUEUE || jobs.iter().any(|job| !self.left_out.contains(&**job));
+                match holder.life {
+                    Life::Silent if alive.contains(&holder.description) => {
+                        holder.life = Life::Alive
+                    }
+                    Life::Silent if matters => silent.push(seat),
+                    _ => {}
+                }
+            }
+            if silent.is_empty() || left().is_zero() {
+                return (Entry::Working(session), found);
+            }
+            errors.close(&session).await;
+            for seat in silent {
+                let look = self.holder_of(seat, left());
+                // A store that has failed fails the next round too.
+                if let Some(Ok(Some(holder))) =
+                    options.stop.draining().run_until_cancelled(look).await
+                    && holder.life == Life::Alive
+                {
+                    alive.insert(holder.description);
+                }
+            }
+        }
+    }
+
+    /// Finds who sits in the seats, and frees those of ticks that have ended.
+    async fn neighbours(&self, session: &Session) -> Result<Neighbours, Error> {
         let (listed, mut found) = (listed(session)?, Neighbours::default());
         let count = listed.len();
         for (number, jobs) in listed {
-            let matters = number == QUEUE || jobs.iter().any(|job| wanted(job));
-            let patience = if matters { patience } else { Duration::ZERO };
-            match self.bid(number, None, patience).await? {
-                Acquired::Won(lease) => lease.release().await?,
-                Acquired::Held(holder) => drop(found.0.insert(number, (holder, jobs))),
-            }
+            let holder = self.holder_of(number, Duration::ZERO).await?;
+            found
+                .0
+                .extend(holder.map(|holder| (number, (holder, jobs))));
         }
         if found.0.len() != count {
             session.save_note(SEATS, &found.list());
         }
         Ok(found)
+    }
+
+    async fn holder_of(&self, seat: u32, patience: Duration) -> Result<Option<Holder>, Error> {
+        match self.bid(seat, None, patience).await? {
+            Acquired::Won(lease) => lease.release().await.map(|()| None),
+            Acquired::Held(holder) => Ok(Some(holder)),
+        }
     }
 
     /// Asks for the lease, for one who may touch any job. A tick in a seat counts as a holder; the
@@ -85,7 +130,7 @@ impl Jobs<'_> {
         session: Box<Session>,
         otherwise: impl AsyncFnOnce(&Session),
     ) -> Result<Opened, Error> {
-        let found = self.neighbours(&session, |_| false, Duration::ZERO).await;
+        let found = self.neighbours(&session).await;
         let Some(theirs) = found.map(|found| found.worst().cloned()).transpose() else {
             return Ok(Opened::Ours(session));
         };
@@ -94,10 +139,11 @@ impl Jobs<'_> {
         theirs.map(Opened::Theirs)
     }
 
-    /// Has new ticks leave their work to a watch, unless another watch has done so.
+    /// Has new ticks leave their work to a watch, unless another watch has done so. They do that for
+    /// one period, since nobody does the work meanwhile.
     pub(super) async fn queue(&self, session: &Session) -> Result<Option<Lease>, Error> {
         let mut list = listed(session)?;
-        let Acquired::Won(lease) = self.bid(QUEUE, None, Duration::ZERO).await? else {
+        let Acquired::Won(lease) = self.bid(QUEUE, Some(self.period), Duration::ZERO).await? else {
             return Ok(None);
         };
         list.insert(QUEUE, Vec::new());
@@ -129,7 +175,9 @@ impl Neighbours {
     /// The watch that will have every job once the seats are left, if they can be expected to be.
     pub fn waiting_watch(&self) -> Option<&Holder> {
         let (watch, _) = self.0.get(&QUEUE)?;
-        (self.worst().is_none_or(|tick| tick.life != Life::Overdue)).then_some(watch)
+        let mut all = self.0.values();
+        all.all(|(holder, _)| holder.life != Life::Overdue)
+            .then_some(watch)
     }
 
     /// Who has each job that is taken.
@@ -243,7 +291,9 @@ impl<'a> Seat<'a> {
                 Ok(Opened::Theirs(_)) if began.elapsed() < most => {
                     sleep(self.store.bid_pause() / 100).await
                 }
-                Ok(Opened::Theirs(_)) => break Error::TimedOut(most),
+                Ok(Opened::Theirs(Holder { description, .. })) => {
+                    break Error::Failed(format!("its lease was not given back by {description}"));
+                }
                 Err(error) => break error,
             }
         };

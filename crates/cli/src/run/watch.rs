@@ -5,7 +5,6 @@ mod owner;
 mod shown;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -63,7 +62,7 @@ pub trait Watched: Served + Sized {
     /// How the jobs stand, for the monitors.
     fn report(&self, news: &Self::News, jobs: &Jobs) -> Report;
 
-    /// Adds to the jobs' views, for the alerts, what only the tool knows.
+    /// Adds to the jobs' views, for the monitors, what only the tool knows.
     fn amend(&self, _: &Jobs, _: &mut [JobView]) {}
 
     /// Ends the runs under way, if it can: another holder is about to repeat them.
@@ -102,13 +101,13 @@ pub async fn watch<T: Watched>(
         stopped.await;
         systemd::stopping();
     });
+    let mut refused = None;
     loop {
         let shown = Shown {
             news: loaded.tool.news(None),
             pings: Sender::new(loaded.monitor.jobs.clone()),
-            untried: HashMap::new(),
             errors: Errors::default(),
-            refused: None,
+            refused,
             site,
             loaded: Rc::clone(&loaded),
         };
@@ -128,7 +127,12 @@ pub async fn watch<T: Watched>(
         if let Some(exit) = owner.watch().await? {
             return Ok(exit);
         }
-        Shown { loaded, site, .. } = shown.into_inner();
+        Shown {
+            loaded,
+            site,
+            refused,
+            ..
+        } = shown.into_inner();
         site.iter()
             .for_each(|site| drop(site.metrics.send_replace(None)));
         tracing::info!("the store is back, so this watch returns to its lease and cursors");

@@ -35,7 +35,9 @@ pub(crate) struct Site<T> {
     pub(crate) tool: Sender<Arc<T>>,
     /// `None` until it has the lease.
     pub(crate) metrics: Sender<Option<Metrics>>,
-    /// Whether its latest write failed.
+    /// What is wrong with the watch itself, which no stored state shows.
+    pub(crate) troubles: Sender<Vec<String>>,
+    /// Whether its latest write failed, or it works without state.
     pub(crate) storage_fails: Sender<bool>,
     stop: Stop,
 }
@@ -62,6 +64,7 @@ impl<T: Served> Site<T> {
         let site = Arc::new(Self {
             tool: Sender::new(Arc::clone(tool)),
             metrics: Sender::new(None),
+            troubles: Sender::default(),
             storage_fails: Sender::new(false),
             stop: stop.clone(),
         });
@@ -89,7 +92,12 @@ async fn health<T>(State(site): Shared<T>) -> Response {
 
 async fn front<T: Served>(State(site): Shared<T>) -> Response {
     let tool = Arc::clone(&site.tool.borrow());
-    answer::page(async move || tool.page().await).await
+    answer::page(async move || {
+        let mut page = tool.page().await?;
+        page.problems.extend_from_slice(&site.troubles.borrow());
+        Ok(page)
+    })
+    .await
 }
 
 async fn status<T: Served>(State(site): Shared<T>) -> Response {

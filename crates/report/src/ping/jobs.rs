@@ -1,8 +1,8 @@
 //! The jobs' own pings: in the background, in order for each job, and a few at a time.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use timewindow_http::Client;
@@ -25,6 +25,8 @@ pub struct JobPings(Arc<Shared>);
 
 struct Shared {
     jobs: HashMap<String, Arc<Job>>,
+    /// Those that have started and not ended, perhaps under an earlier config.
+    running: std::sync::Mutex<HashMap<String, Arc<Job>>>,
     connections: Semaphore,
     /// Each ping that is under way holds a receiver.
     busy: watch::Sender<()>,
@@ -54,10 +56,17 @@ impl JobPings {
         };
         Ok(Self(Arc::new(Shared {
             jobs: urls.iter().map(job).collect::<Result<_, UrlError>>()?,
+            running: Default::default(),
             connections: Semaphore::new(MOST_CONNECTIONS),
             busy: watch::Sender::new(()),
             is_failing: AtomicBool::default(),
         })))
+    }
+
+    /// Takes over from the pings of the config `before`, so that a run ends where its start went.
+    pub fn carry_on(&self, before: &Self) {
+        let running = before.0.running().clone();
+        *self.0.running() = running;
     }
 
     /// Pings what `event` means for its job, if anything.
@@ -76,13 +85,21 @@ impl JobPings {
 
     /// Pings the start of a run.
     pub fn started(&self, job: &str) {
-        self.queue(job, Signal::Start, "");
+        let mut running = self.0.running();
+        running.remove(job);
+        if let Some(job) = self.0.jobs.get(job) {
+            running.insert(job.name.clone(), Arc::clone(job));
+            self.queue(Arc::clone(job), Signal::Start, "");
+        }
     }
 
     /// Pings its end: a success, unless there is a `failure`.
     pub fn ended(&self, job: &str, failure: Option<&str>) {
         let exit = Exit::from_success(failure.is_none());
-        self.queue(job, Signal::End(exit), failure.unwrap_or("ok"));
+        let started = self.0.running().remove(job);
+        if let Some(job) = started.or_else(|| self.0.jobs.get(job).cloned()) {
+            self.queue(job, Signal::End(exit), failure.unwrap_or("ok"));
+        }
     }
 
     /// Waits for the pings that are under way, `within` that time.
@@ -93,10 +110,7 @@ impl JobPings {
         }
     }
 
-    fn queue(&self, job: &str, signal: Signal, words: &str) {
-        let Some(job) = self.0.jobs.get(job).cloned() else {
-            return;
-        };
+    fn queue(&self, job: Arc<Job>, signal: Signal, words: &str) {
         let (shared, busy, words) = (
             Arc::clone(&self.0),
             self.0.busy.subscribe(),
@@ -116,6 +130,10 @@ impl JobPings {
 }
 
 impl Shared {
+    fn running(&self) -> MutexGuard<'_, HashMap<String, Arc<Job>>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn send(
         &self,
         job: &Job,

@@ -1,7 +1,5 @@
 //! A tick beside others that `--only` or `--skip` has given different sections.
 
-use std::time::Duration;
-
 use timewindow_cli::{Errors, Jobs, Neighbours};
 use timewindow_runner::store::{Error, Life};
 use timewindow_runner::{Plan, Record, Session, Tick};
@@ -21,19 +19,14 @@ pub(super) fn own(jobs: &Jobs, parts: &[Part]) -> Vec<String> {
     own.map(|(spec, _)| spec.name.clone()).collect()
 }
 
-/// Finds the other ticks, and leaves them the sections that they have.
-pub(super) async fn give_way(
+/// Leaves to the `neighbours` the sections that they have.
+pub(super) fn give_way(
     jobs: &Jobs<'_>,
     session: &Session,
-    patience: Duration,
+    neighbours: &Neighbours,
     parts: &mut [Part],
     errors: &mut Errors,
-) -> Result<Neighbours, Error> {
-    let wanted = |name: &str| {
-        let mut sections = jobs.specs.iter().zip(&*parts);
-        sections.any(|(spec, part)| spec.name == name && !part.is_left_out())
-    };
-    let neighbours = jobs.neighbours(session, wanted, patience).await?;
+) {
     let (taken, watch) = (neighbours.by_job(), neighbours.waiting_watch());
     for (spec, part) in jobs.specs.iter().zip(parts) {
         let Some(holder) = taken.get(&*spec.name).copied().or(watch) else {
@@ -61,7 +54,6 @@ pub(super) async fn give_way(
             *part = Part::LeftOut(LeftOut::Taken);
         }
     }
-    Ok(neighbours)
 }
 
 /// A plan for every section. Those of the `neighbours` are only to read, and are not stored.

@@ -166,7 +166,7 @@ impl Member {
         }
     }
 
-    fn section(&self) -> &Section {
+    pub(super) fn section(&self) -> &Section {
         &self.config.bundle.sections[self.index]
     }
 

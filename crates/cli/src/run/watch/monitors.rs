@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use timewindow::{duration, headroom};
-use timewindow_report::{Exit, Monitor};
+use timewindow_report::Monitor;
 use timewindow_runner::Session;
 use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -29,10 +29,12 @@ pub(super) async fn keep_reporting<T: Watched>(
     until: Option<Instant>,
     mut changes: Receiver<()>,
 ) -> Result<Infallible, Failure> {
-    let (mut due, mut pinged) = (Instant::now(), None);
+    let (mut due, mut pinged, mut config) = (Instant::now(), None, Weak::new());
     loop {
         let (loaded, began) = (Rc::clone(&shown.borrow().loaded), Instant::now());
-        if due <= began {
+        // A reload may have brought a shorter `tick`, or another monitor.
+        let before = std::mem::replace(&mut config, Rc::downgrade(&loaded));
+        if due <= began || !before.ptr_eq(&config) {
             let jobs = loaded.tool.jobs()?;
             // It starts nothing after its time. Others must not leave it the work for ever.
             if until.is_none_or(|until| began < until + duration::DAY) {
@@ -44,16 +46,15 @@ pub(super) async fn keep_reporting<T: Watched>(
         let site = shown.borrow().site.clone();
         let is_wanted = loaded.monitor.is_watched() || site.is_some();
         let jobs = is_wanted.then(|| loaded.tool.jobs()).transpose()?;
-        let report = jobs.map(|jobs| shown.borrow().report(&jobs));
+        let report = jobs.map(|jobs| shown.borrow().report(&jobs, Some(session)));
         if let Some((site, report)) = site.zip(report.as_ref()) {
             site.metrics
                 .send_replace(Some(loaded.monitor.samples(report)));
-            site.storage_fails.send_replace(session.is_failing());
+            site.troubles.send_replace(shown.borrow().troubles());
+            (site.storage_fails).send_replace(session.is_failing() || !session.is_recorded());
         }
         let took = began.elapsed();
-        let may_be_green = shown.borrow().untried.is_empty();
-        let is_news = |exit| pinged != Some(exit) && (may_be_green || exit != Exit::Done);
-        if let Some(report) = report.filter(|report| is_news(report.pinged())) {
+        if let Some(report) = report.filter(|report| pinged != Some(report.pinged())) {
             pinged = Some(report.pinged());
             loaded.monitor.report(report, Monitor::PATIENCE).await;
         }

@@ -11,13 +11,14 @@ use timewindow_output::text::counted;
 use timewindow_report::{Exit, Monitor};
 use timewindow_runner::scheduler::{Turn, Watch, Watcher};
 use timewindow_runner::store::{Error, Holder, LEASE_TERM, Lease};
-use timewindow_runner::{Job, Opened, Options, Session, Stay, Tick};
+use timewindow_runner::{Opened, Options, Session, Stay, Tick};
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
 use super::Watched;
 use super::monitors::{keep_alerting, keep_reporting, silence};
 use super::shown::{Loaded, Shown};
+use crate::run::lease::declare_left_out;
 use crate::serve::Site;
 use crate::{Entry, Errors, Failure, Jobs, Listen, Signals, Stopping, started, systemd};
 
@@ -72,7 +73,7 @@ impl<T: Watched> Owner<'_, T> {
         let pings = shown.borrow().pings.subscribe();
         session.observe(move |event| pings.borrow().observe(event));
         let (loaded, until) = (self.loaded(), self.until);
-        (shown.borrow_mut()).take_over(&loaded.tool.jobs()?, &session.state());
+        declare_left_out(&session, &jobs.left_out);
         let watch = loaded.tool.watch();
         let tick = Tick {
             forgetful: jobs.has_no_memory(&session.state()),
@@ -217,7 +218,8 @@ impl<T: Watched> Owner<'_, T> {
             _ => Exit::from_success(errors.is_empty() && !fell_short),
         };
         shown.borrow_mut().errors = errors.clone();
-        let report = (is_tick || exit == Exit::Failed).then(|| shown.borrow().report(&jobs));
+        let report =
+            (is_tick || exit == Exit::Failed).then(|| shown.borrow().report(&jobs, session));
         (loaded.tool).finish(
             &mut shown.borrow_mut().news,
             &errors,
@@ -253,9 +255,7 @@ impl<T: Watched> Owner<'_, T> {
 
 impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
     fn ended(&mut self, turn: Turn<T::Job>) {
-        let shown = &mut *self.shown.borrow_mut();
-        shown.untried.remove(&turn.plan.spec().name);
-        let Shown { news, pings, .. } = shown;
+        let Shown { news, pings, .. } = &mut *self.shown.borrow_mut();
         self.fell_short |= !T::ended(news, &turn, self.jobs, &pings.borrow());
         // A run that is left to finish after a signal is not cut short, however it ends.
         self.cut_short |= self.stopping.stop.aborting().is_cancelled() && !turn.is_green();
@@ -274,11 +274,9 @@ impl<T: Watched> Watcher<T::Job> for Owner<'_, T> {
                     let count = counted(watch.jobs.len(), self.jobs.noun);
                     tracing::info!("reloaded: watching {count}");
                     systemd::ready(&format!("watching {count}"));
+                    loaded.monitor.jobs.carry_on(&shown.pings.borrow());
                     shown.pings.send_replace(loaded.monitor.jobs.clone());
                     shown.news = loaded.tool.news(Some(&shown.news));
-                    let names = watch.jobs.iter().map(|job| &job.spec().name);
-                    let untried = names.filter_map(|name| shown.untried.remove_entry(name));
-                    shown.untried = untried.collect();
                     if let Some(site) = &shown.site {
                         site.tool.send_replace(Arc::clone(&loaded.tool));
                     }

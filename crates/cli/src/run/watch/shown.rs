@@ -1,13 +1,11 @@
 //! What a watch knows of itself, and shares with the tasks that tell its monitors.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use timewindow::duration;
 use timewindow_report::{Exit, JobPings, Monitor, Report};
-use timewindow_runner::{Session, Spec, State};
+use timewindow_runner::{Health, Session, Tick};
 use tokio::sync::watch::Sender;
 
 use super::Watched;
@@ -48,9 +46,6 @@ pub(super) struct Shown<T: Watched> {
     /// Those of `loaded`, where the session's observer can reach them.
     pub(super) pings: Sender<JobPings>,
     pub(super) news: T::News,
-    /// The jobs that were in trouble before this watch and have yet to end a turn, with their lost
-    /// firings. The `news` knows nothing of them.
-    pub(super) untried: HashMap<String, u64>,
     pub(super) errors: Errors,
     /// Why the watch is not running what its file says.
     pub(super) refused: Option<String>,
@@ -58,30 +53,37 @@ pub(super) struct Shown<T: Watched> {
 }
 
 impl<T: Watched> Shown<T> {
-    pub(super) fn take_over(&mut self, jobs: &Jobs, state: &State) {
-        // The turn of a daemon never ends.
-        let ends =
-            |spec: &Spec| spec.timeout < duration::MAX || !spec.timetable.schedules().is_empty();
-        let specs = jobs.specs.iter().filter(|spec| spec.enabled && ends(spec));
-        let untried = specs.filter_map(|spec| {
-            let record = state.record(&spec.name)?;
-            let lost = record.lost_firings();
-            (record.failures != 0 || lost != 0).then(|| (spec.name.clone(), lost))
-        });
-        self.untried = untried.collect();
-    }
-
     pub(super) fn troubles(&self) -> Vec<String> {
         self.errors.iter().chain(&self.refused).cloned().collect()
     }
 
-    pub(super) fn report(&self, jobs: &Jobs) -> Report {
-        let mut report = self.loaded.tool.report(&self.news, jobs);
-        (report.lost).retain(|(job, _)| !self.untried.contains_key(job));
-        report.lost.extend(self.untried.clone());
-        for trouble in self.troubles() {
+    /// The `news` knows only the turns of this watch, so the session's records have the last word.
+    pub(super) fn report(&self, jobs: &Jobs, session: Option<&Session>) -> Report {
+        let (tool, mut troubles) = (&self.loaded.tool, self.troubles());
+        let mut report = tool.report(&self.news, jobs);
+        let views = session.map(|session| {
+            let tick = Tick::at(session.clock().now(), jobs.period);
+            jobs.views(&session.state(), &tick, None)
+        });
+        match views {
+            Some(Ok(mut views)) => {
+                tool.amend(jobs, &mut views);
+                let failing = views.iter().find(|view| view.health == Health::Failing);
+                let failing = failing.filter(|_| report.exit == Exit::Done);
+                troubles.extend(
+                    failing.map(|view| format!("the latest run of `{}` failed", view.name)),
+                );
+                report.lost = views
+                    .into_iter()
+                    .map(|view| (view.name, view.lost))
+                    .collect();
+            }
+            Some(Err(error)) => troubles.push(error.to_string()),
+            None => {}
+        }
+        if !troubles.is_empty() {
             report.exit = Exit::Failed;
-            report.headline += &format!("; {trouble}");
+            report.headline = format!("{}; {}", troubles.join("; "), report.headline);
         }
         report
     }
