@@ -45,8 +45,6 @@ runs:
 
     - name: Name the state
       id: state
-      # A call by hand uses none.
-      if: inputs.route == ''
       shell: bash
       run: exec bash "$GITHUB_ACTION_PATH/name.sh"
       env:
@@ -81,6 +79,7 @@ runs:
       env:
         FOUND: ${{ steps.lookup.outputs.cache-matched-key }}
         GITHUB_TOKEN: ${{ inputs.token }}
+        INPUT_ROUTE: ${{ inputs.route }}
         PREFIXES: ${{ steps.state.outputs.prefixes }}
 
     - name: Call the due routes
@@ -108,6 +107,13 @@ runs:
       with:
         path: ${{ steps.state.outputs.paths }}
         key: ${{ steps.state.outputs.key }}
+
+    - name: Save a copy, in case the base URL changes
+      if: always() && steps.state.outputs.key != '' && steps.tick.outputs.save == 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.state.outputs.paths }}
+        key: ${{ steps.state.outputs.copy }}
 
     # A save that fails is only a warning, and has no output.
     - name: Look for the saved state

@@ -28,7 +28,8 @@ archive="dispatch-$target.tar.gz"
 folder=$(mktemp -d "$RUNNER_TEMP/dispatch.XXXXXX")
 
 download "$archive"
-expected=$INPUT_SHA256
+# GitHub shows a digest as `sha256:…`.
+expected=$(tr -d '[:space:]' <<<"${INPUT_SHA256#*sha256:}" | tr A-F a-f)
 if [[ -z $expected ]]; then
   download SHA256SUMS
   expected=$(awk -v name="$archive" '$2 == name { print $1 }' "$folder/SHA256SUMS")

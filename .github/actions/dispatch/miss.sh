@@ -5,6 +5,11 @@ set -euo pipefail
 source "$GITHUB_ACTION_PATH/caches.sh"
 
 fail() {
+  # A call by hand saves nothing, and is the way round a cache that is down.
+  if [[ -n $INPUT_ROUTE ]]; then
+    echo "::warning title=dispatch::$1, so any pause of the route is ignored"
+    exit 0
+  fi
   echo "::error title=dispatch::$1, so nothing was called; the next run that restores it catches up$2"
   exit 1
 }

@@ -30,7 +30,10 @@ file=${file#"$(pwd -P)"/}
 
 # Entries cannot be replaced, so each use saves a new one; a prefix finds the newest.
 prefix="dispatch-state-$(digest "$INPUT_CONFIG $GITHUB_JOB $MATRIX $origin $file")-"
-prefixes=("$prefix")
+# A new base URL starts from this workflow's latest state. Another's may hold an outdated record of it.
+latest="dispatch-latest-$(digest "$INPUT_CONFIG $GITHUB_JOB $MATRIX ${GITHUB_WORKFLOW_REF%%@*} $file")-"
+use="$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT-$RANDOM$RANDOM"
+prefixes=("$prefix" "$latest")
 paths=("$file" "$file-wal")
 if [[ /$file == */.timewindow/state.db ]]; then
   # Where version 0.1 of the action kept it.
@@ -38,7 +41,7 @@ if [[ /$file == */.timewindow/state.db ]]; then
   paths=("${file%/*}")
 fi
 {
-  echo "key=$prefix$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT-$RANDOM$RANDOM"
+  printf '%s\n' "key=$prefix$use" "copy=$latest$use"
   printf '%s\n' "prefixes<<//" "${prefixes[@]}" //
   printf '%s\n' "paths<<//" "${paths[@]}" //
 } >>"$GITHUB_OUTPUT"

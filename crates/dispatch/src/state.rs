@@ -98,7 +98,8 @@ pub(crate) enum Gap {
     None,
     /// Ticks are on record, and some route is not.
     Route,
-    Everything,
+    /// With up to when nothing was owed at another base URL, if that is on record.
+    Everything(Option<Timestamp>),
 }
 
 pub(crate) struct Hinted {
@@ -116,7 +117,7 @@ impl Gap {
         match (config.routes.iter().all(is_known), state.jobs().next()) {
             (true, _) => Self::None,
             (false, Some(_)) => Self::Route,
-            (false, None) => Self::Everything,
+            (false, None) => Self::Everything(state.elsewhere),
         }
     }
 
@@ -144,7 +145,7 @@ impl Gap {
             Some(Err(error)) => tracing::warn!("{CRON_SINCE} is ignored: {error}"),
             None => {}
         }
-        let mut is_blind = self == Self::Everything && tick.hint.is_none();
+        let mut is_blind = matches!(self, Self::Everything(_)) && tick.hint.is_none();
         if let Some(token) = github::token().filter(|_| is_blind) {
             let runs = github::previous_runs(client, &token).await;
             is_blind &= runs.error.is_some() && runs.completed.is_none();
@@ -173,6 +174,11 @@ impl Gap {
                     last,
                 ),
             });
+            // A manual tick may since have made a firing there.
+            if let (Self::Everything(Some(elsewhere)), Some(hint)) = (self, &mut tick.hint) {
+                let since = hint.doubtful.since().min(elsewhere);
+                *hint = Hint::new(Source::OtherTarget, since, tick.now);
+            }
         }
         Hinted { tick, is_blind }
     }

@@ -54,7 +54,7 @@ pub struct State {
     /// tells of them takes them out.
     pub new_losses: HashMap<String, Timestamp>,
     /// Up to when the same jobs owed nothing against another target.
-    elsewhere: Option<Timestamp>,
+    pub elsewhere: Option<Timestamp>,
 }
 
 impl State {

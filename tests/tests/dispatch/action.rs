@@ -36,6 +36,7 @@ fn step(project: &Project, script: &str) -> Run {
         .env("INPUT_CONFIG", "dispatch.toml")
         .env("GITHUB_ACTION_PATH", folder)
         .env("GITHUB_JOB", "tick")
+        .env("GITHUB_WORKFLOW_REF", "octo/app/a.yml@refs/heads/main")
         .env("GITHUB_REF", "refs/heads/main")
         .env("GITHUB_REPOSITORY", "octo/app")
         .env("GITHUB_RUN_ID", "7")
@@ -144,7 +145,7 @@ fn it_installs_its_own_release_and_names_the_state_that_a_failed_tick_leaves() {
     let prefixes = Vec::from_iter(state["prefixes"].lines());
     assert!(state["key"].starts_with(&format!("{}7-2-", prefixes[0])));
     // What version 0.1 saved under.
-    assert_eq!(prefixes[1], "dispatch-643a1c3714b37c3f-");
+    assert_eq!(prefixes[2], "dispatch-643a1c3714b37c3f-");
 
     let inputs = [
         config,
@@ -185,6 +186,52 @@ fn each_target_has_a_cache_entry_of_its_own() {
         assert_eq!(Vec::from_iter(keys.iter().filter(finds)), [own]);
         assert_ne!(again["key"], *own);
     }
+}
+
+#[test]
+fn a_new_base_url_falls_back_on_the_state_of_its_own_workflow_and_matrix_entry_alone() {
+    if !has_tools() {
+        return;
+    }
+    let rig = Rig::new("[routes]\n'/a' = '@hourly'");
+    let old = name(&rig, &[]);
+    for (other, finds) in [
+        (("GITHUB_RUN_ID", "8"), true),
+        (
+            ("GITHUB_WORKFLOW_REF", "octo/app/b.yml@refs/heads/main"),
+            false,
+        ),
+        (("MATRIX", r#"{"tenant": "b"}"#), false),
+    ] {
+        let new = name(&rig, &[("INPUT_BASE_URL", "https://new.test"), other]);
+        let found = (new["prefixes"].lines()).position(|prefix| old["copy"].starts_with(prefix));
+        assert_eq!(found, finds.then_some(1), "{other:?}");
+    }
+}
+
+#[test]
+fn a_call_by_hand_restores_the_state_for_its_pauses_but_can_do_without() {
+    if !has_tools() {
+        return;
+    }
+    let action = fs::read_to_string(repository().join(".github/actions/dispatch/action.yml"));
+    assert!(!action.unwrap().contains("if: inputs.route"));
+    let project = Project::new(&[]);
+    let unrestored = step(&project, "miss.sh").envs([("FOUND", "new-1"), ("INPUT_ROUTE", "/a")]);
+    unrestored.output().exits(0).says("::warning");
+}
+
+#[test]
+fn a_digest_may_be_written_as_github_shows_it() {
+    let Some(release) = release(false) else {
+        return;
+    };
+    let project = Project::new(&[]);
+    install(&project, &release, &[]).exits(0);
+    let sums = outputs(&project)["binary"].clone();
+    let sums = fs::read_to_string(std::path::Path::new(&sums).with_file_name("SHA256SUMS"));
+    let digest = format!(" sha256:{}\n", sums.unwrap()[..64].to_uppercase());
+    install(&project, &release, &[("INPUT_SHA256", &digest)]).exits(0);
 }
 
 #[test]

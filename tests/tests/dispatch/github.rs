@@ -251,3 +251,21 @@ fn a_scheduled_run_with_no_source_makes_its_calls_then_fails_with_the_remedy() {
         .output()
         .exits(0);
 }
+
+#[test]
+fn a_new_base_url_is_in_doubt_since_the_previous_run_whichever_target_ticked_last() {
+    // A manual tick has made the firing, or another workflow's has not.
+    let github = listing(vec![scheduled("success", "07:00")]);
+    let (rig, moved) = (Rig::new(CONFIG), App::ok());
+    for time in ["07:00", "08:30"] {
+        rig.tick(time).exits(0);
+    }
+    let output = job(&rig, &github)
+        .env("CRON_BASE_URL", moved.url())
+        .output();
+    assert_route(
+        &output.exits(1),
+        "/daily",
+        json!({ "calls": 0, "uncertain": 1 }),
+    );
+}
