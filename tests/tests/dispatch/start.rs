@@ -154,6 +154,47 @@ fn init_lets_a_call_outlast_the_longest_max_duration() {
 }
 
 #[test]
+fn init_takes_no_idle_file_for_the_mirror_beside_a_config_that_it_cannot_read() {
+    let project = Project::new(&[
+        (".git/HEAD", ""),
+        ("vercel.ts", ""),
+        ("docs/vercel.json", "{}"),
+    ]);
+    project.run("dispatch init").exits(0);
+    project.write(
+        "dispatch.toml",
+        project.read("dispatch.toml") + "'/api/a' = '0 8 * * *'",
+    );
+    project.run("dispatch check").exits(2);
+}
+
+#[test]
+fn init_finds_a_jobs_source_in_each_layout_or_names_the_job() {
+    let plain = "export const maxDuration = 800";
+    for (file, source, is_found) in [
+        ("src/app/(cron)/(daily)/api/a/route.ts", plain, true),
+        ("app/api/[job]/route.tsx", plain, true),
+        ("app/[...all]/route.js", plain, true),
+        ("pages/api/a/index.ts", plain, true),
+        (
+            "src/routes/api/a/+server.ts",
+            "config = { maxDuration: 800 }",
+            true,
+        ),
+        ("api/a.mjs", "const maxDuration: number = 8_00;", true),
+        ("app/api/b/route.ts", plain, false),
+        ("app/api/a/[id]/route.ts", plain, false),
+    ] {
+        let project = Project::new(&[(".git/HEAD", ""), ("vercel.json", DAILY), (file, source)]);
+        let said = project.run("dispatch init").exits(0).stdout;
+        let checked = project.run("dispatch check --json").exits(0);
+        let timeout = if is_found { "810s" } else { "2m" };
+        assert_eq!(routes(&checked)[0]["timeout"], timeout, "{file}");
+        assert_eq!(said.contains("/api/a"), !is_found, "{file}");
+    }
+}
+
+#[test]
 fn init_writes_nothing_from_input_that_it_cannot_use() {
     let project = Project::new(&[(".git/HEAD", "")]);
     project

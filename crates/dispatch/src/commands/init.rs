@@ -12,7 +12,7 @@ use timewindow_cli::{Failure, scaffold};
 use timewindow_report::Exit;
 use timewindow_vercel::Job;
 
-use self::survey::Vercel;
+use self::survey::{Durations, Vercel};
 use crate::args::InitArgs;
 use crate::config::{DEFAULT_TIMEOUT, RoutePath, parse_origin};
 
@@ -37,8 +37,8 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
         .unwrap_or(folder);
 
     let vercel = Vercel::find(folder, top, args.mirror.as_deref()).map_err(Failure::usage)?;
-    let timeout = vercel
-        .max_duration(folder)
+    let Durations { longest, unseen } = vercel.durations(folder);
+    let timeout = longest
         .map(|longest| longest.saturating_add(TIMEOUT_MARGIN))
         .filter(|&timeout| DEFAULT_TIMEOUT < timeout);
     let config = config(args.base_url.as_deref(), &vercel, timeout).map_err(Failure::usage)?;
@@ -54,12 +54,17 @@ pub(crate) fn run(file: &Path, args: &InitArgs) -> Result<Exit, Failure> {
     );
     let exit = scaffold::init(&files)?;
 
-    scaffold::next_steps(next_steps(file, &vercel, args));
+    scaffold::next_steps(next_steps(file, &vercel, &unseen, args));
     Ok(exit)
 }
 
 /// Finish the config, start the ticks, and give them work or a watcher.
-fn next_steps(file: &Path, vercel: &Vercel, args: &InitArgs) -> [String; 3] {
+fn next_steps(
+    file: &Path,
+    vercel: &Vercel,
+    unseen: &BTreeSet<&str>,
+    args: &InitArgs,
+) -> [String; 3] {
     let dispatch = match file.to_string_lossy() {
         usual if usual == "dispatch.toml" => crate::TOOL.to_owned(),
         other => format!(
@@ -67,11 +72,16 @@ fn next_steps(file: &Path, vercel: &Vercel, args: &InitArgs) -> [String; 3] {
             shlex::try_quote(&other).unwrap_or_default()
         ),
     };
+    let timeout = unseen.first().map(|route| {
+        let others = if unseen.len() == 1 { "" } else { " and others" };
+        format!("set `timeout` above any maxDuration of {route}{others} (no source was found), ")
+    });
     let edits = [
         vercel.jobs().is_empty().then_some("list your routes, "),
         args.base_url.is_none().then_some("set `base_url`, "),
         matches!(vercel, Vercel::Elsewhere)
             .then_some("set `mirror` to the app's vercel.json or to false, "),
+        timeout.as_deref(),
     ];
     let edits = String::from_iter(edits.into_iter().flatten());
     let check = format!("run `{dispatch} check --probe`, which calls no route");

@@ -1,5 +1,6 @@
 //! What a repository shows of an app on Vercel: its `vercel.json`, and how long its routes may run.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +10,9 @@ use walkdir::{DirEntry, WalkDir};
 
 /// Reaches `packages/apps/web/site/vercel.json`, without crawling a whole home folder.
 const DEEPEST: usize = 5;
+
+/// The same for a handler, from its app's folder.
+const DEEPEST_SOURCE: usize = 12;
 
 /// Configs that only Vercel can evaluate.
 const UNREADABLE: [&str; 5] = [
@@ -38,15 +42,13 @@ impl Vercel {
             Some(file) => Some(file.to_owned()),
             None => only_file(folder)?,
         };
-        let is_config = |file: PathBuf| {
-            file.ends_with(vercel::FILE_NAME) || UNREADABLE.iter().any(|name| file.ends_with(name))
-        };
+        let is_config = |file: PathBuf| file.ends_with(vercel::FILE_NAME) || is_unreadable(&file);
         Ok(match file {
             Some(file) => Self::Found {
                 project: vercel::read(&folder.join(&file))?,
                 file,
             },
-            None if files_below(top).any(is_config) => Self::Elsewhere,
+            None if files_below(top, DEEPEST).any(is_config) => Self::Elsewhere,
             None => Self::Absent,
         })
     }
@@ -58,29 +60,52 @@ impl Vercel {
         }
     }
 
-    /// The longest `maxDuration` in the file, or in the source of a route that it schedules.
-    pub(super) fn max_duration(&self, folder: &Path) -> Option<Duration> {
+    /// What the file, and the source of each route that it schedules, say of `maxDuration`.
+    pub(super) fn durations(&self, folder: &Path) -> Durations<'_> {
         let Self::Found { file, project } = self else {
-            return None;
+            return Durations::default();
         };
-        let app = folder.join(file.parent()?);
-        let sources = project.jobs.iter().flat_map(|job| sources(&job.path));
-        let texts = sources.filter_map(|source| fs::read_to_string(app.join(source)).ok());
-        texts
-            .map(|text| declared_duration(&text))
-            .max()
-            .flatten()
-            .max(project.max_duration)
+        let app = folder.join(file.parent().unwrap_or(file));
+        let mut durations = Durations {
+            longest: project.max_duration,
+            unseen: project.jobs.iter().map(|job| &*job.path).collect(),
+        };
+        for source in files_below(&app, DEEPEST_SOURCE) {
+            if let Some(pattern) = served_path(&source)
+                && project.jobs.iter().any(|job| fits(&pattern, &job.path))
+                && let Ok(text) = fs::read_to_string(app.join(&source))
+            {
+                durations.longest = durations.longest.max(declared_duration(&text));
+                durations.unseen.retain(|route| !fits(&pattern, route));
+            }
+        }
+        durations
     }
+}
+
+/// How long an app's jobs may run.
+#[derive(Default)]
+pub(super) struct Durations<'a> {
+    pub(super) longest: Option<Duration>,
+    /// The routes whose source was not found.
+    pub(super) unseen: BTreeSet<&'a str>,
+}
+
+fn is_unreadable(file: &Path) -> bool {
+    UNREADABLE.iter().any(|name| file.ends_with(name))
 }
 
 /// The one `vercel.json` that matters: a file with jobs outranks one without, and then the one in
 /// `folder` itself outranks the rest.
 fn only_file(folder: &Path) -> Result<Option<PathBuf>, String> {
-    let found = files_below(folder).filter(|file| file.ends_with(vercel::FILE_NAME));
+    let found = files_below(folder, DEEPEST).filter(|file| file.ends_with(vercel::FILE_NAME));
     let (idle, busy): (Vec<_>, Vec<_>) = found.partition(|file| {
         vercel::read(&folder.join(file)).is_ok_and(|project| project.jobs.is_empty())
     });
+    // The jobs may be in that config, and a mirror without them would let both call them.
+    if busy.is_empty() && files_below(folder, DEEPEST).any(|file| is_unreadable(&file)) {
+        return Ok(None);
+    }
     let mut files = if busy.is_empty() { idle } else { busy };
     if files.iter().any(|file| file == vercel::FILE_NAME) {
         Ok(Some(vercel::FILE_NAME.into()))
@@ -95,42 +120,55 @@ fn only_file(folder: &Path) -> Result<Option<PathBuf>, String> {
 }
 
 /// Paths that start at `folder`, outside hidden folders and installed packages.
-fn files_below(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn files_below(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> {
     let is_own = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules")
     };
-    let walk = WalkDir::new(folder).max_depth(DEEPEST).sort_by_file_name();
+    let walk = WalkDir::new(folder).max_depth(depth).sort_by_file_name();
     let entries = walk.into_iter().filter_entry(is_own).flatten();
     entries.filter_map(move |entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()))
 }
 
-/// Where Next.js, and Vercel's own `api` folder, keep the handler of `route`.
-fn sources(route: &str) -> impl Iterator<Item = String> {
-    let path = route
-        .split_once('?')
-        .map_or(route, |(path, _)| path)
-        .trim_matches('/');
-    [
-        format!("app/{path}/route"),
-        format!("src/app/{path}/route"),
-        format!("pages/{path}"),
-        format!("src/pages/{path}"),
-        path.to_owned(),
-    ]
-    .into_iter()
-    .flat_map(|stem| [format!("{stem}.ts"), format!("{stem}.js")])
+/// The segments of the path that `source` would handle in Next.js, SvelteKit or Vercel's `api` folder.
+fn served_path(source: &Path) -> Option<Vec<&str>> {
+    let (stem, extension) = source.to_str()?.rsplit_once('.')?;
+    let mut parts = Vec::from_iter(stem.strip_prefix("src/").unwrap_or(stem).split('/'));
+    // A group, as in `(cron)`, is no part of the path.
+    parts.retain(|part| !part.starts_with('('));
+    let path = match &parts[..] {
+        ["app", path @ .., "route"] | ["routes", path @ .., "+server"] => path,
+        ["pages", path @ ..] | path => path.strip_suffix(&["index"]).unwrap_or(path),
+    };
+    let is_code = ["js", "jsx", "mjs", "mts", "ts", "tsx"].contains(&extension);
+    is_code.then(|| path.to_vec())
+}
+
+/// In `pattern`, `[name]` stands for one segment, and `[...name]` for the rest.
+fn fits(pattern: &[&str], route: &str) -> bool {
+    let path = route.split_once('?').map_or(route, |(path, _)| path);
+    let mut segments = path.split('/').filter(|segment| !segment.is_empty());
+    for &part in pattern {
+        match segments.next() {
+            _ if part.contains("[...") => return true,
+            Some(segment) if segment == part || part.starts_with('[') => {}
+            _ => return false,
+        }
+    }
+    segments.next().is_none()
 }
 
 /// As in `export const maxDuration = 300`, or `config = { maxDuration: 300 }`.
 fn declared_duration(source: &str) -> Option<Duration> {
     let seconds = source.split("maxDuration").skip(1).filter_map(|after| {
         let value = after.trim_start().strip_prefix(['=', ':'])?.trim_start();
-        value
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
+        let value = value
+            .trim_start_matches("number")
+            .trim_start_matches([' ', '=']);
+        let number = value
+            .split(|c: char| !c.is_ascii_digit() && c != '_')
+            .next()?;
+        number.replace('_', "").parse().ok()
     });
     seconds.max().map(Duration::from_secs)
 }
