@@ -130,3 +130,12 @@ fn a_section_with_no_timeout_and_no_record_takes_no_simulated_time() {
         .json();
     assert_eq!(report["verdicts"], json!({ "ok": 3 }));
 }
+
+#[test]
+fn a_simulated_tick_waits_for_an_imminent_firing() {
+    let project =
+        bundle("[sections.job]\ncommand = 'true'\ntimeout = '1s'\nschedule = '0 12 * * *'");
+    project.write("ticks", "2026-06-01T11:00Z\n2026-06-01T11:59:57Z");
+    let report = project.run("bundle simulate --json --ticks ticks").json();
+    assert_eq!(report["sections"][0]["runs"], 1);
+}

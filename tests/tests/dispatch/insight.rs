@@ -67,6 +67,28 @@ fn simulate_predicts_what_real_ticks_at_the_same_times_do() {
 }
 
 #[test]
+fn simulate_waits_for_an_imminent_firing_and_gives_a_disabled_route_no_delay() {
+    let rig = Rig::new(
+        "mirror = false\n[routes]\n'/noon' = '0 12 * * *'\n'/often' = '*/30 * * * *'
+         '/off' = { schedule = '@hourly', enabled = false }",
+    );
+    rig.project
+        .write("ticks", format!("{}\n{}", at("10:50"), at("11:59:57")));
+    let simulated = rig.project.run("dispatch simulate --ticks ticks --json");
+    assert_route(
+        &simulated,
+        "/off",
+        json!({ "calls": 0, "worst_delay_ms": null }),
+    );
+    assert_route(
+        &simulated,
+        "/noon",
+        json!({ "firings": 1, "calls": 1, "worst_delay_ms": 0 }),
+    );
+    assert_route(&simulated, "/often", json!({ "delivered": 3 }));
+}
+
+#[test]
 fn simulate_draws_the_same_gaps_from_the_same_seed_and_refuses_what_it_cannot_use() {
     let project = Project::example("dispatch");
     let simulate = |flags: &str| project.run(&format!("dispatch simulate {flags}"));

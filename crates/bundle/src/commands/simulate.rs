@@ -11,7 +11,7 @@ use timewindow_cli::Failure;
 use timewindow_output::console::{self, Grid, Line, Tone};
 use timewindow_output::text;
 use timewindow_report::Exit;
-use timewindow_runner::State;
+use timewindow_runner::{self as runner, State};
 
 use crate::args::{Durations, SimulateFlags};
 use crate::config::Config;
@@ -117,6 +117,7 @@ impl<'a> Simulation<'a> {
                         ..Row::default()
                     }),
             );
+        let specs = Vec::from_iter(sections.iter().map(|section| &section.spec));
         let first = times.first().copied().unwrap_or_default();
         let mut known = config.bundle.first_sight(first);
         let (mut verdicts, mut busy_until) = (BTreeMap::new(), Timestamp::MIN);
@@ -127,7 +128,9 @@ impl<'a> Simulation<'a> {
                 ..Facts::default()
             };
             if !facts.locked {
-                config.bundle.carry_over(&mut known, began);
+                let now = runner::Tick::awaited_slot(&specs, began).unwrap_or(began);
+                let preflight = preflight.max(timestamp::age(began, now));
+                config.bundle.carry_over(&mut known, now);
                 let mut tick = Tick::new(&config.bundle, known);
                 let took = replay(&mut tick, began, preflight, |section, _, allowed| {
                     let Row {

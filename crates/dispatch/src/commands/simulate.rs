@@ -26,7 +26,12 @@ const BARS: [(char, Duration); 4] = [
 ];
 
 pub(crate) fn run(config: &Config, args: &SimulateArgs) -> Result<Exit, Failure> {
-    let (ticks, span) = args.ticks.times()?;
+    let (mut ticks, span) = args.ticks.times()?;
+    let specs = config.specs();
+    for now in &mut ticks {
+        *now = Tick::awaited_slot(&specs, *now).unwrap_or(*now);
+    }
+    let span = Window::new(span.since(), *ticks.last().unwrap_or(&span.until()));
     let routes = Vec::from_iter(
         config
             .routes
@@ -126,12 +131,13 @@ impl<'a> Replay<'a> {
             let tick = Tick::at(now, period);
             let mut plan = Plan::new(&route.spec, Some(record), &Controls::default(), &tick);
             let oldest = route.spec.timetable.first_own(plan.window);
-            let delay = oldest.map(|oldest| timestamp::age(oldest, now));
             while let Some(attempt) = plan.next_attempt() {
                 plan.imagine(attempt, Ending::done(), Duration::ZERO);
                 replay.calls += 1;
             }
             let tally = plan.tally();
+            let called = oldest.filter(|_| tally.delivered != 0);
+            let delay = called.map(|oldest| timestamp::age(oldest, now));
             replay.delivered += tally.delivered;
             replay.mirrored += tally.mirrored;
             replay.expired += tally.expired;

@@ -1,13 +1,14 @@
 //! The moment at which jobs are judged, and where a window starts for a job that has no record.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use timewindow::{Window, timestamp};
 
-use crate::Timetable;
+use crate::{Spec, Timetable};
 
 /// The moment at which jobs are judged, and what is known of earlier ticks.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +86,14 @@ impl Tick {
             hint: None,
             stay: Stay::No,
         }
+    }
+
+    /// The slot that a tick of `specs` at `now` waits for, being only just too early for it.
+    pub fn awaited_slot(specs: &[&Arc<Spec>], now: Timestamp) -> Option<Timestamp> {
+        let enabled = specs.iter().filter(|spec| spec.enabled);
+        enabled
+            .filter_map(|spec| spec.timetable.imminent(now))
+            .max()
     }
 
     /// The start of the last period.

@@ -31,11 +31,7 @@ impl Session {
         is_busy: impl Fn(&str) -> bool,
     ) -> Result<Vec<Plan>, Error> {
         let mut tick = *tick;
-        let enabled = specs.iter().filter(|spec| spec.enabled);
-        if let Some(slot) = enabled
-            .filter_map(|spec| spec.timetable.imminent(tick.now))
-            .max()
-        {
+        if let Some(slot) = Tick::awaited_slot(specs, tick.now) {
             let wait = self.clock().sleep_while(tick.clock..slot.max(tick.clock));
             if let Some(clock) = self.stop().draining().run_until_cancelled(wait).await {
                 (tick.clock, tick.now) = (clock, slot.min(clock).max(tick.now));
