@@ -39,7 +39,7 @@ pub use {
     client::{Client, decode_text},
     error::Error,
     message::{Request, Response, bearer, is_loopback, keeps_secrets, parse_url},
-    reach::{Unreachable, reach},
+    reach::{Reached, Unreachable, reach},
     reqwest::header::{self, HeaderMap, HeaderName, HeaderValue},
     reqwest::{Method, StatusCode},
     url::Url,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hyper_util::client::legacy::connect::Connection;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
 
@@ -28,39 +29,49 @@ pub enum Unreachable {
 /// # Errors
 ///
 /// When a step fails, or they outlast `timeout`.
-pub async fn reach(url: &Url, timeout: Duration) -> Result<(), Unreachable> {
+pub async fn reach(url: &Url, timeout: Duration) -> Result<Reached, Unreachable> {
     let client = client::build(if is_loopback(url) {
         |builder| only_connecting(builder.no_proxy())
     } else {
         only_connecting
     });
     let client = client.map_err(|error| Unreachable::Connection(error.to_string()))?;
-    let sent = client.head(url.clone()).timeout(timeout).send().await;
-    let failure = sent
-        .err()
-        .filter(|error| !causes(error).any(|cause| cause.is::<Reached>()));
-    failure.map_or(Ok(()), |error| {
-        let step = if error.is_dns() {
-            Unreachable::Dns
-        } else if causes(&error).any(|cause| cause.is::<rustls::Error>()) {
-            Unreachable::Tls
-        } else {
-            Unreachable::Connection
-        };
-        Err(step(root_cause(error)))
-    })
+    let Err(error) = client.head(url.clone()).timeout(timeout).send().await else {
+        return Ok(Reached::Server);
+    };
+    if let Some(&reached) = causes(&error).find_map(|cause| cause.downcast_ref()) {
+        return Ok(reached);
+    }
+    let step = if error.is_dns() {
+        Unreachable::Dns
+    } else if causes(&error).any(|cause| cause.is::<rustls::Error>()) {
+        Unreachable::Tls
+    } else {
+        Unreachable::Connection
+    };
+    Err(step(root_cause(error)))
 }
 
-/// What the connector yields in place of a connection, so that no request can be written to it.
-#[derive(Debug, thiserror::Error)]
-#[error("the server was reached")]
-struct Reached;
+/// Who answered. The connector yields it in place of a connection, so that no request can be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reached {
+    /// The server itself, perhaps through a tunnel.
+    #[error("the server was reached")]
+    Server,
+    /// Only a proxy for plain HTTP, which goes no further without a request.
+    #[error("the proxy was reached")]
+    Proxy,
+}
 
 fn only_connecting(builder: reqwest::ClientBuilder) -> reqwest::ClientBuilder {
     builder.connector_layer(MapFutureLayer::new(hang_up))
 }
 
-async fn hang_up<T>(connecting: impl Future<Output = Result<T, BoxError>>) -> Result<T, BoxError> {
-    connecting.await?;
-    Err(Reached.into())
+async fn hang_up<T: Connection>(
+    connecting: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, BoxError> {
+    Err(match connecting.await?.connected().is_proxied() {
+        true => Reached::Proxy.into(),
+        false => Reached::Server.into(),
+    })
 }

@@ -6,11 +6,14 @@
 //!
 //! A certificate that is itself in that store needs no chain, only the right name and dates.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::{env, fs, io};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
@@ -90,6 +93,8 @@ struct System {
     certificates: Vec<CertificateDer<'static>>,
     /// Trusts the bundled roots too, so that its verdict is the last word.
     verifier: Arc<WebPkiServerVerifier>,
+    /// What to say of an unknown issuer.
+    unknown_issuer: Error,
 }
 
 impl System {
@@ -98,7 +103,7 @@ impl System {
         if let Some(system) = SYSTEM.get() {
             return Ok(system);
         }
-        let found = rustls_native_certs::load_native_certs();
+        let mut found = rustls_native_certs::load_native_certs();
         // That passes, so what could be read meanwhile must not be remembered as the whole.
         if let Some(error) = found
             .errors
@@ -107,13 +112,41 @@ impl System {
         {
             return Err(OtherError(Arc::new(error)).into());
         }
+        let mut unknown_issuer = CertificateError::UnknownIssuer.into();
+        let file = env::var_os("SSL_CERT_FILE").filter(|file| !file.is_empty());
+        if let Some(file) = file.map(PathBuf::from) {
+            match read_certificates(&file) {
+                Ok(certificates) => found.certs.extend(certificates),
+                Err(error) if is_out_of_descriptors(&error) => {
+                    return Err(OtherError(Arc::new(error)).into());
+                }
+                Err(error) => {
+                    let why = format!(
+                        "the certificate's issuer is unknown, and SSL_CERT_FILE `{}` is of no use: {error}",
+                        file.display()
+                    );
+                    unknown_issuer = OtherError(Arc::new(io::Error::other(why))).into();
+                }
+            }
+        }
         let mut roots = bundled_roots();
         roots.add_parsable_certificates(found.certs.iter().cloned());
         let system = Self {
             certificates: found.certs,
             verifier: trusting(roots)?,
+            unknown_issuer,
         };
         Ok(SYSTEM.get_or_init(|| system))
+    }
+}
+
+/// The store's loader silently skips a certificate that follows a byte order mark.
+fn read_certificates(file: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+    let text = String::from_utf8_lossy(&fs::read(file)?).replace('\u{feff}', "");
+    let found = Vec::from_iter(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
+    match found.is_empty() {
+        true => Err(io::Error::other("it holds no PEM certificate")),
+        false => Ok(found),
     }
 }
 
@@ -157,7 +190,13 @@ impl ServerCertVerifier for BundledFirst {
                 system if system.certificates.contains(leaf) => verify_pinned(leaf, name, now),
                 system => system
                     .verifier
-                    .verify_server_cert(leaf, chain, name, ocsp, now),
+                    .verify_server_cert(leaf, chain, name, ocsp, now)
+                    .map_err(|error| match error {
+                        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                            system.unknown_issuer.clone()
+                        }
+                        other => other,
+                    }),
             })
     }
 

@@ -1,5 +1,9 @@
 //! What a call sends, and what it makes of answers that are wrong, slow, huge or hostile.
 
+use std::io::Read;
+use std::net::TcpListener;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
@@ -114,6 +118,28 @@ fn loopback_is_never_proxied_and_other_hosts_are() {
         ),
         ("CONNECT", "app.invalid:443", "")
     );
+}
+
+#[test]
+fn a_proxy_may_speak_socks() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("socks5h://{}", listener.local_addr().unwrap());
+    let (tell, heard) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut client, mut version) = (listener.accept().unwrap().0, [0]);
+        client.read_exact(&mut version).unwrap();
+        tell.send(version).unwrap();
+    });
+    let variables = [
+        ("ALL_PROXY", &*proxy),
+        ("CRON_BASE_URL", "https://app.invalid"),
+    ];
+    Rig::new(ONE)
+        .command("10:01")
+        .envs(variables)
+        .output()
+        .exits(1);
+    assert_eq!(heard.try_recv(), Ok([5]));
 }
 
 #[test]

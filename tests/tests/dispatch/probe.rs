@@ -94,12 +94,13 @@ fn only_an_answer_that_would_stop_every_route_fails() {
             "",
             "unavailable",
         ),
+        (400, "server", "nginx", "", "unavailable"),
         (502, "server", "nginx", "", "unavailable"),
     ] {
         let answer = move |_: &_| Reply::status(status).header(name, value).body(body);
         let rig = Rig::answering(ROUTES, answer);
         assert_eq!(finds(probe(&rig.project), result)["status"], status);
-        assert_eq!(rig.called(), ["/"]);
+        assert_eq!(rig.called().len(), 1 + usize::from(result == "redirected"));
     }
     let rig = Rig::answering(ROUTES, |_| Reply::hang_up());
     finds(probe(&rig.project), "unavailable");
@@ -115,6 +116,46 @@ fn a_redirect_is_named_and_not_followed() {
     let output = rig.project.run("dispatch check --probe").exits(1);
     output.says(elsewhere.url());
     assert!(elsewhere.calls().is_empty());
+}
+
+#[test]
+fn a_home_page_that_alone_has_moved_is_no_obstacle() {
+    let rig = Rig::answering(ROUTES, |call| match &*call.path {
+        "/" => Reply::status(301).header("location", "https://brochure.test/"),
+        _ => Reply::status(404),
+    });
+    let found = finds(probe(&rig.project), "ok");
+    assert!(!found.to_string().contains("brochure.test"));
+}
+
+#[test]
+fn reaching_a_proxy_is_not_passed_off_as_reaching_the_origin() {
+    let proxy = App::ok();
+    let routes = "[routes]\nx = { schedule = '@hourly', url = 'http://nosuch.internal:81/x' }";
+    let project = Project::new(&[("dispatch.toml", routes)]);
+    let found = finds(probe(&project).env("HTTP_PROXY", proxy.url()), "ok");
+    assert!(found["reason"].as_str().unwrap().contains("proxy"));
+    assert!(proxy.calls().is_empty());
+}
+
+#[test]
+fn ssl_cert_file_may_have_a_byte_order_mark_and_is_named_if_it_is_of_no_use() {
+    let ca = Ca::for_loopback();
+    let marked = format!("\u{feff}{}", std::fs::read_to_string(ca.root()).unwrap());
+    let files = [
+        ("dispatch.toml", ROUTES),
+        ("marked.pem", &marked),
+        ("empty.pem", ""),
+    ];
+    let rig = Rig::of(
+        Project::new(&files),
+        App::start_tls(&ca, |_| Reply::ok("home")),
+    );
+    let trusting = |file| probe(&rig.project).env("SSL_CERT_FILE", file);
+    finds(trusting("marked.pem"), "ok");
+    for file in ["missing.pem", "empty.pem"] {
+        assert!(finds(trusting(file), "tls").to_string().contains(file));
+    }
 }
 
 #[test]

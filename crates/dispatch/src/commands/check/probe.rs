@@ -1,7 +1,8 @@
 //! `check --probe`: would a call get through? No route is run to find out.
 //!
 //! Each origin is only connected to, since any path there may run its job. The base URL is also
-//! asked for `/`, with the file's headers and no `Authorization`.
+//! asked for `/`, with the file's headers and no `Authorization`, and if that has moved, for a path
+//! that no app has.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use timewindow_cli::Failure;
 use timewindow_http::{
-    Client, HeaderMap, Method, Request, Response, Unreachable, Url, header, reach,
+    Client, HeaderMap, Method, Reached, Request, Response, Unreachable, Url, header, reach,
 };
 use timewindow_output::console::{Line, Tone};
 use timewindow_output::secrets::{self, Secrets};
@@ -20,8 +21,11 @@ use timewindow_output::text;
 use crate::config::{Config, Route, Times};
 use crate::job::is_protected;
 
-/// For each of the two steps. It allows for a cold start.
+/// For each step. It allows for a cold start.
 const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Tells a site that has moved from a home page that has.
+const NO_SUCH_PATH: &str = "/dispatch-probe";
 
 /// What was found at one origin.
 #[derive(Serialize)]
@@ -80,13 +84,31 @@ impl Probe {
         let mut status = None;
         let (result, reason) = match (reach(&root, TIMEOUT).await, headers) {
             (Err(error), _) => unreachable(&error),
-            (Ok(()), None) => (Finding::Ok, "connected, and sent no request".to_owned()),
-            (Ok(()), Some(headers)) => {
-                let request = Request::new(Method::GET, root.clone(), TIMEOUT);
-                match Client::new().send(request.headers(headers.clone())).await {
+            (Ok(Reached::Server), None) => {
+                (Finding::Ok, "connected, and sent no request".to_owned())
+            }
+            (Ok(Reached::Proxy), None) => {
+                let reason =
+                    "not tried: only its proxy was reached, which would need a request to go on";
+                (Finding::Ok, reason.to_owned())
+            }
+            (Ok(_), Some(headers)) => {
+                let client = Client::new();
+                let get = |path| {
+                    let mut url = root.clone();
+                    url.set_path(path);
+                    client.send(Request::new(Method::GET, url, TIMEOUT).headers(headers.clone()))
+                };
+                match get("/").await {
                     Ok(response) => {
                         status = Some(response.status.as_u16());
-                        judge(&root, &response)
+                        let mut moved = leads_away(&root, &response).filter(|to| to.path() == "/");
+                        if moved.is_some()
+                            && let Ok(other) = get(NO_SUCH_PATH).await
+                        {
+                            moved = leads_away(&root, &other).and(moved);
+                        }
+                        judge(&response, moved)
                     }
                     Err(error) => (Finding::Unavailable, format!("no answer for /: {error}")),
                 }
@@ -123,14 +145,18 @@ fn unreachable(error: &Unreachable) -> (Finding, String) {
     (finding, format!("{error}; {remedy}"))
 }
 
-/// The app's own login, or its 404, says nothing of its routes. Only what would stop them all fails.
-fn judge(root: &Url, response: &Response) -> (Finding, String) {
-    let status = response.status;
+/// Where `response` redirects to, if that is another origin.
+fn leads_away(root: &Url, response: &Response) -> Option<Url> {
     // Redacted before it is parsed, which could re-encode a secret out of recognition.
-    let moved = (response.header(header::LOCATION))
-        .filter(|_| status.is_redirection())
+    (response.header(header::LOCATION))
+        .filter(|_| response.status.is_redirection())
         .and_then(|location| root.join(&secrets::redact(location)).ok())
-        .filter(|target| target.origin() != root.origin() && target.path() == root.path());
+        .filter(|target| target.origin() != root.origin())
+}
+
+/// The app's own login, or its 404, says nothing of its routes. Only what would stop them all fails.
+fn judge(response: &Response, moved: Option<Url>) -> (Finding, String) {
+    let status = response.status;
     let host_error = response.header("x-vercel-error");
     let (finding, advice) = if is_protected(response) {
         let advice = "the deployment is protected, so use its public domain, or put its bypass \
@@ -138,13 +164,17 @@ fn judge(root: &Url, response: &Response) -> (Finding, String) {
         (Finding::Protected, advice.to_owned())
     } else if let Some(target) = moved {
         let origin = target.origin().ascii_serialization();
-        let advice = format!("redirects are not followed, so set the base URL to {origin}");
+        let advice =
+            format!("redirects are not followed, so if {origin} is your app, make it the base URL");
         (Finding::Redirected, advice)
     } else if let Some(code) = host_error.filter(|code| code.starts_with("DEPLOYMENT_")) {
         let advice = format!("Vercel says {code}, so check the base URL and the project");
         (Finding::Unavailable, advice)
     } else if status.is_server_error() {
         (Finding::Unavailable, "check that the app is up".to_owned())
+    } else if status.as_u16() == 400 {
+        let advice = "check the scheme, host and port, and that no client certificate is required";
+        (Finding::Unavailable, advice.to_owned())
     } else if status.is_redirection() || matches!(status.as_u16(), 401 | 403) {
         let advice = "that is no obstacle unless the routes are behind it too";
         (Finding::Ok, advice.to_owned())
