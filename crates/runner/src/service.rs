@@ -50,7 +50,8 @@
 //! - A run under way when its schedule is removed may overlap one of a new schedule with that key.
 //! - A timing that is replaced before any replica has taken it up leaves no record of its firings:
 //!   the one before it lasts until the last edit. A first timing from [`Scheduler::set`] is never lost.
-//! - Redis can forget recent writes when it fails over, and a run may then be repeated.
+//! - Redis can forget recent writes when it fails over, and a run may then be repeated. If it loses
+//!   them all, or a SQLite file is removed, a replica has a [fault](Scheduler::fault) until it is restarted.
 //! - Each run's start, end and history are stored, so it takes more CPU than a plain timer, and on
 //!   PostgreSQL makes fewer runs a second than a batched queue.
 //! - Replicas poll the store ten times in a term.

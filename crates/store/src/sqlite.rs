@@ -13,8 +13,8 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use self::fault::Fault;
-pub(crate) use self::file::keep_a_log;
 use self::file::{Access, File};
+pub(crate) use self::file::{identity, keep_a_log};
 use self::history::History;
 use self::tables::{Extra, ScopeRow, Tables};
 use self::watcher::Watcher;
@@ -248,7 +248,7 @@ impl Database {
     /// With its lock or its file gone, a holder excludes nobody and records nothing.
     fn check_in_place(&self) -> Result<(), Fault> {
         let lock_is_in_place = |(lock, path): &(FileLock, PathBuf)| {
-            file::identity(path.metadata()) == file::identity(lock.file().metadata())
+            identity(path.metadata()) == identity(lock.file().metadata())
         };
         if self.file.is_in_place() && self.lock.as_ref().is_none_or(lock_is_in_place) {
             Ok(())

@@ -100,6 +100,76 @@ async fn redis_conforms() {
 }
 
 #[tokio::test]
+async fn the_documented_permissions_on_redis_are_enough() {
+    let Some(redis) = Redis::start() else { return };
+    let page = include_str!("../../../docs/reference/state.md");
+    let rule = page.lines().find(|line| line.starts_with("ACL SETUSER"));
+    let more = page.split('`').find(|code| code.starts_with("+time"));
+    let words = [rule, more]
+        .into_iter()
+        .flat_map(|it| it.unwrap().split(' '));
+    redis.run::<()>(&Vec::from_iter(words));
+    let url = format!("redis://timewindow:PASSWORD@127.0.0.1:{}", redis.port());
+    check(RedisStore::connect(&url, "shop").await.unwrap()).await;
+}
+
+/// Starts a service, has its store `lose` all, and expects it to say so.
+async fn check_loss(store: impl ScheduleStore, lose: impl FnOnce()) {
+    let clock = TestClock::new("2030-01-01T00:30Z".parse().unwrap());
+    let handler = every_fourth_fails().schedule("@hourly".parse().unwrap());
+    let builder = Scheduler::builder(store).clock(&clock).handler(handler);
+    let scheduler = builder.start().await.unwrap();
+    clock.advance(Duration::from_hours(1)).await;
+    assert_eq!(scheduler.fault(), None);
+    lose();
+    assert!(matches!(
+        scheduler.list(None, 1).await,
+        Err(Error::Store(_))
+    ));
+    tokio::select! {
+        () = clock.advance(Duration::from_hours(1)) => {}
+        () = async { while scheduler.fault().is_none() { tokio::task::yield_now().await } } => {}
+    }
+    assert!(scheduler.fault().is_some());
+}
+
+#[tokio::test]
+async fn a_store_that_has_lost_the_schedules_is_a_fault_until_it_is_opened_anew() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("schedules.db");
+    let store = SqliteStore::open(&path).await.unwrap();
+    check_loss(store, || std::fs::remove_file(&path).unwrap()).await;
+    assert!(
+        SqliteStore::open(folder.path().join("sqlite://a.db"))
+            .await
+            .is_err()
+    );
+
+    let Some(redis) = Redis::start() else { return };
+    for _ in 0..2 {
+        let store = RedisStore::connect(&redis.url(), "shop").await.unwrap();
+        check_loss(store, || redis.run(&["FLUSHALL"])).await;
+    }
+}
+
+#[tokio::test]
+async fn a_postgres_with_another_time_is_refused() {
+    let Some(server) = Postgres::start(&Ca::for_loopback()) else {
+        return;
+    };
+    let url = server.url("postgres");
+    PostgresStore::connect(&url, "shop").await.unwrap();
+    for (seconds, is_refused) in [(-61, true), (-30, false), (59, false), (90, true)] {
+        server.run(&format!(
+            "CREATE OR REPLACE FUNCTION timewindow.microseconds() RETURNS bigint LANGUAGE sql
+             RETURN (extract(epoch FROM clock_timestamp()) + {seconds}) * 1e6"
+        ));
+        let connected = PostgresStore::connect(&url, "shop").await;
+        assert_eq!(connected.is_err(), is_refused, "{seconds}");
+    }
+}
+
+#[tokio::test]
 async fn a_redis_cluster_conforms() {
     let Some(cluster) = RedisCluster::start() else {
         return;

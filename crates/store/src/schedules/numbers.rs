@@ -37,3 +37,16 @@ pub(super) fn verdict(code: i32) -> super::contract::Verdict {
         _ => Busy,
     }
 }
+
+/// Refuses a server whose `time` is not this machine's. What is set and paused goes by the latter.
+#[cfg(any(feature = "postgres", feature = "redis"))]
+pub(super) fn check_clock(time: i64) -> Result<(), crate::Error> {
+    let skew = instant(time).duration_until(Timestamp::now());
+    if super::Exchange::SKEW < skew.unsigned_abs() {
+        return Err(crate::Error::failed(format_args!(
+            "this machine's clock is {} s from the server's; correct one of them",
+            skew.as_secs()
+        )));
+    }
+    Ok(())
+}

@@ -9,7 +9,7 @@ use tokio_postgres::types::{ToSql, Type};
 
 use super::contract::{Definition, Exchange, Fence, Put, Reply, ScheduleStore, Stored, Then};
 use super::document::Document;
-use super::numbers::{count, instant, verdict, wake, waking};
+use super::numbers::{check_clock, count, instant, verdict, wake, waking};
 use crate::Error;
 use crate::postgres::{Address, Parameter, Pool, VERSION};
 
@@ -29,7 +29,8 @@ impl PostgresStore {
     /// Schedulers that give the same `service` are replicas.
     ///
     /// # Errors
-    /// When `url` is not usable, the server is not reached or refuses, or its schema is newer.
+    /// When `url` is not usable, the server is not reached, refuses or has another time, or its
+    /// schema is newer.
     pub async fn connect(url: &str, service: &str) -> Result<Self, Error> {
         let address = Address::parse(url, Path::new(".")).map_err(Error::failed)?;
         let store = Self {
@@ -37,8 +38,11 @@ impl PostgresStore {
             calls: Pool::new(address.clone()),
             exchanges: Pool::new(address),
         };
-        let sql = "SELECT timewindow.service($1, $2)";
-        crate::error::bounded(Exchange::SKEW, store.query(&store.calls, sql, &[])).await?;
+        let sql = "SELECT timewindow.microseconds(), timewindow.service($1, $2)";
+        let opened = store.query(&store.calls, sql, &[]);
+        for row in crate::error::bounded(Exchange::SKEW, opened).await? {
+            check_clock(row.try_get(0).map_err(Error::failed)?)?;
+        }
         Ok(store)
     }
 

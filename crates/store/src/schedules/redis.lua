@@ -1,11 +1,15 @@
 -- Every step of a service's store. ARGV[1] names it, and ARGV[2] is its arguments as JSON, with
--- numbers as text, since Lua would round them. All keys share the cluster slot of KEYS[1].
+-- numbers as text, since Lua would round them. ARGV[3] is the mark that `open` found.
+-- All keys share the cluster slot of KEYS[1].
 local keys, step, given = KEYS[1], ARGV[1], cjson.decode(ARGV[2])
 local call, answer = redis.call, { 'ok' }
 local function at(kind, name) return keys .. ':' .. kind .. ':' .. name end
 local function say(word) answer[#answer + 1] = word or '' end
 local function whole(number) return string.format('%.0f', number) end
 
+if step ~= 'open' and call('GET', at('mark', '')) ~= ARGV[3] then
+  return redis.error_reply('it has lost the schedules; turn on persistence, and restart the service to set them again')
+end
 local format = call('GET', at('format', ''))
 if not format then call('SET', at('format', ''), 1) elseif format ~= '1' then return { 'newer', format } end
 
@@ -64,7 +68,12 @@ local function write(one)
   return row[3] == one.version and '0' or '1'
 end
 
-if step == 'put' then
+if step == 'open' then
+  call('SET', at('mark', ''), ARGV[3], 'NX')
+  local time = call('TIME')
+  say(call('GET', at('mark', '')))
+  say(whole(time[1] * 1e6 + time[2]))
+elseif step == 'put' then
   for _, new in ipairs(given) do
     local key, handler, schedule, payload, since, wake, record = unpack(new)
     local old = call('HMGET', at('row', key), 'handler', 'schedule', 'payload', 'since')

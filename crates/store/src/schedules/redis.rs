@@ -9,22 +9,29 @@ use serde_json::{Value, json};
 
 use super::contract::{Definition, Exchange, Put, Reply, ScheduleStore, Stored, Then, Write};
 use super::document::Document;
-use super::numbers::{count, instant, verdict, wake, waking};
+use super::numbers::{check_clock, count, instant, verdict, wake, waking};
 use crate::redis::Redis;
 use crate::{Backend, Error, Location, Scope};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One service's schedules in Redis. Clones share a connection.
+const CUT_SHORT: &str = "its reply was cut short";
+
+/// One service's schedules in Redis. Clones share a connection. If Redis loses them, every step
+/// fails until it is connected anew.
 #[derive(Clone)]
-pub struct RedisStore(Arc<Redis>);
+pub struct RedisStore {
+    redis: Arc<Redis>,
+    /// It is stored with the schedules, so that their loss does not pass for there being none.
+    mark: String,
+}
 
 impl RedisStore {
     /// Connects to a `redis://` or `rediss://` URL. Schedulers that give the same `service` are
     /// replicas.
     ///
     /// # Errors
-    /// When `url` is not usable, or the server is not reached.
+    /// When `url` is not usable, or the server is not reached or has another time.
     pub async fn connect(url: &str, service: &str) -> Result<Self, Error> {
         let location = Location::Redis(url.parse().map_err(Error::failed)?);
         Self::connect_to(&location, service).await
@@ -33,17 +40,21 @@ impl RedisStore {
     /// The same for a location, which may be a cluster.
     ///
     /// # Errors
-    /// When it is not Redis, or is not reached.
+    /// When it is not Redis, or as for `connect`.
     pub async fn connect_to(location: &Location, service: &str) -> Result<Self, Error> {
         let redis = Redis::new(location, Scope::new("service", service, 1), TIMEOUT)?;
-        crate::error::bounded(TIMEOUT, redis.connect()).await?;
-        Ok(Self(Arc::new(redis)))
+        let (redis, mark) = (Arc::new(redis), uuid::Uuid::new_v4().to_string());
+        let new = Self { redis, mark };
+        let found = crate::error::bounded(TIMEOUT, new.step("open", json!([]))).await?;
+        let [mark, time] = found.try_into().map_err(|_| Error::failed(CUT_SHORT))?;
+        check_clock(time.parse().map_err(Error::failed)?)?;
+        Ok(Self { mark, ..new })
     }
 
     async fn step(&self, name: &str, arguments: Value) -> Result<Vec<String>, Error> {
         let script = include_str!("redis.lua");
-        let arguments = [name.to_owned(), arguments.to_string()];
-        Ok(self.0.eval(script, &["schedules"], arguments).await?.1)
+        let arguments = [name.to_owned(), arguments.to_string(), self.mark.clone()];
+        Ok(self.redis.eval(script, &["schedules"], arguments).await?.1)
     }
 }
 
@@ -92,7 +103,7 @@ impl ScheduleStore for RedisStore {
 
     async fn exchange(&self, exchange: &Exchange) -> Result<Reply, Error> {
         if exchange.unanswered.is_some() {
-            self.0.disconnect();
+            self.redis.disconnect();
         }
         let wants = exchange.wants.iter();
         let arguments = json!({
@@ -110,7 +121,7 @@ impl ScheduleStore for RedisStore {
         let Some(([next, verdicts @ ..], claimed)) =
             words.split_at_checked(1 + exchange.writes.len())
         else {
-            return Err(Error::failed("its reply was cut short"));
+            return Err(Error::failed(CUT_SHORT));
         };
         let verdicts = verdicts.iter().map(|code| code.parse().map(verdict));
         Ok(Reply {

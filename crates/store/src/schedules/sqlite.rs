@@ -1,6 +1,6 @@
 //! Schedules in a SQLite file, for the processes of one machine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use super::contract::{
 };
 use super::document::Document;
 use super::numbers::{count, instant, wake, waking};
+use crate::sqlite::identity;
 use crate::{Error, create_private_file};
 
 const FORMAT: u32 = 1;
@@ -43,6 +44,8 @@ pub struct SqliteStore {
     connection: Arc<Mutex<Connection>>,
     /// Calls queue here first, so that a burst of them cannot hold up a heartbeat.
     calls: Arc<Mutex<()>>,
+    /// Where the file must still be, and which it is.
+    file: (PathBuf, Option<(u64, u64)>),
 }
 
 impl SqliteStore {
@@ -51,7 +54,10 @@ impl SqliteStore {
     /// # Errors
     /// When the file is not usable, or a later release wrote it.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref().to_owned();
+        if path.as_ref().to_string_lossy().contains("://") {
+            return Err(Error::failed("give the SQLite file's path, and not a URL"));
+        }
+        let path = std::path::absolute(path).map_err(Error::failed)?;
         let open = move || {
             // Closing a second descriptor would drop the locks that this process has on the file.
             if !path.exists() {
@@ -60,12 +66,15 @@ impl SqliteStore {
             let connection = Connection::open(&path).map_err(Error::failed)?;
             crate::sqlite::keep_a_log(&connection, BUSY).map_err(Error::failed)?;
             let settings = connection.pragma_update(None, "synchronous", "FULL");
-            settings.map(|()| connection).map_err(Error::failed)
+            settings.map_err(Error::failed)?;
+            Ok::<_, Error>(Self {
+                connection: Arc::new(Mutex::new(connection)),
+                calls: Arc::default(),
+                file: (path.clone(), identity(path.metadata())),
+            })
         };
-        let connection = tokio::task::spawn_blocking(open).await;
-        let connection = Arc::new(Mutex::new(connection.map_err(Error::failed)??));
-        let calls = Arc::default();
-        let store = Self { connection, calls };
+        let store = tokio::task::spawn_blocking(open).await;
+        let store = store.map_err(Error::failed)??;
         let format = store.step(Immediate, |db| {
             let format =
                 || db.query_row("SELECT format FROM schedules_format", [], |row| row.get(0));
@@ -82,13 +91,20 @@ impl SqliteStore {
         step: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let mut connection = Arc::clone(&self.connection).lock_owned().await;
+        let (path, opened) = self.file.clone();
         let run = move || {
-            let transaction = connection.transaction_with_behavior(behavior)?;
-            let answer = step(&transaction)?;
-            transaction.commit().map(|()| answer)
+            if identity(path.metadata()) != opened {
+                return Err(Error::Removed(path));
+            }
+            let transaction = connection.transaction_with_behavior(behavior);
+            let answer = transaction.and_then(|transaction| {
+                let answer = step(&transaction)?;
+                transaction.commit().map(|()| answer)
+            });
+            answer.map_err(Error::failed)
         };
         let answer = tokio::task::spawn_blocking(run).await;
-        answer.map_err(Error::failed)?.map_err(Error::failed)
+        answer.map_err(Error::failed)?
     }
 }
 

@@ -200,7 +200,7 @@ pub(super) fn lock_path(database: &Path, scope: &str) -> io::Result<PathBuf> {
     Ok(beside(&database.canonicalize()?, &format!("-{name}.lock")))
 }
 
-pub(super) fn identity(file: io::Result<Metadata>) -> Option<(u64, u64)> {
+pub(crate) fn identity(file: io::Result<Metadata>) -> Option<(u64, u64)> {
     file.ok().map(|file| (file.dev(), file.ino()))
 }
 
