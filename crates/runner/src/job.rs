@@ -49,6 +49,8 @@ pub struct Spec {
     pub timeout: Duration,
     /// A job that is switched off owes nothing for that time.
     pub enabled: bool,
+    /// Each run does only the work of its window, so one that has none makes up for no firing.
+    pub works_by_window: bool,
 }
 
 /// What becomes of the firings that a late tick finds.
@@ -94,6 +96,7 @@ impl Spec {
             delay: Duration::ZERO,
             timeout,
             enabled: true,
+            works_by_window: false,
         }
     }
 

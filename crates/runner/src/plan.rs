@@ -3,6 +3,7 @@
 //! Everything here is pure. Real ticks, dry runs, status and simulations all make a [`Plan`]; they
 //! differ in who makes its attempts.
 
+mod former;
 mod ledger;
 mod losses;
 mod opening;
@@ -88,11 +89,7 @@ impl Reach {
     pub(crate) fn previous_slot(self, timetable: &Timetable) -> Timestamp {
         match self {
             Self::Slot(slot) => slot,
-            Self::After(since) => {
-                let each = timetable.schedules().iter();
-                let last = each.filter_map(|schedule| schedule.last_at_or_before(since));
-                last.max().unwrap_or(since)
-            }
+            Self::After(since) => timetable.last_at_or_before(since).unwrap_or(since),
         }
     }
 }
@@ -184,8 +181,9 @@ impl Plan {
         let (record, since) = (self.record(), attempt.window.since());
         let lost = record.lost.iter().map(|loss| loss.window.since());
         let last = record.last_slot.filter(|&slot| slot < attempt.slot());
-        match (attempt.trigger, last) {
-            _ if self.spec().catch_up != CatchUp::Once => Reach::After(since),
+        let covers = self.spec().catch_up == CatchUp::Once;
+        match (attempt.trigger, last.filter(|_| covers)) {
+            (Trigger::Schedule | Trigger::Retry, _) if !covers => self.ledger.reach(attempt.window),
             (Trigger::Schedule | Trigger::Retry, Some(slot)) => Reach::Slot(slot),
             (Trigger::Schedule | Trigger::Retry, None) => {
                 Reach::After(lost.fold(since, Timestamp::min))
@@ -278,9 +276,14 @@ impl Plan {
         self.ledger.record.due_since = None;
     }
 
+    /// Makes its latest row final.
+    pub(crate) fn close_row(&mut self) {
+        self.ledger.close_open_row();
+    }
+
     /// The record as it is, for [`take_back`](Self::take_back).
     pub(crate) fn checkpoint(&mut self) -> Record {
-        self.ledger.close_open_row();
+        self.close_row();
         self.record().clone()
     }
 
@@ -327,8 +330,8 @@ impl Plan {
     }
 
     fn next_of(&self, loss: &Loss) -> (Window, u64) {
-        let first = self.ledger.timetable.first_own(loss.window);
-        match first.filter(|_| self.runs_each() && self.ledger.can_list(loss)) {
+        let listed = self.runs_each().then(|| self.ledger.listing(loss));
+        match listed.flatten().and_then(|it| it.first_own(loss.window)) {
             Some(slot) => (loss.window.split_at(slot).0, 1),
             None => (loss.window, loss.firings),
         }

@@ -59,6 +59,9 @@ pub struct Record {
     /// The timetable that the cursor refers to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) timetable: Option<Written>,
+    /// The timetables before that one, oldest first, as far back as a run may need them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) former: Vec<Former>,
     /// It was switched off, or absent, at the last tick.
     #[serde(default, skip_serializing_if = "is_default")]
     pub off: bool,
@@ -113,6 +116,14 @@ pub struct Loss {
     pub outcome: Outcome,
     /// The latest row of history that added to them.
     pub row: u64,
+}
+
+/// A timetable that was replaced.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Former {
+    pub(crate) timetable: Written,
+    /// From its last firing to the start of the next timetable that fires.
+    pub(crate) seam: Window,
 }
 
 /// A backoff under way.

@@ -169,6 +169,12 @@ impl Timetable {
         self.own(window).filter_map(|mut own| own.next()).min()
     }
 
+    /// The latest firing up to `time`, whoever makes it.
+    pub(crate) fn last_at_or_before(&self, time: Timestamp) -> Option<Timestamp> {
+        let each = self.schedules.iter();
+        each.filter_map(|one| one.last_at_or_before(time)).max()
+    }
+
     /// The latest own firing in `window`.
     pub fn last_own(&self, window: Window) -> Option<Timestamp> {
         self.last_of_each(window).max()

@@ -180,7 +180,9 @@ impl Ledger {
                 self.lose(window, run.firings, run.outcome);
                 self.why_lost.clone_from(&run.reason);
             }
-            if !kind.is_free() {
+            // A run on demand must not hold the slots back.
+            let is_aside = run.trigger == Trigger::Demand && !self.timetable.schedules().is_empty();
+            if !(kind.is_free() || is_aside) {
                 let wait = self.spec.backoff.after(number);
                 self.record.wait = Some(Box::new(Wait {
                     window: Window::new(now, timestamp::add(now, wait)),

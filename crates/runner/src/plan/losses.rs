@@ -1,10 +1,12 @@
 //! A ledger's lost firings: noting them, and striking out those that are made up or accepted.
 
+use std::sync::Arc;
+
 use timewindow::Window;
 
 use super::ledger::Ledger;
 use super::overlap;
-use crate::{CatchUp, Loss, Outcome, Run};
+use crate::{CatchUp, Loss, Outcome, Run, Timetable};
 
 /// Past this many separate losses, the oldest two become one, which a retry makes as one run.
 pub(super) const MOST_LOSSES: usize = 200;
@@ -19,10 +21,11 @@ impl Ledger {
         }
     }
 
-    /// Whether the timetable has exactly the firings of `loss`. After an edit it may not.
-    pub(super) fn can_list(&self, loss: &Loss) -> bool {
-        self.timetable.count(loss.window).own == loss.firings
-            && self.timetable.last_own(loss.window) == Some(loss.window.until())
+    /// The timetable that has exactly the firings of `loss`, unless that is forgotten.
+    pub(super) fn listing(&self, loss: &Loss) -> Option<Arc<Timetable>> {
+        let (window, slot) = (loss.window, loss.window.until());
+        Some(self.timetable_of(slot))
+            .filter(|it| it.count(window).own == loss.firings && it.last_own(window) == Some(slot))
     }
 
     /// Strikes out the losses that `run`, which succeeded, makes up for.
@@ -30,6 +33,7 @@ impl Ledger {
         let lost = std::mem::take(&mut self.record.lost).into_iter();
         self.record.lost = match (self.spec.catch_up, run.window) {
             (CatchUp::Each, None) => lost.collect(),
+            (_, None) if self.spec.works_by_window => lost.collect(),
             (CatchUp::Each, Some(done)) => lost.flat_map(|loss| self.without(loss, done)).collect(),
             // Later work stands in for earlier.
             (_, None) => Vec::new(),
@@ -44,17 +48,19 @@ impl Ledger {
     fn without(&self, loss: Loss, done: Window) -> Vec<Loss> {
         if loss.window == done {
             return Vec::new();
-        } else if overlap(loss.window, done).is_empty() || !self.can_list(&loss) {
-            return vec![loss];
         }
+        let is_met = !overlap(loss.window, done).is_empty();
+        let Some(timetable) = is_met.then(|| self.listing(&loss)).flatten() else {
+            return vec![loss];
+        };
         let parts = [
             loss.window.split_at(done.since()).0,
             loss.window.split_at(done.until()).1,
         ];
         let rest = parts.into_iter().filter_map(|part| {
             Some(Loss {
-                window: part.split_at(self.timetable.last_own(part)?).0,
-                firings: self.timetable.count(part).own,
+                window: part.split_at(timetable.last_own(part)?).0,
+                firings: timetable.count(part).own,
                 ..loss
             })
         });
@@ -63,12 +69,14 @@ impl Ledger {
 
     pub(super) fn lose(&mut self, window: Window, firings: u64, outcome: Outcome) {
         self.tally.lost += firings;
-        let record = &mut self.record;
         let adjoins = |last: &Loss| {
             let between = Window::new(last.window.until(), window.since());
-            self.spec.catch_up != CatchUp::Each || self.timetable.first_own(between).is_none()
+            self.spec.catch_up != CatchUp::Each
+                || self.timetable.first_own(between).is_none()
+                    && self.share_a_timetable(last.window.until(), window.until())
         };
-        let joins_last = record.lost.last().is_some_and(adjoins);
+        let joins_last = self.record.lost.last().is_some_and(adjoins);
+        let record = &mut self.record;
         record.due_since = None;
         record.lost.push(Loss {
             window,

@@ -249,6 +249,9 @@ impl Plan {
                 };
                 self.pass(previous, &Fate::new(outcome, EDITED).lost(in_doubt));
             }
+            if old.schedules() != new.schedules() {
+                self.ledger.retire_timetable();
+            }
             if !(old.is_sub_daily() || is_off) {
                 let recent = Window::ending_at(previous, Timetable::MIRROR_LAG);
                 self.ledger.doubt_mirrored(recent, RECALLED);

@@ -52,7 +52,7 @@ impl<P> Context<P> {
     /// The time that it answers for, up to its slot. It starts at the firing before those that it
     /// covers, so a schedule's windows adjoin. Under [`CatchUp::Once`](crate::CatchUp::Once) it also
     /// takes in what failed, expired or was paused since the last success. That of a run on demand
-    /// is empty.
+    /// is empty, so it makes up for no loss.
     pub fn window(&self) -> Window {
         let since = match self.trigger() {
             Trigger::Demand => self.slot(),

@@ -162,6 +162,7 @@ impl Handler {
             attempts: attempts.and_then(NonZero::new).unwrap_or(spec.attempts),
             backoff: self.backoff,
             jitter: spec.timetable.jitter(self.jitter),
+            works_by_window: true,
             ..spec
         }
     }

@@ -203,7 +203,7 @@ impl Turn {
     ) -> Result<(Self, Option<Attempt>), Error> {
         check_payload(&stored.definition, handler)?;
         let (orders, mut progress) = (Orders::of(stored)?, Progress::of(stored)?);
-        let (tick, mut inherited) = (tick(&stored.definition, now), Vec::new());
+        let (mut tick, mut inherited) = (tick(&stored.definition, now), Vec::new());
         if let Some(orphan) = progress.record.running() {
             let is_known = stored.completed || progress.notes.exactly_once;
             if stored.completed || !is_known {
@@ -213,6 +213,9 @@ impl Turn {
                 let mut inquest = Plan::inquest(spec, progress.record, &tick, stored.completed);
                 (inherited, progress.record) = (inquest.take_rows(), inquest.into_record());
             }
+        } else {
+            // Its waking was timed by the jitter of an earlier deploy, which may have been longer.
+            tick.period = progress.grace(spec.held_back());
         }
         let request = orders.pending(&progress);
         let former = former(&stored.definition, &progress.record);
@@ -289,6 +292,11 @@ impl Turn {
     }
 
     pub(super) fn release(mut self, now: Timestamp) -> Write {
+        // Observers hear only of rows that are final, and the next turn may be a year away.
+        let open = self.plan.record().open.as_ref();
+        if open.is_some_and(|run| run.outcome.is_trouble()) {
+            self.plan.close_row();
+        }
         // Whoever ends a pause wakes the schedule.
         let retry = (self.plan.pause.as_ref()).map_or(Duration::ZERO, |_| duration::DAY);
         let changes_over = self.is_former && former(&self.definition, self.plan.record()).is_none();

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod edits;
 mod exchanges;
 mod handlers;
 mod logs;

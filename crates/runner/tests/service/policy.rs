@@ -239,3 +239,32 @@ async fn settings_and_input_past_a_limit_are_refused() {
     }
     assert_eq!(scheduler.pause("k").await, Err(Error::NotFound("k".into())));
 }
+
+#[tokio::test]
+async fn observers_hear_at_once_of_a_firing_that_expires() {
+    let (world, (tell, mut told)) = (World::new(), tokio::sync::mpsc::unbounded_channel());
+    let handler = world.quick().catch_up(CatchUp::None);
+    let builder = world.builder().observer(move |event| {
+        if let Event::Recorded { run, .. } = event {
+            tell.send(run.outcome).unwrap();
+        }
+    });
+    let builder = builder.handler(handler.schedule(cron("0 9 * * *")));
+    let _scheduler = builder.start().await.unwrap();
+    world.clock.jump_to(at("10:00")).await;
+    assert_eq!(told.try_recv(), Ok(Expired));
+}
+
+#[tokio::test]
+async fn a_deploy_that_lowers_the_jitter_drops_no_firing() {
+    let world = World::new();
+    let handler = world
+        .quick()
+        .catch_up(CatchUp::None)
+        .schedule(cron("0 9 * * *"));
+    let first = world.start(handler.clone().jitter(HOUR * 12)).await;
+    assert_eq!(world.until(at("06T08:00")).await, [at("09:00")]);
+    first.shutdown(SECOND).await.unwrap();
+    let _second = world.start(handler).await;
+    assert_eq!(world.until(at("07T08:00")).await, [at("06T09:00")]);
+}

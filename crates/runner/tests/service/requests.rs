@@ -180,3 +180,24 @@ async fn a_withdrawn_request_is_not_over_until_its_run_is() {
     admin.backfill("job", window).await.unwrap();
     assert_eq!(world.until(at("08:50")).await, [at("08:00")]);
 }
+
+#[tokio::test]
+async fn a_run_on_demand_makes_up_for_no_loss() {
+    let world = World::new();
+    let handler = world.handler(Duration::ZERO, 1).schedule(cron("0 9 * * *"));
+    let scheduler = world.start(handler).await;
+    world.until(at("10:00")).await;
+    scheduler.run_now("job").await.unwrap();
+    assert_eq!(world.settle().await, [at("10:00")]);
+    scheduler.retry("job").await.unwrap();
+    assert_eq!(world.settle().await, [at("09:00")]);
+}
+
+#[tokio::test]
+async fn a_run_on_demand_that_fails_holds_no_firing_back() {
+    let world = World::new();
+    let handler = world.handler(Duration::ZERO, 1).backoff(HOUR);
+    let scheduler = world.start(handler.schedule(cron("0 9 * * *"))).await;
+    scheduler.run_now("job").await.unwrap();
+    assert_eq!(world.until(at("09:00")).await, [at("08:30"), at("09:00")]);
+}

@@ -48,15 +48,17 @@ fn a_slot_that_was_run_ahead_is_forgotten_once_the_cursor_reaches_it() {
 }
 
 #[test]
-fn a_loss_that_an_edit_has_made_unlistable_is_not_made_up_in_part() {
-    let mut life = Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
-    life.tick("09:30", &[End::Failed; 3]);
-    life.spec.timetable = timetable(&["0 8 * * *"], &[]);
-    let slots = life.serve("09:40", backfill("07:30", "08:00", false), &[]);
-    assert_eq!(
-        (slots, life.record().lost_firings()),
-        (vec![at("08:00")], 3)
-    );
+fn a_loss_is_made_up_in_part_only_while_its_timetable_is_known() {
+    for (is_known, left) in [(true, 2), (false, 3)] {
+        let mut life = Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
+        life.tick("09:30", &[End::Failed; 3]);
+        life.spec.timetable = timetable(&["0 8 * * *"], &[]);
+        life.tick("09:35", &[]);
+        life.record.as_mut().unwrap().former.retain(|_| is_known);
+        let slots = life.serve("09:40", backfill("07:30", "08:00", false), &[]);
+        assert_eq!(slots, [at("08:00")]);
+        assert_eq!(life.record().lost_firings(), left);
+    }
 }
 
 #[test]
