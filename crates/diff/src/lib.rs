@@ -58,6 +58,11 @@ impl<'a> Diff<'a> {
             let hunks = text::compare(&old, &new);
             return Self::Text { hunks };
         }
+        // A whole output of `3.1` and then `3.10` is more likely a version than a quantity.
+        if old.raw() != new.raw() && old.same(new) {
+            let hunks = text::compare(old.raw(), new.raw());
+            return Self::Text { hunks };
+        }
         let mut walk = Walk::new(None);
         walk.values(Some(old), Some(new));
         Self::Json {

@@ -93,6 +93,17 @@ impl<'a> Report<'a> {
         counts == [0; 3] && self.news().is_empty()
     }
 
+    /// The queries that list objects, findings or a user's rows, and were cut short. Some
+    /// [`news`](Self::news) may be missing.
+    pub fn blind_spots(&self) -> impl Iterator<Item = &str> {
+        let partial = self
+            .not_compared
+            .iter()
+            .filter(|it| it.reason == Reason::Partial);
+        let queries = partial.map(|it| &*it.query);
+        queries.filter(|query| shape(query).is_none_or(|shape| shape.kind != Kind::Measures))
+    }
+
     fn add(
         &mut self,
         query: &str,

@@ -48,7 +48,7 @@ fn json_differs_by_path() {
 fn spelling_and_the_order_of_fields_and_rows_are_no_change() {
     for (old, new) in [
         (r#"{"a":1.0,"b":"é"}"#, r#"{"b":"\u00e9","a":1}"#),
-        ("100", "1e2"),
+        ("[100]", "[1e2]"),
         (
             r#"[{"n":1},{"n":1},{"n":2}]"#,
             r#"[{"n":2},{"n":1},{"n":1}]"#,
@@ -56,6 +56,12 @@ fn spelling_and_the_order_of_fields_and_rows_are_no_change() {
     ] {
         assert!(Diff::new(parse(old), parse(new)).is_empty(), "{old}");
     }
+}
+
+#[test]
+fn a_number_that_is_the_whole_output_may_be_a_version() {
+    assert!(!Diff::new(parse("3.1"), parse("3.10")).is_empty());
+    assert!(Diff::new(parse("3.1"), parse("3.1")).is_empty());
 }
 
 #[test]

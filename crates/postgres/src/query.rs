@@ -90,6 +90,14 @@ impl Query {
         self
     }
 
+    /// What its columns mean, if it is built in.
+    pub fn shape(&self) -> Option<&'static crate::Shape> {
+        match self.0 {
+            Statement::Builtin { builtin, .. } => Some(&builtin.shape),
+            Statement::Own { .. } => None,
+        }
+    }
+
     /// Its field in the JSON.
     pub fn name(&self) -> &str {
         match &self.0 {

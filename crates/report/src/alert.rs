@@ -163,9 +163,10 @@ impl Memory {
         self.unsent.extend(gone);
 
         for (job, news) in look.news {
-            let heard = news
-                .iter()
-                .rposition(|it| self.heard.get(job) == Some(&it.at));
+            let last = self.heard.get(job);
+            let heard = news.iter().rposition(|it| Some(&it.at) == last);
+            // The data may be a backup from before that.
+            let heard = heard.or_else(|| news.iter().rposition(|it| Some(&it.at) < last));
             for news in &news[heard.map_or(0, |place| place + 1)..] {
                 let alert = Alert::new(Change::Changed, job, news.slot, Some(&news.text));
                 let sighting = Some(Sighting::of(news));

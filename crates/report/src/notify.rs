@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fmt};
 
 use timewindow_config::{Checked, CommandKeys, Table, Template};
 use timewindow_http::{Client, HeaderValue, Method, Request, Url, header};
@@ -94,10 +95,10 @@ impl Notifier {
         store: impl Fn(&Memory),
         within: Duration,
     ) -> bool {
-        let (files, whole) = (
-            self.files(&self.folder.join(".timewindow/state"), look),
-            stored.is_some(),
-        );
+        let owner = (self.tool, &self.name, &self.folder, look.target);
+        let files = [self.folder.join(".timewindow"), env::temp_dir()];
+        let files = files.map(|folder| folder.join(file_name(&owner)));
+        let whole = stored.is_some();
         let local = self.local.read(&files);
         let mut kept = stored.or(local.clone()).unwrap_or_default();
         let mut memory = kept.clone();
@@ -128,7 +129,12 @@ impl Notifier {
         shared: Option<&Store>,
         within: Duration,
     ) -> bool {
-        let files = self.files(data, look);
+        // It goes by the data alone, which says what there is to tell. That folder may be full.
+        let data = data.canonicalize().unwrap_or_else(|_| data.to_owned());
+        let files = [
+            data.with_added_extension("alerts"),
+            env::temp_dir().join(file_name(&data)),
+        ];
         let before = self.local.read(&files).unwrap_or_default();
         let mut memory = before.clone();
         memory.update(look);
@@ -214,14 +220,12 @@ impl Notifier {
         let run = timewindow_process::run(launch, program.leftovers, deadline, &stopper, said);
         Ok(run.await?.ending)
     }
+}
 
-    /// Where this host may keep its memory: the folder `beside` a file may be read-only or full.
-    fn files(&self, beside: &Path, look: &Look) -> [PathBuf; 2] {
-        let owner = format!("{:?}", (self.tool, &self.name, beside, look.target));
-        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, owner.as_bytes());
-        [beside.with_file_name(""), std::env::temp_dir()]
-            .map(|folder| folder.join(format!("timewindow-alerts-{id}.json")))
-    }
+/// Of the file in which this host keeps the memory of `owner`.
+fn file_name(owner: &impl fmt::Debug) -> String {
+    let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("{owner:?}").as_bytes());
+    format!("timewindow-alerts-{id}.json")
 }
 
 /// The start of what a command printed.

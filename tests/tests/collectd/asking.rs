@@ -209,6 +209,12 @@ fn csv_has_a_line_for_each_row_under_all_the_columns() {
 }
 
 #[test]
+fn csv_has_a_line_for_an_object_of_nulls() {
+    let project = collected(&[r#"{"error":null}"#]);
+    assert!(stdout(&project, "export --format csv").ends_with(",1,a,ok,,\n"));
+}
+
+#[test]
 fn an_archive_holds_only_what_was_selected_and_opens_with_no_config() {
     let data = |n| format!(r#"{{"q":[{{"n":{n}}}],"private":[{{"n":{n}}}]}}"#);
     let project = collected(&[&data(1), &data(2), &data(3)]);

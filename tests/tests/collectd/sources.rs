@@ -278,3 +278,12 @@ fn many_large_outputs_at_once_are_all_stored_in_bounded_memory() {
     );
     assert_eq!(show(&project, "c39")["data"], "y".repeat(BYTES));
 }
+
+#[test]
+fn a_body_that_stays_compressed_fails() {
+    for (coding, code) in [("x-gzip", 1), ("BR", 1), ("identity", 0), ("UTF-8", 0)] {
+        let app = App::start(move |_| Reply::ok("body").header("content-encoding", coding));
+        let source = format!("sources.a.url = '{}'", app.url());
+        project(&[&source]).run("collectd now").exits(code);
+    }
+}

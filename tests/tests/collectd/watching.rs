@@ -108,6 +108,69 @@ fn each_change_is_told_once_across_restarts_and_failures() {
 }
 
 #[test]
+fn a_change_is_not_told_again_under_another_name_or_path_or_from_a_backup() {
+    let lines = [
+        NEVER,
+        NOTIFY,
+        FILE,
+        "data = 'a.db'",
+        "sources.a.changed = true",
+    ];
+    let project = project(&lines);
+    collect(&project, "one");
+    collect(&project, "two");
+    std::fs::copy(project.path("a.db"), project.path("backup.db")).unwrap();
+    collect(&project, "six");
+    project.write("sub/empty", "");
+    project.run("collectd now -c sub/../collectd.toml").exits(0);
+    project.write(
+        "collectd.toml",
+        format!("name = 'new'\n{}", lines.join("\n")),
+    );
+    collect(&project, "six");
+    std::fs::copy(project.path("backup.db"), project.path("a.db")).unwrap();
+    collect(&project, "two");
+    assert_eq!(changes(&project).len(), 2);
+    collect(&project, "ten");
+    assert_eq!(changes(&project).len(), 3);
+}
+
+#[test]
+fn an_alerts_command_shows_its_change_after_later_snapshots() {
+    let project = project(&[NEVER, NOTIFY, FILE, "sources.a.changed = true"]);
+    for version in ["3.1", "3.10", "3.10"] {
+        collect(&project, version);
+    }
+    let alert = &lines(&project.read("alerts"))[0];
+    let command = alert["text"].as_str().unwrap().rsplit('`').nth(1).unwrap();
+    let diff = project.run(&format!("{command} --json")).exits(0).json();
+    assert_eq!(diff["hunks"][0]["lines"], json!(["-3.1", "+3.10"]));
+}
+
+#[test]
+fn only_a_built_in_query_of_activity_is_refused_as_a_change() {
+    for (keys, code) in [
+        ("changed = ['tables', 'blocked']", 2),
+        ("changed = ['tables']", 0),
+        ("changed = 'blocked', queries.blocked = 'SELECT 1'", 0),
+    ] {
+        let source = format!("sources.a = {{ postgres = 'host=db', {keys} }}");
+        project(&[NOTIFY, &source])
+            .run("collectd check")
+            .exits(code);
+    }
+}
+
+#[test]
+fn now_warns_of_output_that_is_not_text() {
+    for (name, warns) in [(r"Ren\351", true), (r"Ren\303\251", false)] {
+        let project = project(&[&format!("sources.a.command = ['printf', '{name}']")]);
+        let said = project.run("collectd now").exits(0).stdout;
+        assert_eq!(said.contains("U+FFFD"), warns, "{said}");
+    }
+}
+
+#[test]
 fn only_the_named_queries_count_and_the_order_of_rows_does_not() {
     let project = project(&[NEVER, NOTIFY, FILE, "sources.a.changed = ['users']"]);
     for (users, hits, told) in [([1, 2], 1, 0), ([2, 1], 2, 0), ([2, 3], 2, 1)] {

@@ -38,9 +38,11 @@ impl Collector {
         let after = Arc::new(data.take().unwrap_or_default());
         let (shared, at, slot) = (Arc::clone(&after), snapshot.started_at, snapshot.slot);
         let comparing = tokio::task::spawn_blocking(move || {
+            let mut warning = absent(&shared, &counted);
             let news = before.and_then(|(since, before)| {
-                let lines = differences(&before, &shared, &counted)?;
-                Some(News {
+                let (lines, unseen) = differences(&before, &shared, &counted)?;
+                warning = warning.take().or(unseen);
+                (!lines.is_empty()).then(|| News {
                     at,
                     since,
                     slot,
@@ -48,7 +50,7 @@ impl Collector {
                     text: text::excerpt(lines.as_bytes(), false, CHARACTERS),
                 })
             });
-            (news, absent(&shared, &counted))
+            (news, warning)
         });
         let (news, warning) =
             (comparing.await).unwrap_or_else(|error| (None, Some(error.to_string())));
@@ -57,23 +59,28 @@ impl Collector {
     }
 }
 
-/// In one line, if anything differs. Of the built-in queries, counters and sizes do not count.
-fn differences(old: &str, new: &str, counted: &[String]) -> Option<String> {
+/// In one line, with a warning if some may be missing. Of the built-in queries, counters and sizes
+/// do not count.
+fn differences(old: &str, new: &str, counted: &[String]) -> Option<(String, Option<String>)> {
     let [old, new] = [old, new].map(|data| match counted {
         [] => Cow::Borrowed(data),
         _ => (Json::parse(data).ok().and_then(|it| narrow(it, counted)))
             .map_or("{}".into(), Cow::Owned),
     });
-    if old == new {
+    if old == new && !new.contains("left_out") {
         return None;
     }
     let (old, new) = (Json::parse(&old).ok()?, Json::parse(&new).ok()?);
-    let lines = match Report::new(old, new, Duration::ZERO) {
+    let report = Report::new(old, new, Duration::ZERO);
+    let cut = Vec::from_iter(report.iter().flat_map(Report::blind_spots)).join(", ");
+    let warning =
+        (!cut.is_empty()).then(|| format!("`changed` may miss what `left_out` says of {cut}"));
+    let lines = match report {
         Some(report) => report.news(),
         None => Diff::new(old, new).lines().take(CHARACTERS).collect(),
     };
     let lines = Vec::from_iter(lines.iter().map(ToString::to_string));
-    (!lines.is_empty()).then(|| lines.join(" "))
+    Some((lines.join(" "), warning))
 }
 
 /// A name that is mistyped would never alert.

@@ -18,13 +18,15 @@ pub(super) struct Intake {
 #[derive(Default)]
 pub(super) struct Admitted<'a> {
     pub data: Option<String>,
-    /// What masking has to say.
+    /// What masking or decoding has to say.
     pub warning: Option<&'static str>,
     /// Why the output is lost, if it is.
     pub error: Option<String>,
     /// To be held until the data is stored.
     pub room: Option<SemaphorePermit<'a>>,
 }
+
+const NOT_TEXT: &str = "it holds U+FFFD, which stands for bytes that were not text";
 
 const BYTES: u32 = 16 << 20;
 /// What even an empty output counts as, so that only so many wait for the disk.
@@ -52,7 +54,8 @@ impl Intake {
         }
         let converting = tokio::task::spawn_blocking(move || {
             let (data, warning) = data::from_output(output.into_text()?, &mask);
-            Ok((Some(data), warning))
+            let is_spoilt = data.contains(char::REPLACEMENT_CHARACTER);
+            Ok((Some(data), warning.or(is_spoilt.then_some(NOT_TEXT))))
         });
         match converting
             .await

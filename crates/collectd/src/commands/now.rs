@@ -135,7 +135,9 @@ fn grid(demanded: &Demanded) -> Grid {
             Tone::Strong.line(&snapshot.source),
             crate::snapshot::tone(snapshot.status).line(snapshot.status.name()),
             duration::approximate(snapshot.duration()).into(),
-            snapshot.error.as_deref().unwrap_or_default().into(),
+            (snapshot.error.as_deref().or(snapshot.warning.as_deref()))
+                .unwrap_or_default()
+                .into(),
         ]);
     }
     grid

@@ -12,7 +12,7 @@ use timewindow_config::{
 };
 use timewindow_output::secrets::{self, Secrets};
 use timewindow_postgres::AddressError::{NoHost, NoService, ServiceFile};
-use timewindow_postgres::{Address, BOOKKEEPING, Databases, Query, builtin, shape};
+use timewindow_postgres::{Address, BOOKKEEPING, Databases, Kind, Query, builtin, shape};
 use timewindow_process::Program;
 
 use crate::TOOL;
@@ -79,6 +79,12 @@ impl PostgresConfig {
                 },
             })
         })
+    }
+
+    /// Whether `name` is one of its built-in queries, and describes only a moment.
+    pub(super) fn is_passing(&self, name: &str) -> bool {
+        let named = self.queries.named.iter().find(|query| query.name() == name);
+        (named.and_then(Query::shape)).is_some_and(|shape| shape.kind == Kind::Activity)
     }
 
     /// The secrets in its string. Each collection adds the passwords that it uses.

@@ -102,7 +102,11 @@ impl SourceConfig {
         let limits = read_limits(table, inherited.limits);
         let retries = read_retries(table, inherited.retries);
         let gauges = watching::read_gauges(table);
-        let changed = watching::read_changed(table, inherited.notifies);
+        let changed = watching::read_changed(
+            table,
+            inherited.notifies,
+            |name| matches!(&kind, Ok(Kind::Postgres(postgres)) if postgres.is_passing(name)),
+        );
         let enabled = table.get("enabled", "Set it to false to switch the source off.");
         let source = Self {
             name: name?,

@@ -10,11 +10,19 @@ use crate::gauge::Gauge;
 /// The fields or queries in which a change is news. None means all; `None`, that no change is.
 struct Changed(Option<Vec<String>>);
 
-pub(super) fn read_changed(table: &mut Table, notifies: bool) -> Checked<Option<Vec<String>>> {
+pub(super) fn read_changed(
+    table: &mut Table,
+    notifies: bool,
+    is_passing: impl Fn(&str) -> bool,
+) -> Checked<Option<Vec<String>>> {
     let help = "Alerts when the data changes: true, or the queries or fields that count.";
     let changed = table.get("changed", help).refuse_if(
         |Changed(counted)| counted.is_some() && !notifies,
         "nobody would be told of a change; add a [notify] table",
+    );
+    let changed = changed.refuse_if(
+        |Changed(counted)| counted.iter().flatten().any(|name| is_passing(name)),
+        "a built-in query of passing activity is never compared; use a gauge, or a query of your own",
     );
     Ok(changed.or(Changed(None))?.0)
 }

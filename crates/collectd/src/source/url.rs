@@ -56,8 +56,21 @@ impl Endpoint {
             Collected::failed(format_args!("answered {status}"))
                 .saying(&said)
                 .keeping(body)
+        } else if let Some(coding) = response.header(header::CONTENT_ENCODING).filter(is_packed) {
+            Collected::failed(format_args!(
+                "its body is compressed as `{}`; only `gzip` and `deflate` can be read",
+                text::excerpt(coding.as_bytes(), false, EXCERPT)
+            ))
         } else {
             Collected::ok(body)
         }
     }
+}
+
+/// Whether a coding that the client has not undone is a compression. Some servers put a charset there.
+fn is_packed(coding: &&str) -> bool {
+    let coding = coding.to_ascii_lowercase();
+    ["gzip", "deflate", "br", "zstd", "compress"]
+        .iter()
+        .any(|name| coding.contains(name))
 }

@@ -36,9 +36,10 @@ pub fn narrow(data: Json<'_>, queries: &[impl AsRef<str>]) -> Option<String> {
     Some(format!("{{{}}}", Vec::from_iter(kept).join(",")))
 }
 
-/// Each query's name and rows, if `data` holds nothing but arrays of rows, and nulls.
+/// Each query's name and rows, if `data` holds arrays of rows, and nothing else but nulls.
 pub fn queries(data: Json<'_>) -> Option<Fields<'_>> {
-    let mut fields = data.fields().filter(are_queries)?;
+    let has_rows = |fields: &Fields| fields.values().any(|it| !it.is_null());
+    let mut fields = data.fields().filter(are_queries).filter(has_rows)?;
     if has_books(&fields) {
         fields.retain(|name, _| !BOOKKEEPING.contains(&&**name));
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use timewindow_output::text;
 
-use super::{Alert, Change, Look, Memory};
+use super::{Alert, Change, Look, Memory, Sighting};
 
 /// Slack splits a message at 4,000 characters, and the last line needs room.
 const TEXT_BYTES: usize = 3000;
@@ -44,7 +44,7 @@ pub(crate) fn message(memory: &Memory, tool: &str, name: &str, look: &Look) -> S
 
 fn line(alert: &Alert, look: &Look) -> String {
     let job = alert.job.as_deref();
-    let command = |verb| escaped(&(look.command)(verb, job));
+    let command = |verb: &str| escaped(&(look.command)(verb, job));
     let who = job.map_or("The scheduler".into(), code);
     let slot = (alert.slot).map_or("a firing".into(), |slot| format!("its firing of {slot:.0}"));
     let why = (alert.reason.as_deref())
@@ -61,7 +61,14 @@ fn line(alert: &Alert, look: &Look) -> String {
             command("dismiss"),
         ),
         Change::Stalled => format!("🟠 {who} is stalled{why}. See {}.", command("history")),
-        Change::Changed => format!("🔵 {who} has changed{why}. See {}.", command("diff")),
+        Change::Changed => {
+            let to = alert.sighting.and_then(Sighting::at);
+            let to = to.map_or(String::new(), |at| format!(" --to {at}"));
+            format!(
+                "🔵 {who} has changed{why}. See {}.",
+                command(&format!("diff{to}"))
+            )
+        }
         Change::Recovered if why.is_empty() => format!("🟢 {who} has recovered."),
         Change::Recovered => format!("⚪ {who} needs no more attention{why}."),
     }

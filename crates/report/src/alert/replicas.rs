@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use timewindow_runner::store::{Claim, Store};
 use tokio::time::timeout;
@@ -74,6 +75,10 @@ impl Sighting {
             since: news.since.as_microsecond(),
             until: news.at.as_microsecond(),
         }
+    }
+
+    pub(super) fn at(self) -> Option<Timestamp> {
+        Timestamp::from_microsecond(self.until).ok()
     }
 
     /// Whether the job's last change that was `told` is the same, and came after this one's start.

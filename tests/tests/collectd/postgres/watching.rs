@@ -46,3 +46,26 @@ fn queries_that_keep_reaching_their_own_timeout_back_off() {
     assert!(metrics.lines().any(is_on));
     project.run("collectd status").exits(1).says("backing off");
 }
+
+#[test]
+fn a_schema_that_is_cut_short_is_warned_of() {
+    let Some(server) = server() else { return };
+    let lines = [
+        "changed = true",
+        "max_output = '150kB'",
+        "[notify]\ncommand = 'cat >> alerts'",
+    ];
+    let project = with_queries(&server.url("monitor"), &lines);
+    let warning = || {
+        for _ in 0..2 {
+            project.run("collectd now").exits(0);
+        }
+        show(&project, "db")["warning"].to_string()
+    };
+    assert_eq!(warning(), "null");
+    let columns = Vec::from_iter((0..600).map(|n| format!("c{n} int"))).join(",");
+    server.run(&format!(
+        "CREATE TABLE a ({columns}); CREATE TABLE b (LIKE a)"
+    ));
+    assert!(warning().contains("columns"));
+}
