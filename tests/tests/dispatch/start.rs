@@ -169,12 +169,29 @@ fn init_takes_no_idle_file_for_the_mirror_beside_a_config_that_it_cannot_read() 
 }
 
 #[test]
+fn init_reads_an_adapters_max_duration_and_takes_no_module_for_a_config() {
+    let adapter = ("astro.config.mjs", "vercel({ maxDuration: 800 })");
+    let project = Project::new(&[(".git/HEAD", ""), ("vercel.json", DAILY), adapter]);
+    project.run("dispatch init").exits(0);
+    let checked = project.run("dispatch check --json");
+    assert_eq!(routes(&checked)[0]["timeout"], "810s");
+
+    let module = ("src/lib/vercel.ts", "");
+    let project = Project::new(&[(".git/HEAD", ""), ("vercel.json", "{}"), module]);
+    let said = project.run("dispatch init").exits(0).stdout;
+    assert!(!said.contains("set `mirror`"), "{said}");
+}
+
+#[test]
 fn init_finds_a_jobs_source_in_each_layout_or_names_the_job() {
     let plain = "export const maxDuration = 800";
     for (file, source, is_found) in [
         ("src/app/(cron)/(daily)/api/a/route.ts", plain, true),
         ("app/api/[job]/route.tsx", plain, true),
-        ("app/[...all]/route.js", plain, true),
+        ("app/api/[...all]/route.js", plain, true),
+        ("app/[...all]/route.js", "", false),
+        ("api/a.js", r#"config = {"maxDuration":800}"#, true),
+        ("api/a.js", "const maxDuration = 5 * 60", false),
         ("pages/api/a/index.ts", plain, true),
         (
             "src/routes/api/a/+server.ts",

@@ -74,7 +74,7 @@ fn next_steps(
     };
     let timeout = unseen.first().map(|route| {
         let others = if unseen.len() == 1 { "" } else { " and others" };
-        format!("set `timeout` above any maxDuration of {route}{others} (no source was found), ")
+        format!("set `timeout` above any maxDuration of {route}{others} (none could be read), ")
     });
     let edits = [
         vercel.jobs().is_empty().then_some("list your routes, "),

@@ -70,13 +70,19 @@ impl Vercel {
             longest: project.max_duration,
             unseen: project.jobs.iter().map(|job| &*job.path).collect(),
         };
+        let read = |source: &Path| fs::read_to_string(app.join(source)).ok();
         for source in files_below(&app, DEEPEST_SOURCE) {
-            if let Some(pattern) = served_path(&source)
-                && project.jobs.iter().any(|job| fits(&pattern, &job.path))
-                && let Ok(text) = fs::read_to_string(app.join(&source))
+            let pattern = served_path(&source).unwrap_or_default();
+            let is_setup = matches!(pattern[..], ["astro.config" | "svelte.config"]);
+            let serves = |route: &str| !pattern.is_empty() && fits(&pattern, route);
+            if (is_setup || project.jobs.iter().any(|job| serves(&job.path)))
+                && let Some(declared) = read(&source).and_then(|text| declared_durations(&text))
             {
-                durations.longest = durations.longest.max(declared_duration(&text));
-                durations.unseen.retain(|route| !fits(&pattern, route));
+                durations.longest = declared.into_iter().chain(durations.longest).max();
+                // A page for any path may stand beside a handler that is kept elsewhere.
+                if pattern.first().is_some_and(|first| !first.starts_with('[')) {
+                    durations.unseen.retain(|route| !serves(route));
+                }
             }
         }
         durations
@@ -87,7 +93,7 @@ impl Vercel {
 #[derive(Default)]
 pub(super) struct Durations<'a> {
     pub(super) longest: Option<Duration>,
-    /// The routes whose source was not found.
+    /// The routes whose source was not found, or not understood.
     pub(super) unseen: BTreeSet<&'a str>,
 }
 
@@ -103,7 +109,13 @@ fn only_file(folder: &Path) -> Result<Option<PathBuf>, String> {
         vercel::read(&folder.join(file)).is_ok_and(|project| project.jobs.is_empty())
     });
     // The jobs may be in that config, and a mirror without them would let both call them.
-    if busy.is_empty() && files_below(folder, DEEPEST).any(|file| is_unreadable(&file)) {
+    let is_of_an_app = |file: &PathBuf| {
+        file.parent() == Some(Path::new(""))
+            || folder.join(file).with_file_name("package.json").exists()
+    };
+    if busy.is_empty()
+        && files_below(folder, DEEPEST).any(|file| is_unreadable(&file) && is_of_an_app(&file))
+    {
         return Ok(None);
     }
     let mut files = if busy.is_empty() { idle } else { busy };
@@ -158,17 +170,29 @@ fn fits(pattern: &[&str], route: &str) -> bool {
     segments.next().is_none()
 }
 
-/// As in `export const maxDuration = 300`, or `config = { maxDuration: 300 }`.
-fn declared_duration(source: &str) -> Option<Duration> {
-    let seconds = source.split("maxDuration").skip(1).filter_map(|after| {
-        let value = after.trim_start().strip_prefix(['=', ':'])?.trim_start();
+/// As in `export const maxDuration = 300`, or `config = { maxDuration: 300 }`. `None` if one is not
+/// a plain number.
+fn declared_durations(source: &str) -> Option<Vec<Duration>> {
+    let settings = source.split("maxDuration").skip(1);
+    let values = settings.filter_map(|after| {
+        let after = after.trim_start_matches(['"', '\'', ' ']);
+        Some(after.strip_prefix(['=', ':'])?.trim_start())
+    });
+    let durations = values.map(|value| {
         let value = value
             .trim_start_matches("number")
             .trim_start_matches([' ', '=']);
         let number = value
-            .split(|c: char| !c.is_ascii_digit() && c != '_')
+            .split([',', ';', '}', '\n'])
+            .next()?
+            .split("//")
             .next()?;
-        number.replace('_', "").parse().ok()
+        number
+            .trim()
+            .replace('_', "")
+            .parse()
+            .ok()
+            .map(Duration::from_secs)
     });
-    seconds.max().map(Duration::from_secs)
+    durations.collect()
 }
