@@ -178,6 +178,9 @@ fn a_tick_leaves_no_section_to_a_watch_that_skips_it() {
     watch.wait_for("b: exit 0");
     tick(&project, "--skip a", 0, "locked");
     tick(&project, "--only a", 1, "failed");
+    project.run("bundle pause a").exits(0);
+    tick(&project, "--only a", 0, "locked");
+    project.run("bundle resume a").exits(0);
     watch.signal(Signal::TERM);
     watch.wait().exits(0);
 

@@ -57,6 +57,17 @@ fn it_reports_a_failure_from_before_its_start_for_as_long_as_the_retry_takes() {
 }
 
 #[test]
+fn it_does_not_answer_for_a_section_that_it_skips() {
+    let monitor = App::ok();
+    let sections = "[sections]\na.command = 'false'\nb.command = 'true'";
+    let project = bundle(&monitor, &format!("tick = '200ms'\n{sections}"));
+    project.run("bundle run").exits(1);
+    let watch = project.command("bundle watch").env("BUNDLE_SKIP", "a");
+    let _watch = watch.spawn();
+    assert_eq!(next_pings(&monitor), ["/all"; 2]);
+}
+
+#[test]
 fn a_section_that_stays_up_is_well_again_once_its_failure_is_a_tick_old() {
     let monitor = App::ok();
     let section = format!("[sections.a]\n{HELD}\nschedule = '@reboot'\ntimeout = 'none'");

@@ -75,12 +75,17 @@ impl Jobs<'_> {
                 let mut names = spec.formerly.iter().chain([&spec.name]);
                 let is_lacking =
                     skipped.contains(&spec.name) || names.all(|name| state.lacks(name));
-                spec.enabled && is_lacking && is_due && !self.left_out.contains(&*spec.name)
+                let is_paused = || {
+                    let controls = state.controls(&spec.name);
+                    controls.is_ok_and(|controls| controls.pause(recent.until()).is_some())
+                };
+                let is_wanted = spec.enabled && !self.left_out.contains(&*spec.name);
+                is_wanted && is_lacking && is_due && !is_paused()
             });
             let left = patience
                 .min(RECORDED_WITHIN)
                 .saturating_sub(began.elapsed());
-            if unknown.is_none() || left.is_zero() {
+            if unknown.is_none_or(|spec| skipped.contains(&spec.name)) || left.is_zero() {
                 return Ok((opened, unknown.map(|spec| spec.name.as_str())));
             }
             // Each look reads every record.

@@ -68,6 +68,7 @@ impl<T: Watched> Shown<T> {
         match views {
             Some(Ok(mut views)) => {
                 tool.amend(jobs, &mut views);
+                views.retain(|view| !jobs.left_out.contains(&*view.name));
                 let failing = views.iter().find(|view| view.health == Health::Failing);
                 let failing = failing.filter(|_| report.exit == Exit::Done);
                 troubles.extend(
