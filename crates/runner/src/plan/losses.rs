@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use timewindow::Window;
+use jiff::Timestamp;
+use timewindow::{Window, timestamp};
 
 use super::ledger::Ledger;
-use super::overlap;
-use crate::{CatchUp, Loss, Outcome, Run, Timetable};
+use crate::{CatchUp, Loss, Outcome, Run, Timetable, Trigger};
 
 /// Past this many separate losses, the oldest two become one, which a retry makes as one run.
 pub(super) const MOST_LOSSES: usize = 200;
@@ -34,7 +34,11 @@ impl Ledger {
         self.record.lost = match (self.spec.catch_up, run.window) {
             (CatchUp::Each, None) => lost.collect(),
             (_, None) if self.spec.works_by_window => lost.collect(),
-            (CatchUp::Each, Some(done)) => lost.flat_map(|loss| self.without(loss, done)).collect(),
+            (CatchUp::Each, Some(done)) => lost
+                // A retry makes a loss that cannot be listed as one run.
+                .filter(|loss| (run.trigger, done) != (Trigger::Retry, loss.window))
+                .flat_map(|loss| self.without(loss, done.until()))
+                .collect(),
             // Later work stands in for earlier.
             (_, None) => Vec::new(),
             (_, Some(_)) if run.firings != 0 => Vec::new(),
@@ -44,18 +48,16 @@ impl Ledger {
         };
     }
 
-    /// What is left of `loss` once the firings in `done` have been made.
-    fn without(&self, loss: Loss, done: Window) -> Vec<Loss> {
-        if loss.window == done {
-            return Vec::new();
-        }
-        let is_met = !overlap(loss.window, done).is_empty();
+    /// What is left of `loss` once `slot` has been made. An earlier timetable may have had other
+    /// firings in that run's window, and each needs its own.
+    fn without(&self, loss: Loss, slot: Timestamp) -> Vec<Loss> {
+        let is_met = loss.window.contains(slot);
         let Some(timetable) = is_met.then(|| self.listing(&loss)).flatten() else {
             return vec![loss];
         };
         let parts = [
-            loss.window.split_at(done.since()).0,
-            loss.window.split_at(done.until()).1,
+            loss.window.split_at(timestamp::just_before(slot)).0,
+            loss.window.split_at(slot).1,
         ];
         let rest = parts.into_iter().filter_map(|part| {
             Some(Loss {

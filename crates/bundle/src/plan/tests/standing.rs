@@ -1,5 +1,7 @@
 //! What `status` makes of a record.
 
+use timewindow_runner::{Health, JobView, LastError};
+
 use super::super::{Note, Stamp, Standing, Timing};
 use super::*;
 
@@ -132,5 +134,37 @@ fn a_timeout_is_suggested_only_when_the_declared_one_is_far_off() {
             suggested.map(secs),
             "{slowest_ms} ms of {declared} s"
         );
+    }
+}
+
+#[test]
+fn only_a_daemon_that_is_up_is_excused_a_failure_and_only_one_that_is_a_period_old() {
+    let endless = |section| with_spec(section, |spec| spec.timeout = timewindow::duration::MAX);
+    let (daemon, period) = (endless(reboot()), secs(300));
+    let (up, failing) = (Some(at(1)), Health::Failing);
+    for (section, health, running_since, age, is_excused) in [
+        (&daemon, failing, up, period, true),
+        (&daemon, failing, up, period - NANOSECOND, false),
+        (&daemon, failing, None, period, false),
+        (&daemon, Health::Stalled, up, period, false),
+        (&reboot(), failing, up, period, false),
+        (&endless(section(5, &[])), failing, up, period, false),
+    ] {
+        let mut view = JobView {
+            health,
+            running_since,
+            failures: 1,
+            last_error: Some(LastError {
+                at: at(0),
+                message: String::new(),
+            }),
+            ..JobView::default()
+        };
+        section.excuse(&mut view, period, at(0) + age);
+        let expected = match is_excused {
+            true => (Health::Ok, 0, up),
+            false => (health, 1, None),
+        };
+        assert_eq!((view.health, view.failures, view.last_success), expected);
     }
 }

@@ -52,11 +52,11 @@ fn a_loss_is_made_up_in_part_only_while_its_timetable_is_known() {
     for (is_known, left) in [(true, 2), (false, 3)] {
         let mut life = Life::since("06:30", HOURLY, CatchUp::Each).attempts(1);
         life.tick("09:30", &[End::Failed; 3]);
-        life.spec.timetable = timetable(&["0 8 * * *"], &[]);
+        life.spec.timetable = timetable(&["0 9 * * *"], &[]);
         life.tick("09:35", &[]);
         life.record.as_mut().unwrap().former.retain(|_| is_known);
-        let slots = life.serve("09:40", backfill("07:30", "08:00", false), &[]);
-        assert_eq!(slots, [at("08:00")]);
+        let slots = life.serve("09:40", backfill("06:30", "09:00", false), &[]);
+        assert_eq!(slots, [at("09:00")]);
         assert_eq!(life.record().lost_firings(), left);
     }
 }
@@ -136,4 +136,17 @@ fn a_backfill_remembers_what_it_must_pass_over_since_its_own_rows_may_push_that_
         runs_after_a_break(1000, &mut (4..).step_by(2).take(201)),
         799
     );
+}
+
+#[test]
+fn a_run_on_demand_makes_up_for_a_loss_unless_the_job_works_by_window() {
+    for (works_by_window, left) in [(false, 0), (true, 1)] {
+        let mut life = Life::since("08:30", DAILY, CatchUp::Once);
+        life.spec.works_by_window = works_by_window;
+        life.tick("09:01", &[End::Failed]);
+        let mut plan = life.plan("09:10");
+        let attempt = plan.unscheduled(Trigger::Demand);
+        plan.imagine(attempt, Ending::done(), Duration::ZERO);
+        assert_eq!(plan.record().lost_firings(), left);
+    }
 }
