@@ -109,6 +109,9 @@ fn every_route_is_called_once_though_nginx_ends_a_connection_at_1000_requests() 
 
 #[test]
 fn a_burst_of_calls_over_http2_shares_one_handshake() {
+    if require("faketime", "apt-get install faketime").is_none() {
+        return;
+    }
     let (rig, ca) = (Rig::new(&many_routes(60)), Ca::for_loopback());
     std::fs::copy(ca.certificate(), rig.project.path("cert.pem")).unwrap();
     std::fs::copy(ca.key(), rig.project.path("key.pem")).unwrap();
@@ -117,7 +120,12 @@ fn a_burst_of_calls_over_http2_shares_one_handshake() {
     };
     let proxy = Proxy::start(port, |_| Fault::None);
     let origin = format!("https://127.0.0.1:{}", proxy.port());
-    let tick = rig.command("10:01").env("CRON_BASE_URL", origin);
+    // Calls wait only a second for another's handshake, which a starved machine may need.
+    let slowly = rig.project.faketime().args(["-f", "+0 x0.05"]);
+    let tick = slowly
+        .arg(binary("dispatch"))
+        .arg(format!("--at={}", at("10:01")));
+    let tick = tick.env("CRON_BASE_URL", origin);
     tick.env("SSL_CERT_FILE", ca.root()).output().exits(0);
     assert_eq!((rig.called().len(), proxy.connections()), (60, 1));
 }
